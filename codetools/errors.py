@@ -1,0 +1,17 @@
+"""The exceptions that reach a developer. What a model reads is text, and is built elsewhere."""
+
+
+class DefinitionError(ValueError):
+    """A tool, toolkit or source of tools cannot work as written. The message names the remedy."""
+
+
+class ToolError(Exception):
+    """A call failed. A tool may raise it to give the script exactly this message.
+
+    `kind` is "tool" (the tool failed), "arguments" (they were rejected, so nothing ran), "missing" (no such tool),
+    "denied", "limit", "timeout", or "unknown" (the call was started and its outcome was lost).
+    """
+
+    def __init__(self, message: str, *, kind: str = "tool") -> None:
+        super().__init__(message)
+        self.kind = kind
