@@ -1,0 +1,258 @@
+"""Turns JSON Schema into Python annotations, with a TypedDict for each object that has named keys."""
+
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+from codetools.discovery.literals import is_name, literal, one_line
+from codetools.discovery.words import runs
+
+Schema = dict[str, Any]
+
+_MAX_DEPTH = 24
+_MAX_NODES = 5000  # references can make a small schema stand for an enormous one
+
+_SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+_RESERVED = frozenset("Any False Literal Never None NotRequired True TypedDict Unpack".split())
+_CONSTRAINTS = {
+    "format": "format",
+    "minimum": ">=",
+    "exclusiveMinimum": ">",
+    "maximum": "<=",
+    "exclusiveMaximum": "<",
+    "multipleOf": "multiple of",
+    "minLength": "length >=",
+    "maxLength": "length <=",
+    "minItems": "items >=",
+    "maxItems": "items <=",
+    "minProperties": "keys >=",
+    "maxProperties": "keys <=",
+    "pattern": "matches",
+}
+_FLAGS = {"uniqueItems": "unique items", "deprecated": "deprecated"}
+
+
+@dataclass(frozen=True)
+class Detail:
+    """How much to say: characters of each description, values of each enum, and whether objects are spelled out."""
+
+    prose: int | None = None
+    choices: int | None = None
+    classes: bool = True
+
+
+@dataclass(frozen=True)
+class Member:
+    """A parameter, or a key of an object. `default` is source, and `...` where the schema gives none."""
+
+    name: str
+    annotation: str
+    required: bool
+    default: str
+    note: str
+
+
+class Definitions:
+    """The classes written so far. Signatures that share one of these define each class once, under one name."""
+
+    def __init__(self) -> None:
+        self.sources: dict[str, str] = {}
+
+    def reserve(self, hint: str) -> str:
+        stem = "".join(run[0].upper() + run[1:] for run in runs(hint[:60]))
+        stem = stem if is_name(stem) else "Object"
+        name, number = stem, 1
+        while name in self.sources or name in _RESERVED:
+            number += 1
+            name = f"{stem}{number}"
+        self.sources[name] = ""
+        return name
+
+    def define(self, name: str, source: str) -> str:
+        """Fills in a reserved name, or gives the name that the same class already has."""
+        del self.sources[name]
+        stem = name.rstrip("0123456789")
+        if stem != name and self.sources.get(stem) == source.replace(name, stem):
+            return stem
+        self.sources[name] = source
+        return name
+
+
+class Annotator:
+    """Annotates the parts of one schema, following its local references."""
+
+    def __init__(self, root: object, definitions: Definitions, detail: Detail) -> None:
+        self._root = root
+        self._definitions = definitions
+        self._detail = detail
+        self._names: dict[int, str] = {}
+        self._open: dict[int, str | None] = {}
+        self._nodes = 0
+
+    def flatten(self, schema: object, depth: int = 0) -> Schema:
+        """The schema with its `$ref` and `allOf` merged in."""
+        self._nodes += 1
+        if not isinstance(schema, dict) or depth > _MAX_DEPTH or self._nodes > _MAX_NODES:
+            return {}
+        if "$ref" not in schema and "allOf" not in schema:
+            return schema
+        own = {key: value for key, value in schema.items() if key not in ("$ref", "allOf")}
+        merged: Schema = {}
+        for part in (self._target(schema.get("$ref")), *_list(schema.get("allOf")), own):
+            merged = _merge(merged, self.flatten(part, depth + 1))
+        return merged
+
+    def members(self, schema: Schema, depth: int = 0) -> list[Member]:
+        """The keys of a flattened object schema, in its order."""
+        required = [name for name in _list(schema.get("required")) if isinstance(name, str)]
+        properties = _dict(schema.get("properties"))
+        properties = properties | {name: {} for name in required if name not in properties}
+        members = []
+        for name, part in properties.items():
+            annotation, flat = self.annotate(part, str(name), depth + 1), self.flatten(part)
+            default = literal(flat.get("default", ...))
+            # `default: null` on a type that rejects null means "leave it out".
+            if len(default) > 200 or (default == "None" and not {"None", "Any"} & set(annotation.split(" | "))):
+                default = "..."
+            members.append(Member(str(name), annotation, name in required, default, self._note(flat)))
+        return members
+
+    def annotate(self, schema: object, hint: str, depth: int = 0) -> str:
+        """The annotation for a schema. `hint` names its class if it needs one and has no title."""
+        if schema is False:
+            return "Never"
+        if not isinstance(schema, dict) or depth > _MAX_DEPTH or self._nodes > _MAX_NODES:
+            return "Any"
+        self._nodes += 1
+        reference = schema.get("$ref")
+        if isinstance(reference, str) and not schema.keys() & {"properties", "allOf"}:
+            target = self._target(reference)
+            return self._named(target, reference.rpartition("/")[2].strip("#") or hint, depth + 1)
+        if len(parts := _list(schema.get("allOf"))) == 1 and "properties" not in schema:
+            return self.annotate(parts[0], hint, depth + 1)
+        return self._union(self.flatten(schema), hint, depth)
+
+    def _named(self, target: object, hint: str, depth: int) -> str:
+        """The target of a reference is written once, and gets a name of its own if it refers to itself."""
+        key = id(target)
+        if key in self._names:
+            return self._names[key]
+        if key in self._open:
+            alias = self._open[key] = self._open[key] or self._definitions.reserve(hint)
+            return alias
+        flat = self.flatten(target)
+        if _dict(flat.get("properties")) and not flat.keys() & {"anyOf", "oneOf"} and self._detail.classes:
+            name = self._names[key] = self._definitions.reserve(one_line(flat.get("title")) or hint)
+            annotation = self.typed_dict(name, self.members(flat, depth))
+        else:
+            self._open[key] = None
+            annotation = self.annotate(target, hint, depth)
+            name_in_use = self._open.pop(key)
+            if name_in_use or (len(annotation) > 300 and self._detail.classes):
+                name = name_in_use or self._definitions.reserve(hint)
+                annotation = self._definitions.define(name, f"{name} = {annotation}")
+        self._names[key] = annotation
+        return annotation
+
+    def _union(self, schema: Schema, hint: str, depth: int) -> str:
+        branches = _list(schema.get("anyOf")) or _list(schema.get("oneOf"))
+        if "const" in schema or _list(schema.get("enum")):
+            options = self._choices([schema["const"]] if "const" in schema else _list(schema["enum"]))
+        elif branches and not _dict(schema.get("properties")):
+            shared = {key: schema[key] for key in ("type", "items") if key in schema}
+            parts = [shared | branch if isinstance(branch, dict) else branch for branch in branches]
+            if all(isinstance(part, dict) and "const" in part for part in parts):
+                options = self._choices([part["const"] for part in parts])
+            else:
+                options = [self.annotate(part, hint, depth + 1) for part in parts]
+        else:
+            kinds = _list(schema.get("type")) or [schema.get("type")]
+            options = [self._of_kind(kind, schema, hint, depth) for kind in kinds]
+        if schema.get("nullable") is True:
+            options.append("None")
+        options = list(dict.fromkeys(options))
+        # The parser recurses on each `|`, so a union of hundreds would not parse.
+        return "Any" if "Any" in options or len(options) > 100 else " | ".join(options)
+
+    def _choices(self, values: list[Any]) -> list[str]:
+        shown = [literal(value) for value in values if value is not None]
+        if (limit := self._detail.choices) is not None and len(shown) > limit:
+            shown = [*shown[:limit], "..."]
+        return ([f"Literal[{', '.join(shown)}]"] if shown else []) + (["None"] if None in values else [])
+
+    def _of_kind(self, kind: object, schema: Schema, hint: str, depth: int) -> str:
+        if kind == "array" or (kind is None and schema.keys() & {"items", "prefixItems"}):
+            if positions := _list(schema.get("prefixItems")) or _list(schema.get("items")):
+                return f"tuple[{', '.join(self.annotate(part, hint, depth + 1) for part in positions)}]"
+            item = self.annotate(schema.get("items"), f"{hint} item", depth + 1)
+            return "list" if item == "Any" else f"list[{item}]"
+        if kind == "object" or (kind is None and schema.keys() & {"properties", "additionalProperties"}):
+            if not _dict(schema.get("properties")):
+                value = self.annotate(schema.get("additionalProperties") or {}, f"{hint} value", depth + 1)
+                return "dict" if value == "Any" else f"dict[str, {value}]"
+            if not self._detail.classes:
+                return "dict"
+            name = self._definitions.reserve(one_line(schema.get("title")) or hint)
+            return self.typed_dict(name, self.members(schema, depth))
+        return _SCALARS.get(kind, "Any") if isinstance(kind, str) else "Any"
+
+    def typed_dict(self, name: str, members: list[Member]) -> str:
+        """Defines a reserved name as a TypedDict, in the call form if a key is not an identifier."""
+        as_class = all(is_name(member.name) for member in members)
+        lines = [f"class {name}(TypedDict):" if as_class else f'{name} = TypedDict("{name}", {{']
+        for member in members:
+            annotation = member.annotation if member.required else f"NotRequired[{member.annotation}]"
+            line = f"{member.name}: {annotation}" if as_class else f"{literal(member.name)}: {annotation},"
+            default = "" if member.default in ("...", "None") else f"(default {member.default})"
+            lines.append(commented(f"    {line}", f"{member.note} {default}".strip()))
+        return self._definitions.define(name, "\n".join(lines if as_class else [*lines, "})"]))
+
+    def _note(self, schema: Schema) -> str:
+        """The description, and the constraints that an annotation cannot carry."""
+        limits = self._constraints(schema)
+        for branch in _list(schema.get("anyOf")) or _list(schema.get("oneOf")):
+            limits += self._constraints(self.flatten(branch))
+        limits += [f"each {limit}" for limit in self._constraints(self.flatten(schema.get("items")))]
+        prose = "" if self._detail.prose == 0 else one_line(schema.get("description"), self._detail.prose)
+        return f"{prose} ({', '.join(dict.fromkeys(limits))})".strip() if limits else prose
+
+    @staticmethod
+    def _constraints(schema: Schema) -> list[str]:
+        limits = [
+            f"{_CONSTRAINTS[key]} {one_line(value, 200) if isinstance(value, str) else literal(value)}"
+            for key, value in schema.items()
+            if key in _CONSTRAINTS and not isinstance(value, bool)
+        ]
+        return limits + [label for key, label in _FLAGS.items() if schema.get(key) is True]
+
+    def _target(self, reference: object) -> object:
+        """What a local reference points at. Nothing is ever fetched."""
+        if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
+            return None
+        node = self._root
+        for step in reference.split("/")[1:]:
+            step = unquote(step).replace("~1", "/").replace("~0", "~")
+            children = {str(i): child for i, child in enumerate(node)} if isinstance(node, list) else _dict(node)
+            node = children.get(step)
+        return node
+
+
+def commented(line: str, note: str) -> str:
+    return f"{line}  # {note}" if note else line
+
+
+def _merge(first: Schema, second: Schema) -> Schema:
+    merged = first | second
+    if "properties" in first and "properties" in second:
+        merged["properties"] = _dict(first["properties"]) | _dict(second["properties"])
+    if "required" in first and "required" in second:
+        merged["required"] = _list(first["required"]) + _list(second["required"])
+    return merged
+
+
+def _list(value: object) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else []
+
+
+def _dict(value: object) -> Schema:
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,73 @@
+"""What is searched in a tool, and how much each part counts."""
+
+from codetools.discovery.entry import Entry
+from codetools.discovery.literals import one_line
+from codetools.discovery.ranker import Field
+from codetools.discovery.words import is_unspaced, runs, split_run
+
+_MAX_NODES = 2000
+_SUMMARY_CHARS = 300
+
+FIELDS = (
+    Field(3.0, 0.5, title=True),  # name
+    Field(1.5, 0.3),  # toolkit
+    Field(1.5, 0.6),  # the description's first paragraph
+    Field(0.4, 0.75),  # the rest of it: usage notes, which often speak of other tools
+    Field(0.8, 0.5),  # names of parameters and result fields
+    Field(0.4, 0.6),  # their descriptions
+    Field(0.8, 0.3),  # enum values
+)
+
+
+def document(entry: Entry) -> tuple[str, ...]:
+    """One text for each of `FIELDS`."""
+    return (entry.short_name, entry.toolkit or "", *_paragraphs(entry.description), *_schema_texts(entry))
+
+
+def passage(entry: Entry) -> str:
+    """The tool as prose, for an embedding model."""
+    name = " ".join(run if is_unspaced(run) else " ".join(split_run(run)) for run in runs(entry.name))
+    return f"{name}: {one_line(entry.description, 600)}"
+
+
+def _paragraphs(description: str) -> tuple[str, str]:
+    text = description.strip()
+    end = text.find("\n\n", 0, _SUMMARY_CHARS)
+    if end < 0:
+        end = text.find(" ", _SUMMARY_CHARS)
+    return (text, "") if end < 0 else (text[:end], text[end:])
+
+
+def _schema_texts(entry: Entry) -> tuple[str, str, str]:
+    """Key names, descriptions and enum values, from any depth of either schema."""
+    names: list[object] = []
+    prose: list[object] = []
+    values: list[object] = []
+    nodes: list[object] = [entry.input_schema, entry.output_schema]
+    for visited, node in enumerate(nodes):  # grows as it is read; the count also ends a dict that holds itself
+        if visited > _MAX_NODES:
+            break
+        if not isinstance(node, dict):
+            continue
+        for key, value in node.items():
+            if key == "description":
+                prose.append(value)
+            elif key == "const":
+                values.append(value)
+            elif isinstance(value, dict):
+                if key == "properties":
+                    names += value
+                if key in ("properties", "$defs", "definitions", "patternProperties"):
+                    nodes += value.values()
+                elif key in ("items", "additionalProperties"):
+                    nodes.append(value)
+            elif isinstance(value, list):
+                if key == "enum":
+                    values += value
+                elif key in ("anyOf", "oneOf", "allOf", "prefixItems", "items"):
+                    nodes += value
+    return _joined(names), _joined(prose), _joined(values)
+
+
+def _joined(items: list[object]) -> str:
+    return " ".join([item for item in items if isinstance(item, str)])

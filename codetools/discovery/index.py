@@ -1,0 +1,127 @@
+"""Searches a catalog of tools: exact names, then patterns, then words and, if asked for, meaning."""
+
+import heapq
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from codetools.discovery import replies
+from codetools.discovery.documents import FIELDS, document, passage
+from codetools.discovery.entry import Entry, Match
+from codetools.discovery.patterns import Alternative, alternatives
+from codetools.discovery.ranker import MAX_QUERY_CHARS, Ranker
+from codetools.discovery.semantic import Embed, SemanticRanker, check_embed
+from codetools.discovery.signatures import signature
+from codetools.discovery.spelling import nearest
+from codetools.discovery.words import squash
+
+_EVERYTHING = frozenset({"", "*", "**", ".*", ".+", "^.*$"})
+_CANDIDATES = 50
+_MAX_REPLY_TOOLS = 100
+
+
+@dataclass(frozen=True)
+class _Built:
+    ranker: Ranker | SemanticRanker
+    spellings: list[set[str]]
+    named: dict[str, list[int]]
+
+
+class Index:
+    """A searchable catalog. It is built by the first search, and is safe to share between threads.
+
+    `embed` adds search by meaning: True for the default model, a hub name, a folder, or a function from texts to
+    vectors.
+    """
+
+    def __init__(self, entries: Iterable[Entry], *, embed: Embed = None) -> None:
+        check_embed(embed)
+        self._entries = tuple(entries)
+        self._embed = embed
+        self._building = threading.Lock()
+        self._built: _Built | None = None
+        self._signatures: dict[int, str] = {}
+
+    def search(self, query: str, limit: int = 5) -> list[Match]:
+        """The best matches, best first. An empty query or `*` gives the first tools of the catalog."""
+        return [
+            Match(self._entries[position].name, self._signature(position), round(score, 4))
+            for position, score in self._rank(query, limit)
+        ]
+
+    def reply(self, query: str, limit: int = 5, max_chars: int = 8000) -> str:
+        """What `discover_tools` says, in at most `max_chars` characters."""
+        query = query[:MAX_QUERY_CHARS].strip()
+        if query in _EVERYTHING or not self._entries:
+            return replies.overview(self._entries, max_chars)
+        if ranked := self._rank(query, min(max(limit, 1), _MAX_REPLY_TOOLS)):
+            return replies.matches([self._entries[position] for position, _ in ranked], max_chars)
+        return replies.no_match(query, self._nearest_names(query), len(self._entries), max_chars)
+
+    def listing(self, max_chars: int) -> str | None:
+        """The whole catalog, a tool to a line, or None if that does not fit. Builds no index."""
+        return replies.listing(self._entries, max_chars)
+
+    def _signature(self, position: int) -> str:
+        if position not in self._signatures:
+            self._signatures[position] = signature(self._entries[position])
+        return self._signatures[position]
+
+    def _build(self) -> _Built:
+        with self._building:
+            if self._built is None:
+                ranker: Ranker | SemanticRanker = Ranker(FIELDS, map(document, self._entries))
+                if self._embed is not None and self._embed is not False:
+                    ranker = SemanticRanker(ranker, [passage(entry) for entry in self._entries], self._embed)
+                spellings = [{squash(entry.name), squash(entry.short_name)} for entry in self._entries]
+                named: dict[str, list[int]] = {}
+                for position, names in enumerate(spellings):
+                    for name in names:
+                        named.setdefault(name, []).append(position)
+                self._built = _Built(ranker, spellings, named)
+            return self._built
+
+    def _rank(self, query: str, limit: int) -> list[tuple[int, float]]:
+        query = query[:MAX_QUERY_CHARS].strip()
+        if limit <= 0 or not self._entries:
+            return []
+        if query in _EVERYTHING:
+            return [(position, 0.0) for position in range(min(limit, len(self._entries)))]
+        built = self._build()
+        scores: dict[int, float] = {}
+        if branches := alternatives(query):
+            for branch in branches:
+                for position, score in self._rank_branch(built, branch, limit).items():
+                    scores[position] = max(score, scores.get(position, 0.0))
+        else:
+            scores.update(built.ranker.rank(query, limit))
+        top = max(scores.values(), default=0.0)
+        called = query.removeprefix("await ").removeprefix("tools").partition("(")[0]
+        for position in built.named.get(squash(query)) or built.named.get(squash(called), []):
+            entry = self._entries[position]
+            if query in (entry.name, entry.call):
+                scores[position] = top + 3
+            elif squash(query):
+                scores[position] = top + (2 if query == entry.short_name else 1)
+        return heapq.nsmallest(limit, scores.items(), key=lambda item: (-item[1], item[0]))
+
+    @staticmethod
+    def _rank_branch(built: _Built, branch: Alternative, limit: int) -> dict[int, float]:
+        """Names that fit the pattern come first. Scores go by rank, so that the branches take turns."""
+        by_words = dict(built.ranker.rank(branch.text, max(limit, _CANDIDATES)))
+        fitting = {position for position, names in enumerate(built.spellings) if any(map(branch.matches, names))}
+        order = heapq.nsmallest(
+            limit,
+            fitting | by_words.keys(),
+            key=lambda position: (position not in fitting, -by_words.get(position, 0.0), position),
+        )
+        return {position: 1 / (rank + 1) for rank, position in enumerate(order)}
+
+    def _nearest_names(self, query: str) -> list[str]:
+        """Likely slips if there are any, and otherwise the least distant names, which at least show their style."""
+        from rapidfuzz import fuzz, process
+
+        names = [entry.name for entry in self._entries]
+        least_distant = process.extract(query[:200], names, scorer=fuzz.ratio, processor=squash, limit=30)
+        shortlist = [name for name, _, _ in least_distant]
+        return nearest(query, shortlist, 5) or shortlist[:5]

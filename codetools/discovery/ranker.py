@@ -1,0 +1,149 @@
+"""Ranks documents made of weighted fields against a query: BM25F over stems, forgiving of slips."""
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+
+from codetools.discovery.english import FILLER
+from codetools.discovery.vocabulary import Vocabulary
+from codetools.discovery.words import is_unspaced, runs, words
+
+MAX_QUERY_CHARS = 2000
+_MAX_QUERY_WORDS = 96
+_TERSE_WORDS = 6
+
+_SATURATION = 2.0  # BM25's k1
+_FILLER_WEIGHT = 0.05
+_FRAGMENT_WEIGHT = 0.3  # a number, a letter, or one character of an unspaced script
+_REPEAT_GAIN = 0.5
+_TITLE_GAIN = 0.3
+
+# A common term nominates only its best documents, so the cost of a query levels off as the collection grows.
+_NOMINEES = 400
+_FINALISTS = 40
+
+
+@dataclass(frozen=True)
+class Field:
+    """One part of every document.
+
+    `length_penalty` is BM25's b. A `title` names its document, which gains as the query covers more of the title.
+    """
+
+    weight: float = 1.0
+    length_penalty: float = 0.75
+    title: bool = False
+
+
+class Ranker:
+    """An index over documents, each a sequence with one text for each field. Safe to query from many threads."""
+
+    def __init__(self, fields: Sequence[Field], documents: Iterable[Sequence[str]]) -> None:
+        self._vocabulary = Vocabulary()
+        self._frequencies: dict[str, dict[int, float]] = {}
+        self._impacts: dict[str, tuple[dict[int, float], list[int]]] = {}
+        self._titles: dict[int, list[str]] = {}
+        rows = list(documents)
+        self._size = len(rows)
+        for column, field in enumerate(fields):
+            self._add_field(field, [row[column] for row in rows])
+        self._vocabulary.seal()
+
+    def _add_field(self, field: Field, texts: list[str]) -> None:
+        terms_of = {
+            text: tuple(chain.from_iterable(map(self._vocabulary.learn, runs(text)))) for text in dict.fromkeys(texts)
+        }
+        lengths = [len(terms_of[text]) for text in texts if terms_of[text]]
+        average = sum(lengths) / len(lengths) if lengths else 1
+        for document, text in enumerate(texts):
+            if not (terms := terms_of[text]):
+                continue
+            unit = field.weight / (1 - field.length_penalty + field.length_penalty * len(terms) / average)
+            for term in terms:
+                if (postings := self._frequencies.get(term)) is None:
+                    postings = self._frequencies[term] = {}
+                postings[document] = postings.get(document, 0.0) + unit
+            if field.title:
+                self._titles[document] = [self._vocabulary.stem(word) for word in words(text)]
+
+    def rank(self, query: str, limit: int = 5) -> list[tuple[int, float]]:
+        """(position of the document, score), best first. Ties keep the documents' order."""
+        concepts = self._concepts(query[:MAX_QUERY_CHARS])
+        meant = [concept for concept in concepts if concept[0] > _FILLER_WEIGHT]
+        rough: dict[int, float] = {}
+        # Filler adjusts the order, but finds nothing unless the query has no other words.
+        for weight, readings in meant or concepts:
+            for document, score in self._best_readings(readings, max(limit, _NOMINEES)).items():
+                rough[document] = rough.get(document, 0.0) + weight * score
+        finalists = heapq.nlargest(max(limit, _FINALISTS), rough, key=rough.__getitem__)
+        scores = self._exact_scores(concepts, set(finalists))
+        return sorted(scores.items(), key=lambda item: (-item[1], item[0]))[: max(limit, 0)]
+
+    def _concepts(self, query: str) -> list[tuple[float, dict[str, float]]]:
+        """For each thing that the query says, its weight and the terms that it may be indexed under."""
+        spoken = words(query)
+        terse = sum(word not in FILLER for word in spoken) <= _TERSE_WORDS
+        counts = Counter(spoken)
+        concepts = []
+        for word in list(counts)[:_MAX_QUERY_WORDS]:
+            weight = _weight(word, counts[word])
+            concepts.append((weight, self._capped(word, self._vocabulary.readings(word, terse=terse))))
+            if len(halves := self._vocabulary.halves(word)) > 1:
+                concepts += [(_weight(half, 1) / 2, {self._vocabulary.stem(half): 1.0}) for half in halves]
+        for first, second in dict.fromkeys(pairwise(spoken[:_MAX_QUERY_WORDS])):
+            joined = self._vocabulary.stem(first + second)
+            if joined in self._frequencies and not is_unspaced(first) and len(joined) > len(first) + 1:
+                concepts.append((0.5, {joined: 1.0}))
+        return concepts
+
+    def _capped(self, word: str, readings: dict[str, float]) -> dict[str, float]:
+        """Keeps a rare relative from outscoring the common word that was asked for."""
+        if (term := self._vocabulary.stem(word)) not in readings:
+            return readings
+        ceiling = self._rarity(term)
+        return {other: belief * min(1.0, ceiling / self._rarity(other)) for other, belief in readings.items()}
+
+    def _rarity(self, term: str) -> float:
+        count = len(self._frequencies[term])
+        return math.log(1 + (self._size - count + 0.5) / (count + 0.5))
+
+    def _impact(self, term: str) -> tuple[dict[int, float], list[int]]:
+        """The term's score in each document, and those documents best first. Threads that race write the same."""
+        if (impact := self._impacts.get(term)) is None:
+            scale = self._rarity(term) * (_SATURATION + 1)
+            scores = {doc: scale * count / (count + _SATURATION) for doc, count in self._frequencies[term].items()}
+            impact = self._impacts[term] = scores, sorted(scores, key=scores.__getitem__, reverse=True)
+        return impact
+
+    def _best_readings(self, readings: dict[str, float], among: int | set[int]) -> dict[int, float]:
+        """One concept's score in the given documents, or in each term's best `among`. Only its best reading counts."""
+        best: dict[int, float] = {}
+        for term, belief in readings.items():
+            scores, ordered = self._impact(term)
+            for document in ordered[:among] if isinstance(among, int) else scores.keys() & among:
+                if (score := belief * scores[document]) > best.get(document, 0.0):
+                    best[document] = score
+        return best
+
+    def _exact_scores(self, concepts: list[tuple[float, dict[str, float]]], documents: set[int]) -> dict[int, float]:
+        scores = dict.fromkeys(documents, 0.0)
+        beliefs: dict[str, float] = {}
+        for weight, readings in concepts:
+            for document, score in self._best_readings(readings, documents).items():
+                scores[document] += weight * score
+            for term, belief in readings.items():
+                beliefs[term] = max(belief, beliefs.get(term, 0.0))
+        for document in documents:
+            if title := self._titles.get(document):
+                covered = sum(beliefs.get(term, 0.0) for term in title) / len(title)
+                scores[document] *= 1 + _TITLE_GAIN * covered**2
+        return scores
+
+
+def _weight(word: str, count: int) -> float:
+    if word in FILLER:
+        return _FILLER_WEIGHT
+    return (_FRAGMENT_WEIGHT if len(word) == 1 or word.isdigit() else 1.0) * (1 + _REPEAT_GAIN * math.log(count))
