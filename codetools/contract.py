@@ -1,0 +1,255 @@
+"""The terms of calling one tool: which arguments it takes, how they reach its callable, and what may come back."""
+
+import copy
+from collections.abc import Awaitable, Callable, Mapping
+from functools import cached_property
+from inspect import Parameter
+from typing import Any, get_origin
+
+from codetools.errors import DefinitionError, ToolError
+from codetools.schemas import Shape
+from codetools.schemas.callee import Callee
+from codetools.schemas.problems import Invalid, Problem, brief, missing, unexpected
+from codetools.schemas.signature import SignatureShape, result_schema
+
+Arguments = dict[str, Any]
+Route = Callable[[Arguments], Awaitable[Any]]
+
+# `lambda params: ...` means the whole dict even where one of several properties happens to be called "params".
+_NAMES_FOR_ALL_ARGUMENTS = frozenset("args arguments data input inputs kwargs parameters params payload".split())
+
+
+class Prepared:
+    """A call whose arguments have passed, and which has not been made."""
+
+    __slots__ = ("_deliver", "_payload", "arguments")
+
+    def __init__(self, arguments: Arguments, deliver: Callable[[Any], Any], payload: Any) -> None:
+        self.arguments = arguments
+        self._deliver = deliver
+        self._payload = payload
+
+    def invoke(self) -> Any:
+        """Call the tool, and give its result or its awaitable."""
+        return self._deliver(self._payload)
+
+
+class Contract:
+    def __init__(
+        self, callee: Callee, input_schema: Any, output_schema: Any, defaults: Mapping[str, Any], *, enveloped: bool
+    ) -> None:
+        self._callee = callee
+        self._defaults = defaults
+        self._enveloped = enveloped
+        self._route: Route | None = None
+        self._shape = shape = _read_shape(callee, input_schema)
+        self._result = None if output_schema is None else _read_result(output_schema)
+        self._build: Callable[[Arguments], tuple[Arguments, Any]] | None = None
+        self._needed: frozenset[str] = frozenset()  # optional in the schema, but not to the callable
+        self._reserved: frozenset[str] = frozenset()  # the callable's keywords that are not the script's to pass
+        self.is_async = callee.is_async
+        self.parameters = shape.parameters
+        self.accepts_extra = shape.accepts_extra
+        if input_schema is not None and _takes_everything_at_once(callee, shape, input_schema):
+            self._deliver = self._deliver_whole(input_schema)
+        else:
+            self._deliver = self._deliver_keywords(explicit=input_schema is not None)
+        self._screens_names = bool(self._needed or self._reserved) or self.accepts_extra != shape.accepts_extra
+        self.required = (shape.required | self._needed).difference(defaults)
+        for name, value in defaults.items():
+            if reason := self.rejects(name, value):
+                raise DefinitionError(f"a default does not fit ({reason}); correct it or remove it")
+
+    def prepare(self, arguments: Arguments) -> Prepared:
+        """Validate. Raises `ToolError(kind="arguments")`, which lists every problem."""
+        if type(arguments) is not dict:
+            if not isinstance(arguments, Mapping):
+                raise ToolError(f"Invalid arguments: must be a dict, got {brief(arguments)}", kind="arguments")
+            arguments = dict(arguments)
+        if self._defaults:
+            arguments = copy.deepcopy({k: v for k, v in self._defaults.items() if k not in arguments}) | arguments
+        problems = self._screen(arguments) if self._screens_names else None
+        try:
+            if self._build:
+                validated, payload = self._build(arguments)
+            else:
+                validated = payload = self._shape.validate(arguments)
+            if problems:
+                raise Invalid([])
+        except Invalid as invalid:
+            found = Invalid([*(problems or ()), *invalid.problems])
+            raise ToolError(f"Invalid arguments: {found}", kind="arguments") from None
+        if self._route:
+            return Prepared(validated, self._route, arguments)  # the far side validates for itself, from the start
+        return Prepared(validated, self._deliver, payload)
+
+    def rejects(self, name: str, value: Any) -> str | None:
+        """Why `prepare` is sure to refuse this value for this parameter, or None. Runs none of the user's code."""
+        if self._refuses_name(name):
+            return str(unexpected((name,), self.parameters))
+        return self._shape.rejects(name, value)
+
+    def finish(self, result: Any) -> tuple[Any, Any]:
+        """The value for the script, and metadata for the call's record or None."""
+        if self._route:
+            return result, None
+        metadata = None
+        if self._enveloped:
+            result, metadata = _open_envelope(result)
+        if self._result:
+            try:
+                result = self._result.validate(result)
+            except Invalid as invalid:
+                raise ToolError(f"The tool ran, but its result does not fit its output schema: {invalid}") from None
+        return result, metadata
+
+    def routed(self, call: Route) -> "Contract":
+        routed = copy.copy(self)
+        routed._route, routed.is_async = call, True
+        return routed
+
+    @cached_property
+    def input_schema(self) -> dict[str, Any]:
+        schema = self._shape.schema()
+        if not self._defaults and not self._needed:
+            return schema
+        from codetools.schemas.meaning import as_json
+
+        properties = dict(schema["properties"])
+        for name, value in self._defaults.items():
+            member = properties.get(name)
+            properties[name] = (member if isinstance(member, dict) else {}) | {"default": as_json(value)}
+        required = [name for name in self.parameters if name in self.required]
+        return schema | {"properties": properties, "required": required}
+
+    @cached_property
+    def output_schema(self) -> dict[str, Any] | None:
+        if self._result:
+            schema: dict[str, Any] = self._result.schema()
+            return schema
+        return None if self._enveloped else result_schema(self._callee)
+
+    def _refuses_name(self, name: str) -> bool:
+        return name not in self.parameters and (name in self._reserved or not self.accepts_extra)
+
+    def _screen(self, arguments: Arguments) -> list[Problem]:
+        problems = [unexpected((name,), self.parameters) for name in arguments if self._refuses_name(name)]
+        return problems + [missing((name,)) for name in sorted(self._needed) if name not in arguments]
+
+    def _deliver_whole(self, model: Any) -> Callable[[Any], Any]:
+        function, parameter = self._callee.function, next(iter(self._callee.named.values()), None)
+        if parameter and _is_annotated_with(self._callee, parameter, model):
+            self._build = getattr(self._shape, "build", None)
+        if parameter and parameter.kind is Parameter.KEYWORD_ONLY:
+            return lambda payload: function(**{parameter.name: payload})
+        return function
+
+    def _deliver_keywords(self, *, explicit: bool) -> Callable[[Any], Any]:
+        callee, function = self._callee, self._callee.function
+        # An aliased field, such as "from", goes to the parameter that has the field's Python name.
+        renamed = {
+            name: attribute
+            for name, attribute in getattr(self._shape, "attributes", {}).items()
+            if name != attribute and attribute in callee.named and not (explicit and name in callee.named)
+        }
+        keywords = {renamed.get(name, name): name for name in self.parameters}
+        fallbacks = self._match_parameters(keywords) if explicit else {}
+        self.accepts_extra = self.accepts_extra and callee.var_keyword is not None
+        if self.accepts_extra:
+            self._reserved = frozenset(callee.bound.union(callee.named).difference(self.parameters, self._defaults))
+        positional = [each for each in callee.named.values() if each.kind is Parameter.POSITIONAL_ONLY]
+        if not (renamed or fallbacks or positional):
+            return lambda arguments: function(**arguments)
+
+        def deliver(arguments: Arguments) -> Any:
+            given = copy.deepcopy(fallbacks) | {renamed.get(name, name): value for name, value in arguments.items()}
+            leading = [given.pop(each.name, each.default) for each in positional]
+            return function(*leading, **given)
+
+        return deliver
+
+    def _match_parameters(self, keywords: dict[str, str]) -> Arguments:
+        """Check an explicit schema against the callable, and give values for what it needs but may not be sent."""
+        callee, schema = self._callee, self._shape.schema()
+        untaken = [k for k in keywords if k in callee.bound or (k not in callee.named and not callee.var_keyword)]
+        if untaken:
+            raise DefinitionError(
+                f"its schema has {', '.join(map(repr, untaken))}, which its callable does not take; "
+                "add the parameter or **kwargs, or take the whole argument dict as the only parameter"
+            )
+        fallbacks = {}
+        for keyword, parameter in callee.named.items():
+            name = keywords.get(keyword)
+            if parameter.default is not Parameter.empty or name in self._shape.required:
+                continue
+            if name is None:
+                raise DefinitionError(
+                    f"its callable needs {keyword!r}, which its schema lacks; "
+                    "add it to the schema, give it a default, or bind it with functools.partial"
+                )
+            member = schema["properties"].get(name)
+            if isinstance(member, dict) and "default" in member:
+                fallbacks[keyword] = member["default"]  # even one that the schema rejects: it is all there is
+            elif name not in getattr(self._shape, "always_filled", ()):
+                self._needed |= {name}
+        return fallbacks
+
+
+def _read_shape(callee: Callee, schema: Any) -> Shape:
+    if schema is None:
+        return SignatureShape(callee)
+    if isinstance(schema, Mapping):
+        from codetools.schemas.declared import DeclaredShape
+
+        return DeclaredShape(schema)
+    if not isinstance(schema, type) and get_origin(schema) is None:
+        raise DefinitionError(
+            f"its input schema is {brief(schema)}; give a JSON Schema dict, a pydantic model, a TypedDict or a dataclass"
+        )
+    from codetools.schemas.typed import ModelShape
+
+    return ModelShape(schema)
+
+
+def _read_result(schema: Any) -> Any:
+    if isinstance(schema, Mapping):
+        from codetools.schemas.declared import DeclaredResult
+
+        return DeclaredResult(schema)
+    from codetools.schemas.typed import Typed
+
+    return Typed(schema, "serialization")
+
+
+def _takes_everything_at_once(callee: Callee, shape: Shape, model: Any) -> bool:
+    if callee.var_keyword or len(callee.named) > 1:
+        return False
+    if not callee.named:
+        return callee.var_positional
+    [(name, parameter)] = callee.named.items()
+    if _is_annotated_with(callee, parameter, model):
+        return True
+    if name not in shape.parameters:
+        return name not in getattr(shape, "attributes", {}).values()
+    return name in _NAMES_FOR_ALL_ARGUMENTS and (
+        len(shape.parameters) > 1 or parameter.kind is Parameter.POSITIONAL_ONLY
+    )
+
+
+def _is_annotated_with(callee: Callee, parameter: Parameter, model: Any) -> bool:
+    if isinstance(model, Mapping):
+        return False
+    try:
+        return bool(callee.resolve(parameter.annotation) == model)
+    except DefinitionError:  # a postponed annotation that names a local class
+        return bool(parameter.annotation == getattr(model, "__name__", None))
+
+
+def _open_envelope(reply: Any) -> tuple[Any, Any]:
+    names = ("tool_name", "content", "success", "metadata", "error")
+    fields = reply if isinstance(reply, Mapping) else {n: getattr(reply, n) for n in names if hasattr(reply, n)}
+    if sum(name in fields for name in names[:3]) < 2:
+        return reply, None
+    if not fields.get("success", True):
+        raise ToolError(str(fields.get("content") or fields.get("error") or "The tool reported a failure."))
+    return fields.get("content"), fields.get("metadata")

@@ -1,0 +1,69 @@
+"""What can be learnt of a user's callable by looking at it."""
+
+import contextlib
+import functools
+import inspect
+import sys
+import types
+import typing
+from collections.abc import Callable
+from inspect import Parameter
+from typing import Any
+
+from codetools.errors import DefinitionError
+
+_ANYTHING = inspect.Signature([Parameter("keywords", Parameter.VAR_KEYWORD)])
+
+
+class Callee:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        # What a partial has bound, such as an API key, is neither shown to the model nor open to it.
+        self.bound: set[str] = set()
+        inner: Any = function
+        while isinstance(inner, functools.partial):
+            self.bound.update(inner.keywords)
+            inner = inner.func
+        code = inner if inspect.isroutine(inner) or inspect.isclass(inner) else inner.__call__
+        if inspect.isasyncgenfunction(code):
+            raise DefinitionError("it is an async generator; collect the items and return a list")
+        self.is_async = inspect.iscoroutinefunction(code) or inspect.iscoroutinefunction(inner)
+        self.name: str = getattr(inner, "__name__", "").replace("<lambda>", "")
+        self.docstring = inspect.cleandoc(inner.__doc__ or (inspect.isfunction(code) and code.__doc__) or "")
+        if not self.docstring and inspect.ismethod(code):
+            self.docstring = inspect.getdoc(code) or ""
+        self._code = inspect.unwrap(code)
+        try:
+            signature = inspect.signature(function)
+        except (TypeError, ValueError):
+            signature = _ANYTHING
+        self.has_signature = signature is not _ANYTHING
+        self.returns = signature.return_annotation
+        self.named: dict[str, Parameter] = {}
+        self.var_keyword: Parameter | None = None
+        self.var_positional = False
+        for name, parameter in signature.parameters.items():
+            if parameter.kind is Parameter.VAR_KEYWORD:
+                self.var_keyword = parameter
+            elif parameter.kind is Parameter.VAR_POSITIONAL:
+                self.var_positional = True
+            elif name not in self.bound:
+                self.named[name] = parameter
+
+    def resolve(self, annotation: Any) -> Any:
+        """Evaluate one annotation, so that a name which only a type checker knows spoils no other."""
+        if annotation is Parameter.empty:
+            return Any
+        if type(annotation) is type:
+            return annotation
+        module = sys.modules.get(getattr(self._code, "__module__", None) or "")
+        names = getattr(self._code, "__globals__", vars(module) if module else {})
+        enclosing = {}
+        for index, cell in enumerate(getattr(self._code, "__closure__", None) or ()):
+            with contextlib.suppress(ValueError):
+                enclosing[self._code.__code__.co_freevars[index]] = cell.cell_contents
+        holder = types.SimpleNamespace(__annotations__={"it": annotation})
+        try:
+            return typing.get_type_hints(holder, names, enclosing, include_extras=True)["it"]
+        except Exception as error:
+            raise DefinitionError(f"the annotation {annotation!r} cannot be evaluated ({error})") from None

@@ -1,0 +1,97 @@
+"""Arguments and results that are described by JSON Schema."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from codetools.errors import DefinitionError
+from codetools.schemas.meaning import as_json
+from codetools.schemas.problems import Invalid, Path, Problem, shorten
+from codetools.schemas.repair import Schema, always_in_force, normalize, normalize_arguments
+
+if TYPE_CHECKING:
+    from codetools.schemas.conform import Conformer
+    from codetools.schemas.validator import Validator
+
+
+class _Declared:
+    def __init__(self, root: Schema) -> None:
+        self._root = root
+        self._text = repr(root)
+        if "'pattern" in self._text:  # the one thing that the repair cannot vouch for
+            _ = self._validator
+
+    def schema(self) -> Schema:
+        return self._root
+
+    @cached_property
+    def _validator(self) -> "Validator":
+        from codetools.schemas.validator import Validator
+
+        return Validator(self._root)
+
+    @cached_property
+    def _conformer(self) -> "Conformer":
+        from codetools.schemas.conform import Conformer
+
+        return Conformer(self._validator)
+
+    def _check(self, value: Any, node: Schema | bool, path: Path = ()) -> Any:
+        problems: list[Problem] = []
+        try:
+            value = self._conformer.convert(value, [node], path, problems)
+            explained = {problem.path for problem in problems}
+            problems += [p for p in self._validator.problems(node, as_json(value), path) if p.path not in explained]
+        except DefinitionError:
+            raise
+        except RecursionError:
+            problems.append(Problem(path, "nested too deeply"))
+        except (ValueError, OverflowError) as error:
+            problems.append(Problem(path, f"cannot be read as JSON ({shorten(str(error), 100)})"))
+        if problems:
+            raise Invalid(problems)
+        return value
+
+
+class DeclaredShape(_Declared):
+    def __init__(self, schema: Mapping[str, Any]) -> None:
+        super().__init__(root := normalize_arguments(schema))
+        certain = always_in_force(root, root)
+        branches = [branch for node in certain for key in ("anyOf", "oneOf") for branch in node.get(key, ())]
+        branches += [node.get(key) for node in certain for key in ("then", "else")]
+        possible = certain + [node for branch in branches for node in always_in_force(root, branch)]
+        names = [name for key in ("properties", "required") for node in possible for name in node.get(key, ())]
+        self.parameters = tuple(dict.fromkeys(names))
+        self.required = frozenset(name for node in certain for name in node.get("required", ()))
+        self.accepts_extra = any(node.get("patternProperties") for node in possible) or not any(
+            node.get("additionalProperties", node.get("unevaluatedProperties")) is False for node in certain
+        )
+        self._has_defaults = "'default'" in self._text
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        checked: dict[str, Any] = self._check(arguments, self._root)
+        if self._has_defaults:
+            filled: dict[str, Any] = self._conformer.with_defaults(checked, [self._root])
+            # Defaults that are valid one by one can still clash, as under oneOf or maxProperties.
+            if self._validator.accepts(self._root, as_json(filled)):
+                return filled
+        return checked
+
+    def rejects(self, name: str, value: Any) -> str | None:
+        member = self._root["properties"].get(name, True)
+        if value is None and isinstance(member, dict) and member.get("default", ...) is None:
+            return None
+        try:
+            self._check(value, member, (name,))
+        except Invalid as invalid:
+            return str(invalid)
+        return None
+
+
+class DeclaredResult(_Declared):
+    def __init__(self, schema: Mapping[str, Any]) -> None:
+        super().__init__(normalize(schema))
+
+    def validate(self, result: Any) -> Any:
+        self._check(result, self._root)
+        return result

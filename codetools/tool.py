@@ -1,0 +1,200 @@
+"""`Tool` and `Toolkit`: the one form that every definition is read into."""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+from codetools.contract import Arguments, Contract, Route
+from codetools.errors import DefinitionError, ToolError
+from codetools.schemas.callee import Callee
+from codetools.schemas.docstring import summary
+
+# The keys that a tool answers to, and the attribute behind each.
+_KEYS = {"name": "name", "description": "description", "inputSchema": "input_schema", "execute": "execute"}
+_KEYS_WHEN_SET = {"outputSchema": "output_schema"} | {
+    name: name for name in ("needs_approval", "read_only", "max_runs", "run_key", "defaults")
+}
+_ALL_KEYS = _KEYS | _KEYS_WHEN_SET | {"input_schema": "input_schema", "parameters": "input_schema"}
+_ALL_KEYS["output_schema"] = "output_schema"
+
+
+class Tool(Mapping[str, Any]):
+    """A callable, with what a model needs to know about it and the rules for calling it.
+
+    `needs_approval` is a bool, or a function of the validated arguments. `max_runs` caps the calls in one script or
+    session, counted apart for each value of `run_key(arguments)`. A `read_only` tool runs afresh when a script is
+    retried. `defaults` supplies arguments that a call leaves out.
+    """
+
+    _enveloped: ClassVar[bool] = False
+    _route: Route | None = None
+
+    def __init__(
+        self,
+        execute: Callable[..., Any],
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        input_schema: Any = None,
+        output_schema: Any = None,
+        needs_approval: bool | Callable[[Arguments], Any] = False,
+        read_only: bool = False,
+        max_runs: int | None = None,
+        run_key: Callable[[Arguments], Any] | None = None,
+        defaults: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._given: dict[str, Any] = {
+            "execute": execute,
+            "name": name,
+            "description": description,
+            "input_schema": input_schema,
+            "output_schema": output_schema,
+            "needs_approval": needs_approval,
+            "read_only": read_only,
+            "max_runs": max_runs,
+            "run_key": run_key,
+            "defaults": defaults,
+        }
+        self.needs_approval = needs_approval
+        self.read_only = read_only
+        self.max_runs = max_runs
+        self.run_key = run_key
+        try:
+            _check_settings(self._given)
+            self._callee = Callee(execute)
+            self.name = name or self._callee.name
+            self.defaults = dict(defaults or {})
+            self.contract = Contract(
+                self._callee, input_schema, output_schema, self.defaults, enveloped=self._enveloped
+            )
+        except DefinitionError as error:
+            raise DefinitionError(f"Tool {name or getattr(execute, '__name__', execute)!r}: {error}.") from None
+
+    @cached_property
+    def description(self) -> str:
+        given: str | None = self._given["description"]
+        if given is None and self._given["input_schema"] is not None and not self._callee.docstring:
+            return str(self.input_schema.get("description", ""))
+        return summary(self._callee.docstring) if given is None else given
+
+    @property
+    def input_schema(self) -> dict[str, Any]:
+        return self.contract.input_schema
+
+    @property
+    def output_schema(self) -> dict[str, Any] | None:
+        return self.contract.output_schema
+
+    async def execute(self, arguments: Arguments | None = None, /) -> Any:
+        """Validate the arguments, run the tool and check its result."""
+        arguments = {} if arguments is None else arguments
+        if self._route:
+            return await self._route(arguments)
+        prepared = self.contract.prepare(arguments)
+        needs = self.needs_approval
+        if await _settled(needs(prepared.arguments) if callable(needs) else needs):
+            raise ToolError(
+                f"{self.name or 'This tool'} needs approval; call it through create_code_tools(..., approve=...)",
+                kind="denied",
+            )
+        if self.contract.is_async:
+            result = prepared.invoke()
+        else:
+            import anyio.to_thread
+
+            result = await anyio.to_thread.run_sync(prepared.invoke)
+        return self.contract.finish(await _settled(result))[0]
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy, with these arguments of the constructor changed."""
+        if unknown := changes.keys() - self._given.keys():
+            raise DefinitionError(
+                f"Tool {self.name!r} has no setting {min(unknown)!r}; the settings are {', '.join(self._given)}."
+            )
+        changed = type(self).__new__(type(self))
+        vars(changed).update(vars(self))
+        vars(changed).pop("description", None)
+        Tool.__init__(changed, **self._given | {"name": self.name} | changes)
+        if "execute" in changes:
+            changed._route = None
+        return changed.routed(changed._route) if changed._route else changed
+
+    def routed(self, call: Route) -> Self:
+        """A copy whose every call, by whatever door, becomes `await call(arguments)`."""
+        routed = copy.copy(self)
+        routed._route, routed.contract = call, self.contract.routed(call)
+        return routed
+
+    def __getitem__(self, key: str) -> Any:
+        return getattr(self, _ALL_KEYS[key])
+
+    def __iter__(self) -> Iterator[str]:
+        yield from _KEYS
+        for key, name in _KEYS_WHEN_SET.items():
+            if self._given[name] is not None and self._given[name] is not False:
+                yield key
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}({', '.join(self.contract.parameters)})>"
+
+
+class SpecTool(Tool):
+    """A tool that wraps its reply in `{"tool_name", "content", "success", "metadata"}`."""
+
+    _enveloped = True
+
+
+class Toolkit:
+    """A group of tools, called as `tools.<name>.<tool>(...)`, with guidelines that discovery shows beside them.
+
+    A toolkit whose list can change assigns a new mapping to `tools`, and never edits the old one. While it cannot be
+    used, `problem` says why.
+    """
+
+    def __init__(self, name: str, tools: Any, guidelines: str = "") -> None:
+        from codetools.definitions import read_tools  # which builds on this module
+
+        if not isinstance(name, str) or not name:
+            raise DefinitionError(f"A toolkit's name must be a non-empty string, not {name!r}.")
+        self.name = name
+        self.guidelines = guidelines
+        self.problem: str | None = None
+        try:
+            members = read_tools(tools)
+        except DefinitionError as error:
+            raise DefinitionError(f"Toolkit {name!r}: {error}") from None
+        self.tools: Mapping[str, Tool] = {key: each for key, each in members.items() if isinstance(each, Tool)}
+        if nested := members.keys() - self.tools.keys():
+            raise DefinitionError(f"Toolkit {name!r} holds the toolkit {min(nested)!r}; put the two side by side.")
+
+    def __repr__(self) -> str:
+        return f"<Toolkit {self.name}: {', '.join(self.tools)}>"
+
+
+async def _settled(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value
+
+
+def _check_settings(given: dict[str, Any]) -> None:
+    max_runs, needs_approval = given["max_runs"], given["needs_approval"]
+    rules = {
+        "execute": (callable(given["execute"]), "a function"),
+        "name": (isinstance(given["name"], str | None), "a string"),
+        "description": (isinstance(given["description"], str | None), "a string"),
+        "needs_approval": (isinstance(needs_approval, bool) or callable(needs_approval), "a bool or a function"),
+        "read_only": (isinstance(given["read_only"], bool), "a bool"),
+        "max_runs": (max_runs is None or (type(max_runs) is int and max_runs >= 0), "a whole number, or None"),
+        "run_key": (given["run_key"] is None or callable(given["run_key"]), "a function of the argument dict"),
+        "defaults": (isinstance(given["defaults"], Mapping | None), "a dict of arguments"),
+    }
+    for setting, (holds, wanted) in rules.items():
+        if not holds:
+            raise DefinitionError(f"{setting} is {given[setting]!r}; make it {wanted}")
