@@ -116,7 +116,8 @@ class Tool(Mapping[str, Any]):
         changed = type(self).__new__(type(self))
         vars(changed).update(vars(self))
         vars(changed).pop("description", None)
-        Tool.__init__(changed, **self._given | {"name": self.name} | changes)
+        settings: dict[str, Any] = {**self._given, "name": self.name, **changes}
+        Tool.__init__(changed, **settings)
         if "execute" in changes:
             changed._route = None
         return changed.routed(changed._route) if changed._route else changed

@@ -88,7 +88,7 @@ class ModelShape:
             return dict(instance.root), instance
         if isinstance(instance, dict):
             names = {attribute: name for name, attribute in self.attributes.items()}
-            return {names.get(key, key): value for key, value in instance.items()}, instance
+            return {names.get(key) or key: value for key, value in instance.items()}, instance
         # A dataclass does not keep its InitVar fields.
         fields = {name: getattr(instance, field, arguments.get(name)) for name, field in self.attributes.items()}
         return fields | (getattr(instance, "__pydantic_extra__", None) or {}), instance
