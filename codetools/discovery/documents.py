@@ -13,9 +13,9 @@ FIELDS = (
     Field(1.5, 0.3),  # toolkit
     Field(1.5, 0.6),  # the description's first paragraph
     Field(0.4, 0.75),  # the rest of it: usage notes, which often speak of other tools
-    Field(0.8, 0.5),  # names of parameters and result fields
-    Field(0.4, 0.6),  # their descriptions
-    Field(0.8, 0.3),  # enum values
+    Field(1.2, 0.5),  # names of parameters and result fields
+    Field(0.5, 0.6),  # their descriptions
+    Field(1.2, 0.3),  # enum values
 )
 
 

@@ -13,6 +13,13 @@ FILLER = frozenset(
     """.split()
 )
 
+# Verbs that frame a request ("help me see ...") more often than they name its subject.
+LIGHT = frozenset(
+    """
+    able ask asking come get give go going help know look looking provide say see take tell think try trying use using
+    """.split()
+)
+
 # Words that people and API authors use for one another. A line is a group, and a word may stand in several.
 SYNONYMS = tuple(
     line.split()

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 
-from codetools.discovery.english import FILLER
+from codetools.discovery.english import FILLER, LIGHT
+from codetools.discovery.values import separate_values
 from codetools.discovery.vocabulary import Vocabulary
 from codetools.discovery.words import is_unspaced, runs, words
 
@@ -15,15 +16,20 @@ MAX_QUERY_CHARS = 2000
 _MAX_QUERY_WORDS = 96
 _TERSE_WORDS = 6
 
-_SATURATION = 2.0  # BM25's k1
+_SATURATION = 1.8  # BM25's k1
 _FILLER_WEIGHT = 0.05
 _FRAGMENT_WEIGHT = 0.3  # a number, a letter, or one character of an unspaced script
-_REPEAT_GAIN = 0.5
-_TITLE_GAIN = 0.3
+_LIGHT_WEIGHT = 0.4
+_VALUE_WEIGHT = 0.4
+_FADE = 0.015  # for each word: a request states its aim first, and its details later
+_REPEAT_GAIN = 0.3
+_TITLE_GAIN = 0.4
 
 # A common term nominates only its best documents, so the cost of a query levels off as the collection grows.
 _NOMINEES = 400
 _FINALISTS = 40
+
+Concept = tuple[float, dict[str, float]]
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,7 @@ class Ranker:
     def rank(self, query: str, limit: int = 5) -> list[tuple[int, float]]:
         """(position of the document, score), best first. Ties keep the documents' order."""
         concepts = self._concepts(query[:MAX_QUERY_CHARS])
-        meant = [concept for concept in concepts if concept[0] > _FILLER_WEIGHT]
+        meant = [(weight, readings) for weight, readings in concepts if weight > 2 * _FILLER_WEIGHT]
         rough: dict[int, float] = {}
         # Filler adjusts the order, but finds nothing unless the query has no other words.
         for weight, readings in meant or concepts:
@@ -82,17 +88,26 @@ class Ranker:
         scores = self._exact_scores(concepts, set(finalists))
         return sorted(scores.items(), key=lambda item: (-item[1], item[0]))[: max(limit, 0)]
 
-    def _concepts(self, query: str) -> list[tuple[float, dict[str, float]]]:
+    def coverage(self, query: str, document: int) -> float:
+        """The share of the query, from 0 to 1, that a document holds in some reading."""
+        concepts = self._concepts(query[:MAX_QUERY_CHARS])
+        held = sum(weight for weight, terms in concepts if any(document in self._frequencies[term] for term in terms))
+        return held / sum(weight for weight, _ in concepts) if held else 0.0
+
+    def _concepts(self, query: str) -> list[Concept]:
         """For each thing that the query says, its weight and the terms that it may be indexed under."""
-        spoken = words(query)
+        said, values = separate_values(query)
+        spoken = words(said)
         terse = sum(word not in FILLER for word in spoken) <= _TERSE_WORDS
-        counts = Counter(spoken)
+        weights = {word: _weight(word, count, terse=terse) for word, count in Counter(spoken).items()}
+        for word in words(values):
+            weights.setdefault(word, _VALUE_WEIGHT * _weight(word, 1, terse=terse))
         concepts = []
-        for word in list(counts)[:_MAX_QUERY_WORDS]:
-            weight = _weight(word, counts[word])
+        for place, (word, weight) in enumerate(list(weights.items())[:_MAX_QUERY_WORDS]):
+            weight /= 1 + _FADE * place
             concepts.append((weight, self._capped(word, self._vocabulary.readings(word, terse=terse))))
             if len(halves := self._vocabulary.halves(word)) > 1:
-                concepts += [(_weight(half, 1) / 2, {self._vocabulary.stem(half): 1.0}) for half in halves]
+                concepts += [(weight / 2, {self._vocabulary.stem(half): 1.0}) for half in halves]
         for first, second in dict.fromkeys(pairwise(spoken[:_MAX_QUERY_WORDS])):
             joined = self._vocabulary.stem(first + second)
             if joined in self._frequencies and not is_unspaced(first) and len(joined) > len(first) + 1:
@@ -128,7 +143,7 @@ class Ranker:
                     best[document] = score
         return best
 
-    def _exact_scores(self, concepts: list[tuple[float, dict[str, float]]], documents: set[int]) -> dict[int, float]:
+    def _exact_scores(self, concepts: list[Concept], documents: set[int]) -> dict[int, float]:
         scores = dict.fromkeys(documents, 0.0)
         beliefs: dict[str, float] = {}
         for weight, readings in concepts:
@@ -143,7 +158,9 @@ class Ranker:
         return scores
 
 
-def _weight(word: str, count: int) -> float:
+def _weight(word: str, count: int, *, terse: bool) -> float:
     if word in FILLER:
         return _FILLER_WEIGHT
+    if word in LIGHT and not terse:
+        return _LIGHT_WEIGHT
     return (_FRAGMENT_WEIGHT if len(word) == 1 or word.isdigit() else 1.0) * (1 + _REPEAT_GAIN * math.log(count))

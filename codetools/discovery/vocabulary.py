@@ -10,8 +10,8 @@ from codetools.discovery.words import is_unspaced, split_run
 
 # How far each kind of reading is believed, where the word itself is 1.
 _REPAIR = 0.8
-_RELATIVE = 0.4
-_SYNONYM = 0.4
+_RELATIVE = 0.5
+_SYNONYM = 0.6
 _DOUBT = 0.3  # applies to a completion or correction of a word that is itself in the index
 
 _MAX_COMPLETIONS = 24
