@@ -204,7 +204,7 @@ def _read_shape(callee: Callee, schema: Any) -> Shape:
         return DeclaredShape(schema)
     if not isinstance(schema, type) and get_origin(schema) is None:
         raise DefinitionError(
-            f"its input schema is {brief(schema)}; give a JSON Schema dict, a pydantic model, a TypedDict or a dataclass"
+            f"its input schema is {brief(schema)}; give JSON Schema, a pydantic model, a TypedDict or a dataclass"
         )
     from codetools.schemas.typed import ModelShape
 

@@ -1,7 +1,7 @@
 """Reads tools, in whichever shape they were written, into `Tool`s and `Toolkit`s."""
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from codetools.errors import DefinitionError
@@ -22,6 +22,9 @@ _SPELLINGS = {
 }
 _KNOWN_KEYS = {key for keys in _SPELLINGS.values() for key in keys} | {"execute", "function", "spec", "type"}
 
+# Readers of other libraries' objects, which the integrations add. Each gives None for an object that is not its own.
+ADAPTERS: list[Callable[[Any], Tool | Toolkit | None]] = []
+
 
 def read_tools(tools: Any) -> dict[str, Tool | Toolkit]:
     """Read a mapping of names to tools, an iterable of tools that carry their names, or one toolkit.
@@ -31,7 +34,9 @@ def read_tools(tools: Any) -> dict[str, Tool | Toolkit]:
     pairs: Iterable[tuple[Any, Any]]
     if isinstance(tools, Toolkit):
         pairs = [(None, tools)]
-    elif isinstance(tools, str | bytes) or not isinstance(tools, Iterable) or _is_one_definition(tools):
+    elif (adapted := _adapt(tools)) is not None:
+        pairs = [(None, adapted)]
+    elif isinstance(tools, str | bytes) or is_one_tool(tools):
         remedy = "pass it to load_tools() first" if isinstance(tools, str) else "put a single tool in a list"
         raise DefinitionError(f"Expected a mapping of names to tools or a list of tools, got {brief(tools)}; {remedy}.")
     elif isinstance(tools, Mapping):
@@ -52,13 +57,25 @@ def read_tools(tools: Any) -> dict[str, Tool | Toolkit]:
     return found
 
 
-def _is_one_definition(tools: Any) -> bool:
+def _adapt(definition: Any) -> Tool | Toolkit | None:
+    for adapter in ADAPTERS:
+        if (adapted := adapter(definition)) is not None:
+            return adapted
+    return None
+
+
+def is_one_tool(tools: Any) -> bool:
+    """Is this a single definition, rather than a collection of them?"""
+    if not isinstance(tools, Iterable):
+        return True
     if not isinstance(tools, Mapping) or "execute" not in tools:
         return False
-    return any(isinstance(tools.get(key), str) for key in ("name", "description", "type"))
+    return "spec" in tools or any(isinstance(tools.get(key), str) for key in ("name", "description", "type"))
 
 
 def _read_tool(definition: Any, key: str | None) -> Tool | Toolkit:
+    if (adapted := _adapt(definition)) is not None:
+        definition = adapted
     if isinstance(definition, Toolkit):
         return definition
     if isinstance(definition, Tool):

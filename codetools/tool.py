@@ -1,5 +1,6 @@
 """`Tool` and `Toolkit`: the one form that every definition is read into."""
 
+import contextlib
 import copy
 import inspect
 from collections.abc import Callable, Iterator, Mapping
@@ -8,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 from codetools.contract import Arguments, Contract, Route
 from codetools.errors import DefinitionError, ToolError
+from codetools.schemas import normalize
 from codetools.schemas.callee import Callee
 from codetools.schemas.docstring import summary
 
@@ -30,6 +32,7 @@ class Tool(Mapping[str, Any]):
 
     _enveloped: ClassVar[bool] = False
     _route: Route | None = None
+    _returns: Mapping[str, Any] | None = None
 
     def __init__(
         self,
@@ -83,8 +86,11 @@ class Tool(Mapping[str, Any]):
     def input_schema(self) -> dict[str, Any]:
         return self.contract.input_schema
 
-    @property
+    @cached_property
     def output_schema(self) -> dict[str, Any] | None:
+        if self._returns and self._given["output_schema"] is None:
+            with contextlib.suppress(DefinitionError):
+                return normalize(self._returns)
         return self.contract.output_schema
 
     async def execute(self, arguments: Arguments | None = None, /) -> Any:
@@ -115,12 +121,20 @@ class Tool(Mapping[str, Any]):
             )
         changed = type(self).__new__(type(self))
         vars(changed).update(vars(self))
-        vars(changed).pop("description", None)
+        for cached in ("description", "output_schema"):
+            vars(changed).pop(cached, None)
         settings: dict[str, Any] = {**self._given, "name": self.name, **changes}
         Tool.__init__(changed, **settings)
         if "execute" in changes:
             changed._route = None
         return changed.routed(changed._route) if changed._route else changed
+
+    def returning(self, schema: Mapping[str, Any] | None) -> Self:
+        """A copy that shows this JSON Schema for its result, but leaves checking it to the tool's owner."""
+        described = copy.copy(self)
+        described._returns = schema
+        vars(described).pop("output_schema", None)
+        return described
 
     def routed(self, call: Route) -> Self:
         """A copy whose every call, by whatever door, becomes `await call(arguments)`."""

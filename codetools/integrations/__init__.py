@@ -1,0 +1,1 @@
+"""SDKs, MCP and HTTP. Each library is imported only when it is used."""

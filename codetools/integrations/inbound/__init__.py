@@ -1,0 +1,38 @@
+"""Takes other libraries' tool objects as they are. Importing this package teaches `read_tools` about them.
+
+An object is known by the module that defines its class, so no SDK is imported that the program has not imported itself.
+Each module here has one `adapt`, which honours every safeguard on a tool or refuses the tool with the reason.
+"""
+
+import importlib
+import sys
+from typing import Any
+
+from codetools.definitions import ADAPTERS
+from codetools.tool import Tool, Toolkit
+
+# The SDK's module: a name in it, which tells it from a user's own `agents/tool.py`, and our adapter.
+_MODULES = {
+    "agents.tool": ("ToolOutputGuardrail", "openai_agents"),
+    "anthropic.lib.tools._beta_builtin_memory_tool": ("BetaAbstractMemoryTool", "anthropic"),
+    "anthropic.lib.tools._beta_functions": ("BetaFunctionTool", "anthropic"),
+    "fastmcp.server.server": ("FastMCP", "fastmcp"),
+    "fastmcp.tools.base": ("Tool", "fastmcp"),
+    "fastmcp.tools.function_tool": ("FunctionTool", "fastmcp"),
+    "langchain_core.tools.base": ("BaseTool", "langchain"),
+    "pydantic_ai.tools": ("Tool", "pydantic_ai"),
+    "pydantic_ai.toolsets.abstract": ("AbstractToolset", "pydantic_ai"),
+    "smolagents.tools": ("Tool", "smolagents"),
+}
+
+
+def _adapt(definition: Any) -> Tool | Toolkit | None:
+    # FastMCP's decorator gives the function back, with its settings attached.
+    for cls in type(getattr(definition, "__fastmcp__", definition)).__mro__:
+        if (entry := _MODULES.get(cls.__module__)) and hasattr(sys.modules.get(cls.__module__), entry[0]):
+            adapted: Tool | Toolkit = importlib.import_module(f"{__name__}.{entry[1]}").adapt(definition)
+            return adapted
+    return None
+
+
+ADAPTERS.append(_adapt)

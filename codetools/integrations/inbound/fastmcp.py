@@ -1,0 +1,38 @@
+"""FastMCP's servers, tools and decorated functions."""
+
+from typing import Any
+
+from fastmcp import FastMCP
+from fastmcp.exceptions import FastMCPError, NotFoundError
+
+from codetools.errors import DefinitionError, ToolError
+from codetools.integrations.loop import on_asyncio
+from codetools.integrations.mcp.client import connect_in_process
+from codetools.integrations.mcp.payload import payload, payload_schema
+from codetools.tool import Tool, Toolkit
+
+
+def adapt(given: Any) -> Tool | Toolkit:
+    if isinstance(given, FastMCP):  # as a client, so that its middleware, checks and lifespan all apply
+        return connect_in_process(given.name, given._mcp_server)
+    # A server of its own gives the tool its Context, dependencies and timeout.
+    server = FastMCP("codetools")
+    tool = server.add_tool(given)
+    if tool.auth:
+        raise DefinitionError(
+            f"Tool {tool.name!r} has auth checks, which need a client's token; serve it, and use load_tools."
+        )
+
+    async def execute(**arguments: Any) -> Any:
+        try:
+            result = await on_asyncio(server.call_tool(tool.name, arguments))
+        except NotFoundError:
+            raise ToolError(f"{tool.name} is not enabled.", kind="denied") from None
+        except FastMCPError as error:
+            raise ToolError(str(error)) from error
+        if hasattr(result, "input_required"):
+            raise ToolError(f"{tool.name} asked its user for input, which a script cannot give.")
+        return payload(result, tool.output_schema)
+
+    adapted = Tool(execute, name=tool.name, description=tool.description or "", input_schema=tool.parameters)
+    return adapted.returning(payload_schema(tool.output_schema))

@@ -1,0 +1,171 @@
+"""Reads the `mcpServers` JSON that MCP hosts use."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from codetools.errors import DefinitionError
+from codetools.textfiles import NotText, read_text
+from codetools.tool import Tool
+
+_SETTINGS = ("needs_approval", "read_only", "max_runs")
+_TRANSPORTS = {"stdio": "stdio", "local": "stdio", "http": "http", "streamablehttp": "http", "sse": "sse"}
+# Other hosts' names for our keys. Their lists of allowed tools are safeguards, so they count.
+_ALIASES = {
+    "serverUrl": "url",
+    "httpUrl": "url",
+    "transport": "type",
+    "includeTools": "only",
+    "excludeTools": "exclude",
+    "disabledTools": "exclude",
+    "needsApproval": "needs_approval",
+    "readOnly": "read_only",
+    "maxRuns": "max_runs",
+}
+_TYPES: dict[str, tuple[Any, str]] = {
+    **dict.fromkeys(("command", "url", "cwd", "type", "envFile"), (str, "a string")),
+    **dict.fromkeys(("args", "only", "exclude"), (list | tuple, "a list")),
+    **dict.fromkeys(("env", "headers", "tools"), (Mapping, "an object")),
+    **dict.fromkeys(("disabled", "enabled"), (bool, "true or false")),
+    "startup_seconds": (int | float, "a number"),
+}
+_STRING = r'("(?:[^"\\\n]|\\.)*")'
+
+
+class Unset(Exception):
+    """The configuration refers to a value that is not there. That spoils one server, and not the file."""
+
+
+@dataclass(frozen=True)
+class ServerConfig:
+    name: str
+    transport: str
+    entry: Mapping[str, Any] = field(default_factory=dict, repr=False)  # may hold secrets
+    folder: Path = Path()
+
+    @property
+    def startup_seconds(self) -> float:
+        return float(self.entry.get("startup_seconds", 60))
+
+    def offers(self, tool: str) -> bool:
+        only = self.entry.get("only", ["*"])
+        return (tool in only or "*" in only) and tool not in self.entry.get("exclude", ())
+
+    def settings(self, tool: str) -> dict[str, Any]:
+        shared = {key: self.entry[key] for key in _SETTINGS if key in self.entry}
+        return shared | dict(self.entry.get("tools", {}).get(tool, {}))
+
+    def named_tools(self) -> set[str]:
+        return {name for key in ("only", "exclude", "tools") for name in self.entry.get(key, ())} - {"*"}
+
+    def environment(self) -> dict[str, str]:
+        lines = read_text(self.folder / self.value("envFile")).splitlines() if "envFile" in self.entry else []
+        pattern = r"""\s*(?:export\s+)?(\w+)\s*=\s*(["']?)(.*?)\2(?:\s+#.*|\s*)"""
+        found = {match[1]: match[3] for line in lines if (match := re.fullmatch(pattern, line))}
+        return found | dict(self.value("env") or {})
+
+    def value(self, key: str) -> Any:
+        """One key of the entry, with its `${...}` filled in. Raises `Unset`."""
+        return None if key not in self.entry else self._expanded(self.entry[key])
+
+    def _expanded(self, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: self._expanded(each) for key, each in value.items() if each is not None}
+        if isinstance(value, list | tuple):
+            return [self._expanded(each) for each in value]
+        return re.sub(r"\$\{([^}]+)\}", self._variable, json.dumps(value) if isinstance(value, bool) else str(value))
+
+    def _variable(self, match: re.Match[str]) -> str:
+        name, has_default, default = match[1].removeprefix("env:").partition(":-")
+        if name.startswith("input:"):
+            raise Unset(f"{match[0]} is a prompt that only an editor can show; use ${{VARIABLE}} in its place")
+        workspace = self.folder.parent if self.folder.name in (".vscode", ".cursor") else self.folder
+        if name in ("workspaceFolder", "userHome"):
+            return str(workspace if name == "workspaceFolder" else Path.home())
+        if name not in os.environ and not has_default:
+            raise Unset(f"the environment variable {name} is not set; set it, or write ${{{name}:-default}}")
+        return os.environ.get(name) or default
+
+
+def read_file(path: Path) -> list[ServerConfig]:
+    """Read JSON that may have comments and trailing commas."""
+    try:
+        text = read_text(path)
+    except NotText as error:
+        raise DefinitionError(f"{error}.") from None
+    except OSError as error:
+        raise DefinitionError(f"{path} cannot be read ({error.strerror}); check the path.") from None
+    # What is dropped becomes spaces, so that an error's line and column stay true.
+    for dropped in (r"//[^\n]*|/\*[\s\S]*?\*/", r",(?=\s*[]}])"):
+        text = re.sub(f"{_STRING}|{dropped}", lambda match: match[1] or re.sub(".", " ", match[0]), text)
+    try:
+        return read_servers(json.loads(text, object_pairs_hook=_without_repeats), path.resolve().parent)
+    except json.JSONDecodeError as error:
+        found = repr(text[error.pos]) if error.pos < len(text) else "the end of the file"
+        place = f"line {error.lineno}, column {error.colno}"
+        raise DefinitionError(f"{path} is not JSON at {place}: {error.msg}, found {found}.") from None
+    except DefinitionError as error:
+        raise DefinitionError(f"{path}: {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if found.setdefault(key, value) != value:
+            raise DefinitionError(f"The key {key!r} appears twice in one object; remove or rename one.")
+    return found
+
+
+def read_servers(document: Any, folder: Path) -> list[ServerConfig]:
+    """The servers that are not disabled."""
+    if isinstance(document, Mapping) and isinstance(document.get("mcp"), Mapping):  # VS Code's settings.json
+        document = document["mcp"]
+    servers = document.get("mcpServers", document.get("servers")) if isinstance(document, Mapping) else None
+    if not isinstance(servers, Mapping):
+        raise DefinitionError('Expected {"mcpServers": {"name": {"command": ...}}}, or the same under "servers".')
+    found = []
+    for name, given in servers.items():
+        try:
+            entry = _checked(given)
+            if not entry.get("disabled") and entry.get("enabled", True):
+                found.append(ServerConfig(name, _transport(entry), entry, folder))
+        except DefinitionError as error:
+            raise DefinitionError(f"MCP server {name!r}: {error}") from None
+    return found
+
+
+def _checked(given: Any) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise DefinitionError('write it as an object with a "command" or a "url".')
+    entry: dict[str, Any] = {}
+    for spelling, value in given.items():
+        key = "only" if spelling == "tools" and isinstance(value, list) else _ALIASES.get(spelling, spelling)
+        if value is None:
+            continue
+        if key in _TYPES and not isinstance(value, _TYPES[key][0]):
+            raise DefinitionError(f"make {spelling!r} {_TYPES[key][1]}.")
+        known = [*_TYPES, *_SETTINGS, *_ALIASES]
+        if key not in known and (close := get_close_matches(key, known, n=1, cutoff=0.85)):
+            raise DefinitionError(f"it has the key {key!r}; did you mean {close[0]!r}?")
+        if entry.setdefault(key, value) != value:
+            raise DefinitionError(f"{spelling!r} and another key both mean {key!r}; keep one.")
+    shared = {key: entry[key] for key in _SETTINGS if key in entry}
+    for tool, settings in [("*", shared), *entry.get("tools", {}).items()]:
+        if not isinstance(settings, Mapping):
+            raise DefinitionError(f'write the settings of {tool!r} as an object, such as {{"needs_approval": true}}.')
+        Tool(lambda **_: None, name=tool).replace(**settings)
+    return entry
+
+
+def _transport(entry: Mapping[str, Any]) -> str:
+    named = entry.get("type", "stdio" if "command" in entry else "http")
+    if (transport := _TRANSPORTS.get(re.sub("[-_]", "", named.lower()))) is None:
+        raise DefinitionError(f'its type is {named!r}; use "stdio", "http" or "sse".')
+    if not entry.get("command" if transport == "stdio" else "url"):
+        raise DefinitionError('give it a "command" (for stdio) or a "url" (for HTTP).')
+    return transport

@@ -1,0 +1,104 @@
+"""`load_tools`: tools from a Python file or module, from MCP servers or from an HTTP service."""
+
+import importlib
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from codetools.definitions import is_one_tool, read_tools
+from codetools.errors import DefinitionError
+from codetools.extras import require
+from codetools.tool import Tool, Toolkit
+
+
+def load_tools(source: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, Tool | Toolkit]:
+    """Give what `create_code_tools` takes.
+
+    `source` is `path.py:name`, `module:name`, an `mcpServers` configuration as a dict or a JSON file, or the URL of a
+    tool service. Each MCP server becomes a toolkit; one that cannot be reached has no tools and says why in `problem`.
+    """
+    if isinstance(source, Mapping):
+        return _load_servers(source)
+    text = os.fspath(source) if isinstance(source, os.PathLike) else source
+    if isinstance(text, str):
+        if text.lower().startswith(("http://", "https://")):
+            return read_tools(importlib.import_module("codetools.integrations.http").load_service(text))
+        path = Path(text).expanduser()
+        if path.suffix == ".py":
+            raise DefinitionError(f"Say which name in {text} holds the tools, as in {text}:tools.")
+        if os.path.isfile(path) or path.suffix in (".json", ".jsonc"):
+            return _load_servers(path)
+        if match := re.fullmatch(r"(.+\.py|\w[\w.]*):([\w.]+)", text):
+            return _load_python(match[1], match[2])
+    raise DefinitionError(
+        f"{source!r} is not a source of tools; give path.py:name, module:name, an mcpServers JSON file or a URL."
+    )
+
+
+def _load_servers(source: Path | Mapping[str, Any]) -> dict[str, Tool | Toolkit]:
+    from codetools.integrations.mcp.config import read_file, read_servers
+
+    configs = read_file(source) if isinstance(source, Path) else read_servers(source, Path.cwd())
+    require("mcp", "mcp")
+    from codetools.integrations.mcp.client import connect
+
+    return connect(configs)
+
+
+def _load_python(place: str, name: str) -> dict[str, Tool | Toolkit]:
+    try:
+        found: Any = _import_file(Path(place).expanduser()) if place.endswith(".py") else _import_module(place)
+    except DefinitionError:
+        raise
+    except Exception as error:
+        raise DefinitionError(f"Importing {place} failed: {type(error).__name__}: {error}") from error
+    for step in name.split("."):
+        if not hasattr(found, step):
+            public = ", ".join(each for each in dir(found) if not each.startswith("_")) or "nothing"
+            raise DefinitionError(f"{place} has no {name!r}; it has {public}.")
+        found = getattr(found, step)
+    if isinstance(found, Mapping) and "mcpServers" in found:
+        return _load_servers(found)
+    return read_tools([found] if is_one_tool(found) else found)
+
+
+def _import_module(name: str) -> ModuleType:
+    # An installed command, unlike `python -m`, does not look in the current folder.
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    return importlib.import_module(name)
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise DefinitionError(f"There is no file {path}; check the path.")
+    path = path.resolve()
+    # Under its own name where that is free, so that a neighbour which imports it gets the same module.
+    name = path.stem.replace(".", "_")
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    while (origin := _origin(name)) is not None and Path(origin).resolve() != path:
+        name += "_"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec and spec.loader  # as for any .py file
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _origin(name: str) -> str | None:
+    """The file that `import name` would give ("" for a module without one), or None if the name is free."""
+    if name in sys.modules:
+        return getattr(sys.modules[name], "__file__", None) or ""
+    spec = importlib.util.find_spec(name)
+    return None if spec is None else spec.origin or ""
