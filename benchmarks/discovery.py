@@ -8,6 +8,7 @@ DATA holds `<catalog>.tools.json` and `<set>.queries.jsonl`, as docs/discovery.m
 import argparse
 import ast
 import json
+import logging
 import random
 import re
 import time
@@ -122,6 +123,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of catalogs and queries")
     parser.add_argument("--semantic", action="store_true", help="also search with the default embedding model")
     options = parser.parse_args()
+    logging.disable(logging.WARNING)  # FastMCP warns of every name that MCP would not take
     catalogs = {
         path.name.partition(".")[0]: json.loads(path.read_bytes()) for path in sorted(options.data.glob("*.tools.json"))
     }

@@ -7,6 +7,8 @@ from codetools.discovery.words import is_unspaced, runs, split_run
 
 _MAX_NODES = 2000
 _SUMMARY_CHARS = 300
+_PASSAGE_CHARS = 260
+_PASSAGE_KEYS = 24
 
 FIELDS = (
     Field(3.0, 0.5, title=True),  # name
@@ -25,9 +27,18 @@ def document(entry: Entry) -> tuple[str, ...]:
 
 
 def passage(entry: Entry) -> str:
-    """The tool as prose, for an embedding model."""
-    name = " ".join(run if is_unspaced(run) else " ".join(split_run(run)) for run in runs(entry.name))
-    return f"{name}: {one_line(entry.description, 600)}"
+    """The tool as prose, for an embedding model: its name, the start of its description, and its keys."""
+    keys = _spelled_out(_schema_texts(entry)[0]).split()[:_PASSAGE_KEYS]
+    return " ".join([one_line(f"{title(entry)}: {entry.description}", _PASSAGE_CHARS), *keys])
+
+
+def title(entry: Entry) -> str:
+    """The tool's name as words, for an embedding model."""
+    return _spelled_out(entry.name) or entry.name
+
+
+def _spelled_out(names: str) -> str:
+    return " ".join(run if is_unspaced(run) else " ".join(split_run(run)) for run in runs(names))
 
 
 def _paragraphs(description: str) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from codetools.discovery import replies
-from codetools.discovery.documents import FIELDS, document, passage
+from codetools.discovery.documents import FIELDS, document, passage, title
 from codetools.discovery.entry import Entry, Match
 from codetools.discovery.patterns import Alternative, alternatives
 from codetools.discovery.ranker import MAX_QUERY_CHARS, Ranker
@@ -70,9 +70,11 @@ class Index:
     def _build(self) -> _Built:
         with self._building:
             if self._built is None:
-                ranker: Ranker | SemanticRanker = Ranker(FIELDS, map(document, self._entries))
+                by_words = Ranker(FIELDS, map(document, self._entries))
+                ranker: Ranker | SemanticRanker = by_words
                 if self._embed is not None and self._embed is not False:
-                    ranker = SemanticRanker(ranker, [passage(entry) for entry in self._entries], self._embed)
+                    passages, titles = list(map(passage, self._entries)), list(map(title, self._entries))
+                    ranker = SemanticRanker(by_words, passages, self._embed, titles)
                 spellings = [{squash(entry.name), squash(entry.short_name)} for entry in self._entries]
                 named: dict[str, list[int]] = {}
                 for position, names in enumerate(spellings):

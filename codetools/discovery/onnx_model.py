@@ -1,12 +1,12 @@
 """Runs a sentence-embedding model in ONNX form, from a folder or the Hugging Face hub."""
 
 import hashlib
-import os
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import onnxruntime
+import onnxruntime  # type: ignore[import-untyped]
 from tokenizers import Tokenizer
 
 from codetools.discovery.vectors import Matrix
@@ -28,7 +28,7 @@ class OnnxModel:
         self._inputs = [node.name for node in self._session.get_inputs()]
         tokenizer = Tokenizer.from_file(str(tokenizer_file))
         # From tokenizers 1.0, only the compiled form encodes.
-        self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+        self._tokenizer: Any = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
         files = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime) for path in (weights, tokenizer_file)]
         self.fingerprint = hashlib.sha256(ascii(files).encode()).hexdigest()[:24]
 
@@ -57,7 +57,7 @@ class OnnxModel:
 
 
 @lru_cache(maxsize=4)
-def load_model(source: str | os.PathLike[str]) -> OnnxModel:
+def load_model(source: str | Path) -> OnnxModel:
     """The model in a folder, or under a hub name. Catalogs that name the same model share it."""
     folder = Path(source).expanduser()
     if isinstance(source, str) and not folder.is_dir():

@@ -4,6 +4,7 @@ import importlib.util
 import os
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from codetools.discovery.ranker import MAX_QUERY_CHARS, Ranker
@@ -13,7 +14,10 @@ Embed = bool | str | os.PathLike[str] | Callable[[list[str]], Any] | None
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
-_WORDS_SHARE = 0.3
+# Words decide more as their best match holds more of the query: a name or a typo means little to a model.
+_WORDS_SHARE = 0.4
+_COVERED_SHARE = 0.3
+_TITLE_SHARE = 0.25
 _CANDIDATES = 50
 
 
@@ -27,35 +31,43 @@ def check_embed(embed: object) -> None:
         )
     needed = ["numpy"] if callable(embed) else ["numpy", "onnxruntime", "tokenizers", "huggingface_hub"]
     if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
-        raise DefinitionError(f"Search with embed needs {', '.join(missing)}. Install llm-codetools[semantic].")
+        raise DefinitionError(
+            f"Search with embed needs {', '.join(missing)}. Run: pip install 'llm-codetools[semantic]'"
+        )
 
 
 class SemanticRanker:
-    """Ranks by words and by meaning together. `passages` holds one text for each of the ranker's documents."""
+    """Ranks by words and by meaning together. `passages` and `titles` hold a text for each of the documents."""
 
-    def __init__(self, by_words: "Ranker | SemanticRanker", passages: Sequence[str], embed: Embed) -> None:
+    def __init__(self, by_words: Ranker, passages: Sequence[str], embed: Embed, titles: Sequence[str] = ()) -> None:
         from codetools.discovery.vectors import cached_vectors, unit_vectors
 
         self._by_words = by_words
+        texts = [*passages, *titles]
         if callable(embed):
             function = embed
-            self._vectors = unit_vectors(function, list(passages))
+            vectors = unit_vectors(function, texts)
         else:
             from codetools.discovery.onnx_model import load_model
 
-            function = model = load_model(embed if isinstance(embed, str | os.PathLike) else DEFAULT_MODEL)
-            self._vectors = cached_vectors(model, list(passages), model.fingerprint)
+            source = Path(embed) if isinstance(embed, os.PathLike) else embed
+            function = model = load_model(source if isinstance(source, str | Path) else DEFAULT_MODEL)
+            vectors = cached_vectors(model, texts, model.fingerprint)
+        count = len(passages)
+        self._vectors = (1 - _TITLE_SHARE) * vectors[:count] + _TITLE_SHARE * vectors[count:] if titles else vectors
         self._query_vector = lru_cache(maxsize=256)(lambda query: unit_vectors(function, [query])[0])
 
     def rank(self, query: str, limit: int = 5) -> list[tuple[int, float]]:
         """(position of the document, score), best first."""
         query = query[:MAX_QUERY_CHARS]
+        by_words = self._by_words.rank(query, max(limit, _CANDIDATES))
+        covered = self._by_words.coverage(query, by_words[0][0]) if by_words else 0.0
+        share = _WORDS_SHARE + _COVERED_SHARE * covered**2
         likeness = self._vectors @ self._query_vector(query)
         # Models differ in the range of their cosines, so only the distance above the crowd is used.
-        middle = likeness.mean()
-        scores = (1 - _WORDS_SHARE) * (likeness - middle) / max(likeness.max() - middle, 1e-6)
-        by_words = self._by_words.rank(query, max(limit, _CANDIDATES))
+        middle = likeness.mean() if len(likeness) > 1 else 0.0
+        scores = (1 - share) * (likeness - middle) / max(likeness.max() - middle, 1e-6)
         for position, score in by_words:
-            scores[position] = max(scores[position], 0) + _WORDS_SHARE * score / by_words[0][1]
+            scores[position] = max(scores[position], 0) + share * score / by_words[0][1]
         best = (-scores).argsort(kind="stable")[: max(limit, 0)]
         return [(int(position), float(scores[position])) for position in best if scores[position] > 0]

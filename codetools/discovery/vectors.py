@@ -16,7 +16,7 @@ from codetools.errors import DefinitionError
 Matrix = NDArray[np.float32]
 
 _FORMAT = 1  # in the file's name, so that two releases can share a cache folder
-_MAX_KEPT = 20_000
+_MAX_KEPT = 40_000
 _BATCH = 256  # within what hosted embedding APIs take in one request
 
 

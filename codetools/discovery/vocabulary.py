@@ -22,7 +22,7 @@ class Vocabulary:
     """Every word of the documents and its term (the stem). Call `learn` for all of them, then `seal`, then query."""
 
     def __init__(self) -> None:
-        import Stemmer
+        import Stemmer  # type: ignore[import-not-found]
 
         self._stemmer = Stemmer.Stemmer("english", 0)
         self._stemming = threading.Lock()  # a stemmer keeps state between calls

@@ -1,0 +1,55 @@
+"""The text that `discover_tools` gives a model."""
+
+import ast
+
+import pytest
+
+from codetools.discovery import Entry, Index
+
+SCHEMA = {"properties": {"account": {"type": "integer", "description": "Which account. " * 30}}}
+CATALOG = [
+    Entry(f"{kit}.task_{n}", f"tools.{kit}.task_{n}", f"A {kit} job. " * 40, SCHEMA, None, kit, f"Mind the {kit}.")
+    for kit, count in (("billing", 200), ("mail", 2))
+    for n in range(count)
+]
+INDEX = Index(CATALOG)
+
+
+def test_a_reply_is_python_with_each_toolkits_guidelines_once():
+    reply = INDEX.reply("mail")
+    assert [node.name for node in ast.parse(reply).body] == ["task_0", "task_1"]
+    assert reply.count("Mind the mail.") == 1
+
+
+@pytest.mark.parametrize("query", ["billing", "*", "zzqxv"])
+@pytest.mark.parametrize("budget", [0, 30, 200, 1000, 4000])
+def test_a_reply_keeps_to_its_budget(query, budget):
+    reply = INDEX.reply(query, 20, budget)
+    assert len(reply) <= budget
+    assert bool(reply) == bool(budget)
+
+
+def test_a_reply_names_what_it_shortened_and_left_out():
+    reply = INDEX.reply("billing", 10, 1800)
+    assert "# Shortened to fit: billing.task_0" in reply
+    assert "billing.task_9" in reply.partition("# Left out to fit:")[2]
+
+
+def test_the_overview_shows_a_small_toolkit_whole_and_counts_the_rest():
+    overview = INDEX.reply("*", max_chars=400)
+    assert "mail (2): task_0, task_1" in overview
+    billing = next(line for line in overview.splitlines() if line.startswith("billing (200)"))
+    assert billing.count("task_") + int(billing.split()[-2]) == 200
+
+
+def test_no_match_gives_the_nearest_names():
+    assert "Nearest names: mail.task_0" in INDEX.reply("mxxl")
+
+
+def test_only_a_catalog_that_fits_is_listed():
+    assert "await tools.mail.task_1(account: int = ...)  # A mail job." in Index(CATALOG[-2:]).listing(500)
+    assert INDEX.listing(5000) is None
+
+
+def test_an_empty_catalog_says_so():
+    assert Index([]).reply("anything") == "There are no tools."
