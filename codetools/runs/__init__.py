@@ -1,0 +1,1 @@
+"""What outlasts a script: its journal, and the stores that keep it."""

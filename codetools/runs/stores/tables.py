@@ -1,0 +1,149 @@
+"""Format 1: the tables that SQLite and PostgreSQL share, and every statement that reads or writes them."""
+
+import hashlib
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+from codetools.runs.stores.checks import check_status, cutoff, is_storable
+from codetools.runs.stores.claims import HeldClaim
+from codetools.runs.stores.interface import Claim, RunInfo, StoreError
+
+FORMAT = 1
+TABLES = frozenset({"codetools_format", "codetools_runs", "codetools_entries"})
+DAMAGE_REMEDY = "Restore it from a backup, or use a new store."
+
+_SCHEMA = (
+    "CREATE TABLE codetools_format (version INTEGER NOT NULL)",
+    f"INSERT INTO codetools_format VALUES ({FORMAT})",
+    """CREATE TABLE codetools_runs (
+        run_id TEXT PRIMARY KEY, status TEXT NOT NULL, entries BIGINT NOT NULL,
+        created DOUBLE PRECISION NOT NULL, updated DOUBLE PRECISION NOT NULL)""",
+    "CREATE INDEX codetools_runs_by_age ON codetools_runs (created)",
+    "CREATE INDEX codetools_runs_by_status ON codetools_runs (status, created)",
+    """CREATE TABLE codetools_entries (
+        run_id TEXT NOT NULL, number BIGINT NOT NULL, body {bytes} NOT NULL, checksum {bytes} NOT NULL,
+        PRIMARY KEY (run_id, number))""",
+)
+_PRUNE_BATCH = 100
+
+T = TypeVar("T")
+
+
+class Sql(Protocol):
+    """Runs a statement with `?` for its values, inside a transaction, and gives its rows."""
+
+    def __call__(self, statement: str, /, *values: object) -> list[Any]: ...
+
+
+def create_tables(sql: Sql, bytes_type: str) -> None:
+    for statement in _SCHEMA:
+        sql(statement.format(bytes=bytes_type))
+
+
+def check_format(sql: Sql, tables: set[str], name: str) -> None:
+    """Refuses a database that this release must not write to. `tables` are those that it has."""
+    if "codetools_format" not in tables:
+        raise StoreError(f"{name} holds another program's tables, and is not a codetools store. Use a new one.")
+    match sql("SELECT version FROM codetools_format"):
+        case [(int(version),)] if version > FORMAT:
+            raise StoreError(f"{name} has the newer format {version}; this release reads {FORMAT}. Upgrade codetools.")
+        case [(version,)] if version == FORMAT and tables >= TABLES:
+            return
+    raise StoreError(f"{name} is damaged: a table or its format's version is missing. {DAMAGE_REMEDY}")
+
+
+def lock_number(run_id: str) -> int:
+    """62 bits, which fit both a file offset and an advisory lock. Every release must agree on them."""
+    return int.from_bytes(hashlib.sha256(run_id.encode(errors="surrogatepass")).digest()[:8]) >> 2
+
+
+def append(run_id: str, entries: Sequence[bytes], status: str, sql: Sql) -> None:
+    now = time.time()
+    [(total,)] = sql(
+        """INSERT INTO codetools_runs VALUES (?, ?, ?, ?, ?) ON CONFLICT (run_id) DO UPDATE SET
+        status = excluded.status, updated = excluded.updated, entries = codetools_runs.entries + excluded.entries
+        RETURNING entries""",
+        *(run_id, status, len(entries), now, now),
+    )
+    for number, body in enumerate(entries, total - len(entries)):
+        sql("INSERT INTO codetools_entries VALUES (?, ?, ?, ?)", run_id, number, body, _checksum(run_id, number, body))
+
+
+class TableStore(ABC):
+    """A store on these tables. A database adds its transactions and its locks. `name` is safe to show."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._claims: set[HeldClaim] = set()
+
+    @abstractmethod
+    def claim(self, run_id: str) -> Claim | None: ...
+
+    @abstractmethod
+    def _transact(self, work: Callable[[Sql], T], *, writes: bool = False) -> T:
+        """Does the work in one transaction. One that only reads sees a single moment."""
+
+    def read(self, run_id: str) -> list[bytes] | None:
+        return self._transact(partial(self._read, run_id)) if is_storable(run_id) else None
+
+    def runs(self, status: str | None = None, limit: int = 100) -> list[RunInfo]:
+        where, values = "", []
+        if status is not None:
+            check_status(status)
+            where, values = "WHERE status = ?", [status]
+        query = f"SELECT run_id, status, created, updated FROM codetools_runs {where} ORDER BY created DESC LIMIT ?"
+        return [RunInfo(*row) for row in self._transact(lambda sql: sql(query, *values, max(limit, 0)))]
+
+    def prune(self, older_than_seconds: float, *, paused: bool = False) -> int:
+        before = cutoff(older_than_seconds)
+        old = "FROM codetools_runs WHERE updated <= ?" + ("" if paused else " AND status = 'finished'")
+
+        def delete(run_ids: list[str], sql: Sql) -> int:
+            # The age is checked again: a run may have moved on before it was claimed.
+            gone = [key for key in run_ids if sql(f"DELETE {old} AND run_id = ? RETURNING 1", before, key)]
+            for run_id in gone:
+                sql("DELETE FROM codetools_entries WHERE run_id = ?", run_id)
+            return len(gone)
+
+        candidates = self._transact(lambda sql: sql(f"SELECT run_id {old}", before))
+        count = 0
+        for start in range(0, len(candidates), _PRUNE_BATCH):
+            with ExitStack() as claims:
+                unclaimed = []
+                for (run_id,) in candidates[start : start + _PRUNE_BATCH]:
+                    if claim := self.claim(run_id):
+                        claims.callback(claim.release)
+                        unclaimed.append(run_id)
+                count += self._transact(partial(delete, unclaimed), writes=True)
+        return count
+
+    def close(self) -> None:
+        for claim in list(self._claims):
+            claim.release()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self._name}>"
+
+    def _read(self, run_id: str, sql: Sql) -> list[bytes] | None:
+        counted = sql("SELECT entries FROM codetools_runs WHERE run_id = ?", run_id)
+        rows = sql("SELECT body, checksum FROM codetools_entries WHERE run_id = ? ORDER BY number", run_id)
+        if not counted and not rows:
+            return None
+        damaged = f"Run {run_id} in {self._name} is damaged"
+        if not counted or counted[0][0] != len(rows):
+            raise StoreError(f"{damaged}: part of it is missing. {DAMAGE_REMEDY}")
+        for number, (body, checksum) in enumerate(rows):
+            if not isinstance(body, bytes) or checksum != _checksum(run_id, number, body):
+                raise StoreError(f"{damaged}: entry {number} fails its checksum. {DAMAGE_REMEDY}")
+        return [body for body, _ in rows]
+
+
+def _checksum(run_id: str, number: int, body: bytes) -> bytes:
+    """Covers the entry's place too, so that one which was moved or swapped is noticed."""
+    digest = hashlib.sha256(f"{run_id}\0{number}\0".encode())
+    digest.update(body)
+    return digest.digest()[:16]
