@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import contextvars
 import os
 import sys
 import threading
@@ -23,7 +24,10 @@ def submit(work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
             threading.Thread(target=loop.run_forever, name="codetools-integrations", daemon=True).start()
         else:
             fresh.close()
-    return asyncio.run_coroutine_threadsafe(work, loop)
+    context = contextvars.copy_context()
+    if sniffio := sys.modules.get("sniffio"):  # or anyio would take this loop for the caller's trio
+        context.run(sniffio.current_async_library_cvar.set, None)
+    return context.run(asyncio.run_coroutine_threadsafe, work, loop)
 
 
 async def in_background(work: Coroutine[Any, Any, T]) -> T:

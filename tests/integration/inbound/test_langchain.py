@@ -46,7 +46,7 @@ def test_each_kind_of_tool_gives_its_own_value():
 def test_injected_arguments_come_from_the_host_alone():
     @tool
     def who(
-        runtime: ToolRuntime,
+        runtime: ToolRuntime[str, dict],
         config: RunnableConfig,
         user: Annotated[str, InjectedState("user")],
         role: Annotated[str, InjectedToolArg] = "guest",

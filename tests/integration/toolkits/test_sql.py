@@ -1,0 +1,165 @@
+"""The SQL toolkit on real SQLite, PostgreSQL and MariaDB."""
+
+import sqlite3
+import tempfile
+from pathlib import Path
+
+import pytest
+import sqlalchemy
+
+from codetools.errors import DefinitionError, ToolError
+from codetools.toolkits.sql import sql_toolkit
+from support.calling import call, failure
+
+UNATTENDED = {"write": {"needs_approval": False}}
+WRITES = [
+    "DELETE FROM items",
+    "DELETE FROM items RETURNING id",
+    "DROP TABLE items",
+    "CREATE TABLE extra (a INT)",
+    "SELECT 1; DELETE FROM items",
+    "SELECT 1; COMMIT; DELETE FROM items; COMMIT",
+    "COMMIT; DELETE FROM items",
+    "COMMIT",
+    "SET TRANSACTION READ WRITE",
+    "SELECT 1); DELETE FROM items; SELECT (1",
+    "WITH gone AS (DELETE FROM items RETURNING id) SELECT * FROM gone",
+    "WITH a AS (SELECT 1) DELETE FROM items",
+    "SELECT * INTO extra FROM items",
+    "SELECT wipe()",
+    "SELECT nextval('counter')",
+    "SELECT nextval(counter)",
+    "SELECT set_config('transaction_read_only', 'off', true), wipe()",
+    "SELECT lo_export(lo_from_bytea(0, 'a'), '{file}')",
+    "EXPLAIN ANALYZE DELETE FROM items",
+    "COPY items TO '{file}'",
+    "SELECT * FROM items INTO OUTFILE '{file}'",
+    "SELECT 1 INTO DUMPFILE '{file}'",
+    "SELECT 1 /*!50000 INTO OUTFILE '{file}' */",
+    "SELECT 1) INTO OUTFILE '{file}' FROM items WHERE (1",
+    "SET STATEMENT tx_read_only = 0 FOR DELETE FROM items",
+    "ATTACH '{file}' AS other",
+    "VACUUM INTO '{file}'",
+    "PRAGMA query_only = 0",
+    "PRAGMA user_version = 3",
+    "UPDATE sqlite_master SET sql = ''",
+]
+EXTRAS = {
+    "sqlite": [],
+    "postgresql": [
+        "CREATE SEQUENCE counter",
+        "CREATE FUNCTION wipe() RETURNS int AS 'DELETE FROM items; SELECT 1' LANGUAGE sql",
+    ],
+    "mysql": ["CREATE SEQUENCE counter", "CREATE FUNCTION wipe() RETURNS INT BEGIN DELETE FROM items; RETURN 1; END"],
+}
+
+
+@pytest.fixture(scope="module", params=EXTRAS)
+def url(request, tmp_path_factory):
+    if request.param == "sqlite":
+        sqlite3.connect(path := tmp_path_factory.mktemp("sql") / "shop.db").close()
+        address = f"sqlite:///{path}"
+    else:
+        postgres = request.param == "postgresql"
+        admin = sqlalchemy.make_url(request.getfixturevalue("postgres_url" if postgres else "mariadb_url"))
+        name = tmp_path_factory.mktemp("shop").name
+        engine = sqlalchemy.create_engine(admin.set(drivername="postgresql+psycopg") if postgres else admin)
+        with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            if postgres:
+                connection.exec_driver_sql(f"CREATE ROLE {name} LOGIN")
+            connection.exec_driver_sql(f"CREATE DATABASE {name}" + (f" OWNER {name}" if postgres else ""))
+        engine.dispose()
+        address = str(admin.set(database=name, username=name if postgres else admin.username))
+    write = sql_toolkit(address, settings=UNATTENDED).tools["write"]
+    for statement in [
+        "CREATE TABLE items (id INT PRIMARY KEY, name VARCHAR(20) NOT NULL)",
+        "CREATE TABLE sales (item INT, FOREIGN KEY (item) REFERENCES items (id))",
+        "INSERT INTO items VALUES (1, 'pen'), (2, '50% :off')",
+        *EXTRAS[request.param],
+    ]:
+        call(write, statement=statement)
+    return address
+
+
+def test_the_schema_is_described(url):
+    schema = sql_toolkit(url).tools["schema"]
+    tables = call(schema)
+    assert tables["items"]["columns"][1] == {"name": "name", "type": "VARCHAR(20)", "nullable": False}
+    assert tables["items"]["primary_key"] == ["id"]
+    assert tables["sales"]["foreign_keys"] == [{"columns": ["item"], "table": "items", "to": ["id"]}]
+    assert "items, sales" in str(failure(schema, table="item"))
+
+
+@pytest.mark.parametrize(
+    ("query", "parameters", "ids"),
+    [
+        ("SELECT * FROM items ORDER BY id DESC;\n", None, [2, 1]),
+        ("SELECT id FROM items WHERE name = '50% :off' -- why", None, [2]),
+        ("SELECT id FROM items WHERE name LIKE 'p%' AND id = :id", {"id": 1}, [1]),
+        ("SELECT id FROM items WHERE name = :name", {"name": "' OR ''='"}, []),
+        ("WITH RECURSIVE n(id) AS (SELECT 1 UNION SELECT id + 1 FROM n WHERE id < 3) SELECT * FROM n", None, [1, 2, 3]),
+        ("SELECT id FROM items UNION SELECT 7 ORDER BY id DESC LIMIT 2", None, [7, 2]),
+    ],
+)
+def test_ordinary_queries_run(url, query, parameters, ids):
+    assert [row["id"] for row in call(sql_toolkit(url).tools["select"], query=query, parameters=parameters)] == ids
+
+
+def test_no_select_can_write(url):
+    tools = sql_toolkit(url).tools
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        Path(folder).chmod(0o777)  # the server could write here if it were allowed to
+        for query in WRITES:
+            with pytest.raises(ToolError, match="one read-only query"):
+                pytest.fail(f"{query} gave {call(tools['select'], query=query.format(file=Path(folder, 'out')))}")
+        assert not list(Path(folder).iterdir())
+    assert len(call(tools["select"], query="SELECT * FROM items")) == 2
+    assert "extra" not in call(tools["schema"])
+
+
+def test_a_write_needs_approval_and_then_commits(url):
+    insert = {"statement": "INSERT INTO sales VALUES (:id)", "parameters": {"id": 1}}
+    assert failure(sql_toolkit(url).tools["write"], **insert).kind == "denied"
+    tools = sql_toolkit(url, settings=UNATTENDED).tools
+    assert call(tools["select"], query="SELECT * FROM sales") == []
+    assert call(tools["write"], **insert) == {"rows": [], "rowcount": 1}
+    assert call(
+        sql_toolkit(url).tools["write"].replace(needs_approval=False), statement="DELETE FROM sales RETURNING item"
+    )["rows"] == [{"item": 1}]
+
+
+def test_a_result_is_whole_or_an_error(url):
+    select = sql_toolkit(url, max_rows=1, timeout_seconds=0.5).tools["select"]
+    assert "More than 1 rows" in str(failure(select, query="SELECT * FROM items"))
+    assert "rename one" in str(failure(select, query="SELECT id, id FROM items"))
+    assert "'b'" in str(failure(select, query="SELECT :a, :b", parameters={"a": 1}))
+    numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < 900)"
+    endless = f"{numbers} SELECT sum(a.i + b.i + c.i + d.i) FROM n a, n b, n c, n d"
+    assert any(word in str(failure(select, query=endless)) for word in ("interrupted", "timeout", "max_statement_time"))
+
+
+def test_sqlite_virtual_tables_can_be_read():
+    engine = sqlalchemy.create_engine(
+        "sqlite://", poolclass=sqlalchemy.StaticPool, connect_args={"check_same_thread": False}
+    )
+    tools = sql_toolkit(engine, settings=UNATTENDED).tools
+    call(tools["write"], statement="CREATE VIRTUAL TABLE notes USING fts5(body)")
+    call(tools["write"], statement="INSERT INTO notes VALUES ('red pen')")
+    query = "SELECT body, value FROM notes('pen'), json_each('[1]')"
+    assert call(tools["select"], query=query) == [{"body": "red pen", "value": 1}]
+
+
+def test_a_postgres_superuser_is_refused_unless_allowed(postgres_url):
+    with pytest.raises(DefinitionError, match="ordinary role"):
+        sql_toolkit(postgres_url)
+    select = sql_toolkit(postgres_url, allow_superuser=True).tools["select"]
+    assert call(select, query="SELECT ARRAY['127.0.0.1'::inet] AS a") == [{"a": ["127.0.0.1"]}]
+
+
+@pytest.mark.parametrize(
+    ("address", "words"),
+    [("shop.db", "give a URL"), ("sqlite:///absent.db", "no SQLite file"), ("postgresql:///a?host={}", "be reached")],
+)
+def test_a_bad_address_is_reported_at_once(address, words, tmp_path):
+    with pytest.raises(DefinitionError, match=words):
+        sql_toolkit(address.format(tmp_path))
