@@ -144,7 +144,7 @@ def _checked(given: Any) -> dict[str, Any]:
         raise DefinitionError('write it as an object with a "command" or a "url".')
     entry: dict[str, Any] = {}
     for spelling, value in given.items():
-        key = "only" if spelling == "tools" and isinstance(value, list) else _ALIASES.get(spelling, spelling)
+        key = "only" if spelling == "tools" and isinstance(value, list) else _ALIASES.get(spelling) or spelling
         if value is None:
             continue
         if key in _TYPES and not isinstance(value, _TYPES[key][0]):

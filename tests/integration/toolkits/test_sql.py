@@ -35,7 +35,7 @@ WRITES = [
     "COPY items TO '{file}'",
     "SELECT * FROM items INTO OUTFILE '{file}'",
     "SELECT 1 INTO DUMPFILE '{file}'",
-    "SELECT 1 /*!50000 INTO OUTFILE '{file}' */",
+    "SELECT 1 + /*!50000 1 INTO OUTFILE '{file}' */",
     "SELECT 1) INTO OUTFILE '{file}' FROM items WHERE (1",
     "SET STATEMENT tx_read_only = 0 FOR DELETE FROM items",
     "ATTACH '{file}' AS other",
