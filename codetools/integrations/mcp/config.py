@@ -116,8 +116,9 @@ def read_file(path: Path) -> list[ServerConfig]:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) != value:
+        if key in found and found[key] != value:
             raise DefinitionError(f"The key {key!r} appears twice in one object; remove or rename one.")
+        found[key] = value
     return found
 
 
@@ -152,8 +153,9 @@ def _checked(given: Any) -> dict[str, Any]:
         known = [*_TYPES, *_SETTINGS, *_ALIASES]
         if key not in known and (close := get_close_matches(key, known, n=1, cutoff=0.85)):
             raise DefinitionError(f"it has the key {key!r}; did you mean {close[0]!r}?")
-        if entry.setdefault(key, value) != value:
+        if key in entry and entry[key] != value:
             raise DefinitionError(f"{spelling!r} and another key both mean {key!r}; keep one.")
+        entry[key] = value
     shared = {key: entry[key] for key in _SETTINGS if key in entry}
     for tool, settings in [("*", shared), *entry.get("tools", {}).items()]:
         if not isinstance(settings, Mapping):

@@ -214,6 +214,20 @@ print(asyncio.run(load_tools({{"mcpServers": {{"old": {OLD!r}}}}})["old"].tools[
     assert not any(map(running, pids))
 
 
+def test_a_forked_child_gets_a_server_of_its_own():
+    program = f"""
+import asyncio, os
+from codetools.integrations.sources import load_tools
+pids = load_tools({{"mcpServers": {{"old": {OLD!r}}}}})["old"].tools["pids"]
+print(asyncio.run(pids.execute()), flush=True)
+if os.fork():
+    os.wait()
+print(asyncio.run(pids.execute()), flush=True)
+"""
+    before, child, after = subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()
+    assert before == after != child
+
+
 def test_the_reference_servers_work_together(tmp_path):
     servers = reference_servers(tmp_path)
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
