@@ -1,0 +1,22 @@
+"""System calls that Python has no function for."""
+
+import ctypes
+from functools import cache
+from typing import Any
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    library = ctypes.CDLL(None)
+    library.syscall.restype = ctypes.c_long
+    return library
+
+
+def call(function: str, *arguments: Any) -> int:
+    """Negative on failure. Numbers are passed at full width, as variadic functions need."""
+    widened = (ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
+    return int(getattr(_library(), function)(*widened))
+
+
+def prctl(option: int, first: Any = 0, second: Any = 0) -> int:
+    return call("prctl", option, first, second, 0, 0)

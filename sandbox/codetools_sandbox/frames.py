@@ -1,0 +1,36 @@
+"""The frames on the channel between a host and a worker: a 4-byte length, a 1-byte kind, a body.
+
+The worker speaks first, and the host only ever answers, so a run is a function of its job and those answers:
+
+    worker                                              host
+    HELLO   pid, protections in force               ->
+                                                    <-  JOB     the script and its limits
+    SITES   the tool calls in the source            ->          (a session waits for a REPLY: may it run?)
+    PRINT   UTF-8 text                              ->
+    ASK     a question with a fixed answer          ->  REPLY
+    CALL    path, positional values, keywords       ->          (numbered from 0 in each script)
+    TURN    nothing can move; cancels and timers    ->  REPLY   the calls that have settled
+    VALUE or FAILED                                 ->
+
+What the worker sends is in the `wire` format. What the host sends is trusted, and is pickled.
+"""
+
+from struct import Struct
+from typing import NamedTuple
+
+HEADER = Struct("<IB")
+HELLO, JOB, SITES, PRINT, ASK, CALL, TURN, REPLY, VALUE, FAILED = range(1, 11)
+
+PICKLED, WIRED = b"P", b"W"  # the first byte of a tool's packed result
+
+
+class Job(NamedTuple):
+    source: str
+    seed: int
+    session: bool = False
+    recorded: bool = False  # the run may be replayed, so its clock is logged
+    ticks: tuple[int, ...] = ()  # the log so far, when this is a replay
+
+
+def frame(kind: int, body: bytes) -> bytes:
+    return HEADER.pack(len(body), kind) + body

@@ -1,0 +1,207 @@
+"""One script's conversation with its worker, within the limits on time and size. Any bytes at all may come back."""
+
+import codecs
+import math
+import pickle
+import socket
+from collections.abc import Callable
+from time import monotonic
+from typing import Any, NoReturn
+
+import anyio
+from anyio.lowlevel import checkpoint
+
+from codetools_sandbox import frames, wire
+from codetools_sandbox.frames import HEADER, Job
+from codetools_sandbox.host import messages, zones
+from codetools_sandbox.host.pool import Worker
+from codetools_sandbox.host.tasks import in_thread
+from codetools_sandbox.host.transcript import Transcript
+from codetools_sandbox.limits import Limits
+from codetools_sandbox.outcome import Failure, Site
+
+Message = messages.Request | messages.Turn | messages.Value | messages.Question | Failure | list[Site]
+
+_INLINE_BYTES = 50_000  # a longer frame is decoded in a thread
+_SLICE_SECONDS = 0.002  # the longest that reading goes on without letting other tasks run
+_OVERHEAD_BYTES = 32 * 2**20  # for the frames that carry none of the script's data
+_NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
+_PAYLOADS = (frames.PRINT, frames.CALL, frames.VALUE)
+_EXPECTED = (*_PAYLOADS, frames.SITES, frames.ASK, frames.TURN, frames.FAILED)
+
+
+class Stopped(Exception):
+    """The run cannot go on, and its worker must be closed."""
+
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+class Stillborn(Stopped):
+    """The worker died before it read the script, so another can be given it."""
+
+
+class Conversation:
+    def __init__(self, worker: Worker, limits: Limits, transcript: Transcript) -> None:
+        self.worker = worker
+        self.deadline = monotonic() + limits.wall_seconds  # the caller moves it on while an approval is awaited
+        self.on_output: Callable[[str], None] | None = None
+        self._limits = limits
+        self._transcript = transcript
+        self._buffer = bytearray()
+        self._at = 0
+        self._heard = False
+        self._payload_left, self._overhead_left = limits.transfer_bytes, _OVERHEAD_BYTES
+        self._decoder = wire.Decoder(limits.transfer_bytes + 2**22)
+        self._cpu_before = (worker.pid and worker.cpu_seconds()) or 0.0
+        self._began = self._yielded = monotonic()
+        self._cpu_check = self._began + limits.cpu_seconds
+        self._text = codecs.getincrementaldecoder("utf-8")("replace")
+
+    async def greeting(self) -> frozenset[str]:
+        """The protections in force."""
+        while self.worker.pid is None:
+            if self._take_frame() is None and self.worker.pid is None:
+                await self._receive(math.inf)
+        return self.worker.protections
+
+    async def begin(self, job: Job) -> None:
+        await self._send(frames.JOB, (job, self._limits))
+
+    async def reply(self, content: Any) -> None:
+        await self._send(frames.REPLY, content)
+
+    async def hear(self, until: float = math.inf) -> Message | None:
+        """The next message, or None once `until` has passed. Raises `Stopped`."""
+        while True:
+            if (taken := self._take_frame()) is None:
+                if not await self._receive(until):
+                    return None
+                continue
+            kind, body = taken
+            try:
+                content = self._decoder.decode(body) if len(body) < _INLINE_BYTES else await self._decode_apart(body)
+                if kind == frames.CALL:
+                    return messages.request(content, body)
+                if kind == frames.TURN:
+                    return messages.turn(content)
+                if kind == frames.VALUE:
+                    return messages.Value(content, body)
+                if kind != frames.ASK:
+                    return messages.sites(content) if kind == frames.SITES else messages.failure(content)
+                if question := await self._answer(content):
+                    return question
+            except wire.Malformed as error:
+                self._crash(f"The sandbox sent something that cannot be read: {error}")
+            except wire.TooLarge:
+                self.exceed("max_transfer_mb")
+
+    def exceed(self, limit: str) -> NoReturn:
+        raise Stopped(Failure.of("limit", self._limits.exceeded(limit)))
+
+    def check_time(self, now: float) -> None:
+        if now >= self._cpu_check:
+            used = self.worker.cpu_seconds()
+            left = self._limits.cpu_seconds - (0.0 if used is None else used - self._cpu_before)
+            if left <= 0:
+                self.exceed("cpu_seconds")
+            self._cpu_check = now + max(left, 0.005)
+        if now >= self.deadline:
+            self.exceed("wall_seconds")
+
+    def _take_frame(self) -> tuple[int, bytes] | None:
+        """The next whole frame, other than a hello or output, which are dealt with here."""
+        buffer = self._buffer
+        while len(buffer) - self._at >= HEADER.size:
+            size, kind = HEADER.unpack_from(buffer, self._at)
+            start = self._at + HEADER.size
+            greets = self.worker.pid is None and kind == frames.HELLO
+            if not greets and (kind not in _EXPECTED or (kind == frames.SITES and self._heard)):
+                self._crash("The sandbox sent something that cannot be read: an unexpected frame")
+            if size > (self._payload_left if kind in _PAYLOADS else self._overhead_left):
+                self.exceed("max_transfer_mb")
+            if len(buffer) < start + size:
+                break
+            self._at = start + size
+            if kind in _PAYLOADS:
+                self._payload_left -= size or 1
+            else:
+                self._overhead_left -= size + 32
+            if greets:
+                self.worker.greet(bytes(buffer[start : self._at]))
+                continue
+            self._heard = True
+            if kind != frames.PRINT:
+                return kind, bytes(memoryview(buffer)[start : self._at])
+            self._transcript.add(data := buffer[start : self._at])
+            if self.on_output:
+                self.on_output(self._text.decode(data))
+        return None
+
+    async def _receive(self, until: float) -> bool:
+        del self._buffer[: self._at]
+        self._at = 0
+        while True:
+            self.check_time(now := monotonic())
+            if now >= until:
+                return False
+            if now - self._yielded > _SLICE_SECONDS:
+                await checkpoint()
+                self._yielded = monotonic()
+            try:
+                data = self.worker.socket.recv(65536)
+            except BlockingIOError:
+                with anyio.move_on_after(min(until, self.deadline, self._cpu_check) - now):
+                    await anyio.wait_readable(self.worker.socket)
+                self._yielded = monotonic()
+                continue
+            except OSError:  # a reset means that it died with the job unread
+                self._died(unread=True)
+            if not data:
+                self._died(unread=self.worker.pid is None)
+            self._buffer += data
+            return True
+
+    async def _send(self, kind: int, content: Any) -> None:
+        data = memoryview(frames.frame(kind, pickle.dumps(content, 5)))
+        while True:
+            try:
+                if not (data := data[self.worker.socket.send(data, _NO_SIGNAL) :]):
+                    return
+            except BlockingIOError:
+                self.check_time(now := monotonic())
+                with anyio.move_on_after(min(self.deadline, self._cpu_check) - now):
+                    await anyio.wait_writable(self.worker.socket)
+            except OSError:
+                if kind == frames.JOB:
+                    self._died(unread=True)
+                return  # it may have left last words, which the next read finds
+
+    async def _decode_apart(self, body: bytes) -> Any:
+        with anyio.move_on_after(self.deadline - monotonic()):
+            return await in_thread(self._decoder.decode, body)
+        self.exceed("wall_seconds")
+
+    async def _answer(self, question: Any) -> messages.Question | None:
+        match question:
+            case "has", parts:
+                return messages.Question(messages.path(parts))
+            case "zone", str(key):
+                await self.reply(await in_thread(zones.data, key))
+            case ("zones",):
+                await self.reply(await in_thread(zones.keys))
+            case _:
+                raise wire.Malformed("not a question")
+        return None
+
+    def _died(self, *, unread: bool) -> NoReturn:
+        if unread and not self._heard:
+            hint = "Run `codetools doctor` on the host; the sandbox's own error is on its standard error."
+            raise Stillborn(Failure.of("crash", "The sandbox could not start", hint))
+        if "seccomp" not in self.worker.protections and monotonic() - self._began > self._limits.cpu_seconds + 1:
+            self.exceed("cpu_seconds")  # where the host cannot read a worker's clock, the kernel's limit ends it
+        self._crash("The sandbox's process died")
+
+    @staticmethod
+    def _crash(message: str) -> NoReturn:
+        raise Stopped(Failure.of("crash", message))

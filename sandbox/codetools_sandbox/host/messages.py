@@ -1,0 +1,112 @@
+"""Checks that a decoded frame has the shape that its kind promises. A worker may have sent anything."""
+
+from typing import Any, NamedTuple
+
+from codetools_sandbox.outcome import Argument, Failure, Problem, Site, Span
+from codetools_sandbox.wire import Malformed
+
+_KINDS = ("syntax", "validation", "runtime", "limit")
+
+
+class Request(NamedTuple):
+    path: tuple[str, ...]
+    positional: tuple[Any, ...]
+    keywords: dict[str, Any]
+    body: bytes  # as it was sent: a copy that no tool can change
+
+
+class Turn(NamedTuple):
+    timeout: float | None  # until the script's next timer
+    will_move: bool  # it is asleep or spinning, and not merely waiting under a timeout
+    cancelled: list[int]
+    ticks: list[int]
+
+
+class Value(NamedTuple):
+    value: Any
+    body: bytes
+
+
+class Question(NamedTuple):
+    """Whether there is a tool or toolkit by this name."""
+
+    path: tuple[str, ...]
+
+
+def request(content: Any, body: bytes) -> Request:
+    match content:
+        case parts, tuple(positional), dict(keywords) if all(type(name) is str for name in keywords):
+            return Request(path(parts), positional, keywords, body)
+    raise Malformed("not a call")
+
+
+def turn(content: Any) -> Turn:
+    match content:
+        case float() | None as timeout, bool(will_move), list(cancelled), list(ticks):
+            numbers = all(type(each) is int and 0 <= each < 2**62 for each in (*cancelled, *ticks))
+            if numbers and len(ticks) % 3 == 0 and (timeout is None or timeout >= 0):
+                return Turn(timeout, will_move, cancelled, ticks)
+    raise Malformed("not a turn")
+
+
+def path(parts: Any) -> tuple[str, ...]:
+    if type(parts) is not tuple or not all(type(part) is str for part in parts):
+        raise Malformed("not a name")
+    return tuple(part[:1000] for part in parts[:8])
+
+
+def failure(content: Any) -> Failure:
+    match content:
+        case str(kind), tuple(problems), tuple(trace), int(call), bool(stumbled) if kind in _KINDS and problems:
+            return Failure(kind, tuple(map(_problem, problems[:50])), tuple(map(_step, trace[:8])), call, stumbled)
+    raise Malformed("not a failure")
+
+
+def sites(content: Any) -> list[Site]:
+    if type(content) is not tuple:
+        raise Malformed("not a list of calls")
+    return [_site(each) for each in content]
+
+
+def _site(content: Any) -> Site:
+    match content:
+        case parts, span, tuple(arguments), bool(spread), bool(sure), tuple() | None as keys, tuple(fields):
+            keys = None if keys is None else tuple(map(_argument, keys))
+            arguments, fields = tuple(map(_argument, arguments)), tuple(map(_field, fields))
+            return Site(path(parts), _span(span), arguments, spread, sure, keys, fields)
+    raise Malformed("not a call")
+
+
+def _argument(content: Any) -> Argument:
+    match content:
+        case str() | None as name, span, tuple(literal):
+            return Argument(name, _span(span), literal[:1])
+    raise Malformed("not an argument")
+
+
+def _field(content: Any) -> tuple[tuple[str | None, ...], Span]:
+    match content:
+        case tuple(steps), span if 0 < len(steps) < 12 and all(each is None or type(each) is str for each in steps):
+            return steps, _span(span)
+    raise Malformed("not a field")
+
+
+def _problem(content: Any) -> Problem:
+    match content:
+        case str(message), str(hint), span, str(undefined):
+            return Problem(message[:10_000], hint[:4000], None if span is None else _span(span), undefined[:200])
+    raise Malformed("not a problem")
+
+
+def _step(content: Any) -> tuple[int, str]:
+    match content:
+        case int(line), str(function) if 0 <= line < 2**31:
+            return line, function[:100]
+    raise Malformed("not a frame")
+
+
+def _span(content: Any) -> Span:
+    match content:
+        case int(a), int(b), int(c), int(d) if min(content) >= 0 and max(content) < 2**31:
+            return a, b, c, d
+    raise Malformed("not a place")

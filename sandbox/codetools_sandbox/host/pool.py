@@ -1,0 +1,140 @@
+"""Keeps a few workers forked and confined ahead of need. It holds only sockets, so it belongs to no event loop."""
+
+import atexit
+import contextlib
+import os
+import socket
+import threading
+import time
+import weakref
+from collections import deque
+
+from codetools_sandbox import wire
+from codetools_sandbox.frames import HEADER, HELLO
+from codetools_sandbox.host.launcher import ForkServer, Spawner
+
+SPARES = 4
+
+
+class Worker:
+    """A process that runs one script or one session. `pid` and `protections` are known once it has said hello."""
+
+    def __init__(self, launcher: ForkServer | Spawner) -> None:
+        self._launcher = launcher
+        self.pid: int | None = None
+        self.protections: frozenset[str] = frozenset()
+        self.closed = False
+        self.socket, self._theirs = socket.socketpair()
+        try:
+            with self._theirs:
+                self._theirs.setblocking(True)  # whatever socket.setdefaulttimeout() says
+                launcher.launch(self._theirs)
+        except BaseException:
+            self.socket.close()
+            raise
+        self.socket.setblocking(False)
+
+    def greet(self, body: bytes) -> None:
+        """The hello is sent before any script is read, so it can be believed."""
+        self.pid, protections = wire.decode(body)
+        self.protections = frozenset(protections)
+
+    def cpu_seconds(self) -> float | None:
+        """As the kernel counts them, or None where it will not say."""
+        try:
+            return time.clock_gettime(~self.pid << 3 | 2) if self.pid and os.uname().sysname == "Linux" else None
+        except (OSError, AttributeError):
+            return None
+
+    def close(self) -> None:
+        if self.closed:
+            return
+        self.closed = True
+        if self.pid is None:
+            with contextlib.suppress(OSError, wire.Malformed):
+                self.socket.shutdown(socket.SHUT_RD)  # a worker that says hello after this exits by itself
+                if len(data := self.socket.recv(4096)) > HEADER.size and data[4] == HELLO:
+                    self.greet(data[HEADER.size : HEADER.size + HEADER.unpack_from(data)[0]])
+        self._launcher.kill(self._theirs, self.pid)
+        self.socket.close()
+
+
+class Pool:
+    """`prelude` is Python that a worker runs before it is confined, with which the tests take a wall away."""
+
+    def __init__(self, prelude: str = "", *, forks: bool = hasattr(os, "fork")) -> None:
+        self._prelude = prelude
+        self._kind = ForkServer if forks else Spawner
+        self._lock = threading.RLock()
+        self._launcher: ForkServer | Spawner | None = None
+        self._spares: deque[Worker] = deque()
+        self._taken: weakref.WeakSet[Worker] = weakref.WeakSet()
+        self._users: weakref.WeakSet[object] = weakref.WeakSet()
+        _pools.add(self)
+
+    def take(self, user: object) -> Worker:
+        """A worker that has seen no script. Raises OSError if no process can be started."""
+        with self._lock:
+            self._users.add(user)
+            worker = self._spares.popleft() if self._spares else self._launch()
+            self._taken.add(worker)
+            return worker
+
+    def refill(self) -> None:
+        """Called when a script has ended, so that forking does not compete with it."""
+        with self._lock, contextlib.suppress(OSError):  # take() will report it
+            while self._launcher and len(self._spares) < SPARES:
+                self._spares.append(self._launch())
+
+    def discard_spares(self) -> None:
+        """When one is found dead, the rest are likely to be."""
+        with self._lock:
+            while self._spares:
+                self._spares.pop().close()
+
+    def leave(self, user: object) -> None:
+        """The last user to leave stops the processes. The next script starts them again."""
+        with self._lock:
+            self._users.discard(user)
+            if not self._users:
+                self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self.discard_spares()
+            for worker in list(self._taken):
+                with contextlib.suppress(OSError):
+                    worker.socket.shutdown(socket.SHUT_WR)  # its owner, who may be reading, closes it
+                if not worker.closed:
+                    worker._launcher.kill(worker._theirs, worker.pid)
+            if self._launcher:
+                self._launcher.close()
+                self._launcher = None
+
+    def _launch(self) -> Worker:
+        if self._launcher:
+            try:
+                return Worker(self._launcher)
+            except ConnectionError:
+                self._launcher.close()
+                self._launcher = None
+        self._launcher = self._kind(self._prelude)
+        return Worker(self._launcher)
+
+    def _disown(self) -> None:
+        for worker in (*self._spares, *self._taken):
+            worker.closed = True
+            worker.socket.close()
+        if self._launcher:
+            self._launcher.disown()
+        self._lock, self._launcher = threading.RLock(), None
+        self._spares.clear()
+        self._taken.clear()
+
+
+_pools: weakref.WeakSet[Pool] = weakref.WeakSet()
+shared = Pool()  # a worker knows nothing of tools, so every wrapper in the process can use the same ones
+
+atexit.register(lambda: [pool.close() for pool in _pools])
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: [pool._disown() for pool in _pools])

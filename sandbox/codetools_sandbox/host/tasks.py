@@ -1,0 +1,167 @@
+"""What anyio leaves out on purpose, for asyncio and trio: work that can be abandoned, and waits across loops.
+
+A task group waits for its children and anyio's threads hold up the exit, so either would let a tool that ignores
+cancellation outlast its time limit.
+"""
+
+import asyncio
+import contextlib
+import contextvars
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Coroutine
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+import anyio
+
+T = TypeVar("T")
+
+_MAX_THREADS = 512
+_IDLE_SECONDS = 0.2
+
+_tasks: set[asyncio.Task[None]] = set()  # asyncio holds its tasks only weakly
+
+
+def _trio() -> Any:
+    """The trio module, if that is what runs this task."""
+    if asyncio._get_running_loop() and asyncio.current_task():
+        return None
+    return sys.modules.get("trio")
+
+
+def detach(work: Callable[..., Coroutine[Any, Any, None]], *arguments: Any) -> Callable[[], Any]:
+    """Start `work`, which must not raise, in a copy of this context. Gives the function that cancels it."""
+    if trio := _trio():
+        scope = trio.CancelScope()
+
+        async def scoped() -> None:
+            with scope:
+                await work(*arguments)
+
+        trio.lowlevel.spawn_system_task(scoped, context=contextvars.copy_context())
+        return scope.cancel  # type: ignore[no-any-return]
+    task = asyncio.get_running_loop().create_task(work(*arguments))
+    _tasks.add(task)
+    task.add_done_callback(_tasks.discard)
+    return task.cancel
+
+
+class Signal:
+    """An event that is made and awaited in one loop, and set from any thread."""
+
+    def __init__(self) -> None:
+        self._event = anyio.Event()
+        trio = _trio()
+        self._call = trio.lowlevel.current_trio_token().run_sync_soon if trio else None
+        self._call = self._call or asyncio.get_running_loop().call_soon_threadsafe
+        self.wait = self._event.wait
+
+    def set(self) -> bool:
+        """False if the loop has ended."""
+        assert self._call
+        try:
+            self._call(self._event.set)
+        except RuntimeError:
+            return False
+        return True
+
+
+class Slots:
+    """A semaphore that tasks of different loops and threads share, first come, first served."""
+
+    def __init__(self, count: int) -> None:
+        self._count = self._free = count
+        self._lock = threading.Lock()
+        self._waiting: deque[Signal] = deque()
+        self._pid = os.getpid()
+
+    async def __aenter__(self) -> None:
+        if self._pid != os.getpid():
+            Slots.__init__(self, self._count)  # whoever held a slot is in the parent
+        with self._lock:
+            if self._free:
+                self._free -= 1
+                return
+            self._waiting.append(signal := Signal())
+        try:
+            await signal.wait()
+        except BaseException:
+            with self._lock, contextlib.suppress(ValueError):
+                self._waiting.remove(signal)
+                raise
+            self._release()  # it had been handed the slot already
+            raise
+
+    async def __aexit__(self, *_: object) -> None:
+        self._release()
+
+    def _release(self) -> None:
+        with self._lock:
+            while self._waiting:
+                if self._waiting.popleft().set():
+                    return
+            self._free += 1
+
+
+class _Threads:
+    """Daemon threads that end soon after their work does."""
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._lock = threading.Lock()
+        self._alive = self._spare = 0  # spare goes below zero when jobs are queueing
+
+    def submit(self, job: Callable[[], None]) -> None:
+        with self._lock:
+            if self._spare <= 0 and self._alive < _MAX_THREADS:
+                threading.Thread(target=self._serve, name="codetools", daemon=True).start()
+                self._alive += 1
+            else:
+                self._spare -= 1
+            self._jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                self._jobs.get(timeout=_IDLE_SECONDS)()
+            except Empty:
+                with self._lock:
+                    if self._spare > 0:
+                        self._spare -= 1
+                        self._alive -= 1
+                        return
+            else:
+                with self._lock:
+                    self._spare += 1
+
+
+_threads = _Threads()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _Threads.__init__(_threads))
+
+
+async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
+    """Run it in a copy of this context. If this is cancelled, the function never starts or is left to finish alone."""
+    done, context = Signal(), contextvars.copy_context()
+    outcome: list[Any] = []
+    wanted = True
+
+    def job() -> None:
+        try:
+            if wanted:
+                outcome[:] = context.run(function, *arguments), None
+        except BaseException as error:
+            outcome[:] = None, error
+        done.set()
+
+    _threads.submit(job)
+    try:
+        await done.wait()
+    finally:
+        wanted = False
+    if outcome[1] is not None:
+        raise outcome.pop()
+    return outcome[0]  # type: ignore[no-any-return]

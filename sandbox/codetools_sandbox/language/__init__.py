@@ -1,0 +1,1 @@
+"""The script language: `rules` and `modules` say what is allowed, and `compiler` is the way in."""

@@ -1,0 +1,85 @@
+"""From text to code: parse, validate, check for mistakes, and compile with RestrictedPython."""
+
+import ast
+import sys
+from collections.abc import Collection
+from functools import partial
+from types import CodeType
+from typing import NamedTuple
+
+from RestrictedPython import compile_restricted_exec
+
+from codetools_sandbox.language import hints, mistakes, toplevel, validator
+from codetools_sandbox.language.reach import Reacher
+from codetools_sandbox.language.rules import FILENAME
+from codetools_sandbox.language.sites import SiteReader, tool_calls
+from codetools_sandbox.language.survey import Members, Survey
+from codetools_sandbox.language.transformer import Policy
+from codetools_sandbox.outcome import Failure, Problem, Site
+
+_MOST_PROBLEMS = 30
+_TOO_DEEP = Failure.of("syntax", "The script is nested too deeply", "Break the expression into several statements.")
+
+# RestrictedPython calls compile() in a module that postpones annotations, and ignores its own dont_inherit
+# argument, so every script would inherit that future and see strings in `dataclasses.fields`.
+vars(sys.modules["RestrictedPython.compile"])["compile"] = partial(compile, dont_inherit=True)
+
+
+class Compiled(NamedTuple):
+    """Either the code of an `async def` that takes no arguments, or a failure."""
+
+    code: CodeType | None
+    failure: Failure | None = None
+    sites: tuple[Site, ...] = ()
+
+
+class Compiler:
+    def __init__(self, members: Members, builtins: Collection[str]) -> None:
+        self._members = members
+        self._builtins = builtins
+        self._policy = type("Policy", (Policy,), {"members": members})
+
+    def compile(self, source: str, session: Collection[str] | None = None) -> Compiled:
+        """`session` holds the names that earlier scripts left, where there is a session."""
+        depth = sys.getrecursionlimit()
+        sys.setrecursionlimit(4000)  # a long chain of + is a deep tree
+        try:
+            return self._compile(source, session)
+        except SyntaxError as error:
+            return Compiled(None, Failure("syntax", (_syntax_problem(error, source),)))
+        except (RecursionError, MemoryError):  # the parser reports its own stack's overflow as either
+            return Compiled(None, _TOO_DEEP)
+        except ValueError as error:
+            return Compiled(None, Failure.of("syntax", f"SyntaxError: {error}", "Remove the character."))
+        finally:
+            sys.setrecursionlimit(depth)
+
+    def _compile(self, source: str, session: Collection[str] | None) -> Compiled:
+        survey = Survey(ast.parse(source, FILENAME), self._members)
+        reacher = Reacher(survey)
+        calls = {} if session and "tools" in session else tool_calls(survey)
+        problems = [
+            *sorted(validator.refusals(survey, session or ()), key=lambda problem: problem.span or ()),
+            *mistakes.undefined_names(survey, reacher, self._builtins, session or ()),
+            *mistakes.missing_members(survey, reacher),
+            *mistakes.forgotten_awaits(survey, reacher, calls),
+        ]
+        reader = SiteReader(survey, reacher)
+        sites = tuple(site for call, path in calls.items() if (site := reader.site(call, path)))
+        if problems:
+            return Compiled(None, Failure("validation", tuple(problems[:_MOST_PROBLEMS])), sites)
+        tree = toplevel.wrap(survey, self._builtins, lasting=session is not None)
+        result = compile_restricted_exec(tree, FILENAME, policy=self._policy)
+        if result.code is None:
+            return Compiled(None, Failure("validation", tuple(map(Problem, result.errors))))
+        return Compiled(next(each for each in result.code.co_consts if type(each) is CodeType), None, sites)
+
+
+def _syntax_problem(error: SyntaxError, source: str) -> Problem:
+    lines = source.split("\n")
+    number = min(error.lineno or 1, len(lines))
+    start = max((error.offset or 1) - 1, 0)
+    end = (error.end_offset or 0) - 1 if error.end_lineno == number else start
+    start, end = (len(lines[number - 1][:column].encode(errors="replace")) for column in (start, max(start, end)))
+    hint = "Make the enclosing function `async def`, and await it." if "'await' outside" in error.msg else ""
+    return Problem(f"{type(error).__name__}: {error.msg}", hint or hints.for_syntax(source), (number, start, number, end))

@@ -1,0 +1,111 @@
+"""Describes each tool call in the source, so that the host can check it against a schema that the worker never sees."""
+
+import ast
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from codetools_sandbox.language.reach import Reach, Reacher
+from codetools_sandbox.language.survey import Survey, span
+from codetools_sandbox.outcome import Argument, Site, Span
+
+Path = tuple[str | None, ...]
+
+_MUTATORS = frozenset("update setdefault append extend insert setitem __setitem__".split())
+_LITERALS = (ast.List, ast.Tuple, ast.Dict, ast.UnaryOp)
+
+
+def tool_calls(survey: Survey) -> dict[ast.Call, tuple[str, ...]]:
+    """Every call whose tool the source names, with that name's parts."""
+    found = {}
+    for name in () if "tools" in survey.bindings else survey.loads.get("tools", ()):
+        path: list[str] = []
+        for node, field in survey.ancestors(name):
+            if type(node) is ast.Attribute and not node.attr.startswith("__"):
+                path.append(node.attr)
+            elif type(node) is ast.Subscript and field == "value" and type(key := _constant(node.slice)) is str:
+                path.append(key)
+            else:
+                if field == "func" and path:
+                    found[node] = tuple(path)
+                break
+    return found
+
+
+class SiteReader:
+    def __init__(self, survey: Survey, reacher: Reacher) -> None:
+        self._survey = survey
+        self._reacher = reacher
+
+    def site(self, call: ast.Call, path: tuple[str, ...]) -> Site | None:
+        if (reach := self._reacher.reach(call)) is Reach.DOUBTFUL:
+            return None
+        arguments = [_argument(None, node, node) for node in call.args]
+        arguments += [_argument(each.arg, each, each.value) for each in call.keywords if each.arg]
+        starred = any(type(node) is ast.Starred for node in call.args)
+        spread = starred or len(arguments) < len(call.args) + len(call.keywords)
+        if starred:
+            arguments = arguments[len(call.args) :]
+        keys = None
+        if len(call.args) == 1 and type(display := call.args[0]) is ast.Dict:
+            names = [_constant(key) for key in display.keys]
+            if all(type(name) is str for name in names):
+                keys = tuple(map(_argument, names, display.keys, display.values))
+        awaited = self._survey.up[call][0]
+        fields = tuple(self._follow(awaited, ())) if type(awaited) is ast.Await else ()
+        if fields and self._edits_results:
+            fields = ()
+        return Site(path, span(call.func), tuple(arguments), spread, reach is Reach.SURE, keys, fields[:100])
+
+    def _follow(self, node: ast.AST, path: Path) -> Iterator[tuple[Path, Span]]:
+        """The fields that the script is sure to read from the value of `node`."""
+        survey = self._survey
+        parent, field = survey.up[node]
+        kind = type(parent)
+        if len(path) > 8:
+            return
+        if field == "value" and (kind is ast.Subscript or kind is ast.Attribute):
+            key = parent.attr if kind is ast.Attribute else _constant(parent.slice)
+            if type(key) is int:
+                yield from self._follow(parent, (*path, None))
+            elif type(key) is str and not (kind is ast.Attribute and survey.up[parent][1] == "func"):
+                is_method = kind is ast.Attribute and hasattr(dict, key)
+                if not is_method and self._reacher.reach(parent) is Reach.SURE:
+                    yield (*path, key), span(parent)
+                yield from self._follow(parent, (*path, key))
+        elif field == "iter" or (kind is ast.Assign and len(parent.targets) == 1 and type(node) is not ast.Name):
+            target = parent.target if field == "iter" else parent.targets[0]
+            if type(target) is ast.Name and survey.only_binding(target.id):
+                for load in survey.loads.get(target.id, ()):
+                    yield from self._follow(load, (*path, None) if field == "iter" else path)
+
+    @cached_property
+    def _edits_results(self) -> bool:
+        """Whether the script may add to a result, whose schema would then no longer tell its fields."""
+        survey = self._survey
+        edited = [node.value for node in survey.all(ast.Subscript) if type(node.ctx) is ast.Store]
+        edited += [node.value for node in survey.all(ast.Attribute) if node.attr in _MUTATORS]
+        edited += [node.target for node in survey.all(ast.AugAssign) if type(node.op) is ast.BitOr]
+        return not all(map(self._is_own_container, edited))
+
+    def _is_own_container(self, node: ast.expr) -> bool:
+        binding = type(node) is ast.Name and self._survey.only_binding(node.id)
+        value = getattr(self._survey.up[binding][0], "value", None) if binding else None
+        if type(value) is ast.Call:
+            return ast.unparse(value.func).endswith(("defaultdict", "Counter"))
+        return type(value) in (ast.Dict, ast.List, ast.DictComp, ast.ListComp)
+
+
+def _constant(node: ast.AST | None) -> Any:
+    return node.value if type(node) is ast.Constant else None
+
+
+def _argument(name: str | None, place: Any, value: ast.expr) -> Argument:
+    if type(value) is ast.Constant and value.value is not ...:
+        return Argument(name, span(place), (value.value,))
+    if type(value) in _LITERALS:
+        try:
+            return Argument(name, span(place), (ast.literal_eval(value),))
+        except (ValueError, TypeError):
+            pass
+    return Argument(name, span(place), ())

@@ -1,0 +1,84 @@
+"""One walk over a script's tree, which every check then reads."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, TypeVar
+
+from codetools_sandbox.outcome import Span
+
+Node = TypeVar("Node", bound=ast.AST)
+Members = Mapping[str, Collection[str]]  # what each importable module has, on this Python
+
+_BINDING_FIELD = {"arg": "arg", "MatchMapping": "rest"} | dict.fromkeys(
+    "FunctionDef AsyncFunctionDef ClassDef ExceptHandler MatchAs MatchStar TypeVar ParamSpec TypeVarTuple".split(),
+    "name",
+)
+_BINDERS = {getattr(ast, name): field for name, field in _BINDING_FIELD.items() if hasattr(ast, name)}
+
+
+class Survey:
+    """Nodes by type, each node's parent and field, and where each name is bound and read, whatever the scope."""
+
+    def __init__(self, tree: ast.Module, members: Members) -> None:
+        self.tree = tree
+        self.members = members
+        self.nodes: defaultdict[type, list[Any]] = defaultdict(list)
+        self.up: dict[ast.AST, tuple[Any, str]] = {}
+        self.bindings: dict[str, list[Any]] = {}
+        self.loads: dict[str, list[ast.Name]] = {}
+        self._walk()
+        for node in self.all(ast.Name):
+            (self.loads if type(node.ctx) is ast.Load else self.bindings).setdefault(node.id, []).append(node)
+        for kind in _BINDERS.keys() & self.nodes.keys():
+            for node in self.nodes[kind]:
+                if name := getattr(node, _BINDERS[kind]):
+                    self.bindings.setdefault(name, []).append(node)
+        for alias in self.all(ast.alias):
+            starred = members.get(self.up[alias][0].module, ()) if alias.name == "*" else None
+            for name in [alias.asname or alias.name.partition(".")[0]] if starred is None else starred:
+                self.bindings.setdefault(name, []).append(alias)
+
+    def _walk(self) -> None:
+        queue: list[ast.AST] = [self.tree]
+        nodes, up, base = self.nodes, self.up, ast.AST
+        for node in queue:
+            kind = type(node)
+            nodes[kind].append(node)
+            if kind is ast.Name or kind is ast.Constant:
+                continue
+            for field in node._fields:
+                value = getattr(node, field)
+                if type(value) is list:
+                    for item in value:
+                        if isinstance(item, base):
+                            up[item] = node, field
+                            queue.append(item)
+                elif isinstance(value, base) and field != "ctx":
+                    up[value] = node, field
+                    queue.append(value)
+
+    def all(self, kind: type[Node]) -> Collection[Node]:
+        return self.nodes.get(kind, ())
+
+    def has(self, *kinds: type) -> bool:
+        return not self.nodes.keys().isdisjoint(kinds)
+
+    def ancestors(self, node: ast.AST) -> Iterator[tuple[Any, str]]:
+        """Each enclosing node, nearest first, with the field through which it holds this one."""
+        while step := self.up.get(node):
+            yield step
+            node = step[0]
+
+    def scope(self, node: ast.AST) -> ast.AST:
+        """The function, class or module whose body holds the node."""
+        scopes = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef | ast.Module
+        return next(above for above, field in self.ancestors(node) if field == "body" and isinstance(above, scopes))
+
+    def only_binding(self, name: str) -> Any:
+        found = self.bindings.get(name, ())
+        return found[0] if len(found) == 1 else None
+
+
+def span(node: Any) -> Span:
+    return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset

@@ -1,0 +1,24 @@
+"""The first thing that a fork server runs, before the imports that it prepares for."""
+
+import ctypes
+import gc
+import sys
+
+
+def boot() -> None:
+    gc.disable()  # until the imports are done and frozen
+    for name in ("ssl", "DateTime"):  # asyncio and RestrictedPython would load these if they could
+        sys.modules[name] = None  # type: ignore[assignment]
+    if sys.version_info < (3, 12):
+        _fix_hash_of_none()
+
+
+def _fix_hash_of_none() -> None:
+    """Before Python 3.12 it is an address, so a set that holds None would change its order in a replay.
+
+    The type's hash slot, its sixteenth word, gets a function that ignores its argument and returns zero.
+    """
+    size = ctypes.sizeof(ctypes.c_void_p)
+    slot, inherited = (ctypes.c_void_p.from_address(id(kind) + 15 * size) for kind in (type(None), object))
+    if slot.value == inherited.value and not hasattr(sys, "getobjects"):
+        slot.value = ctypes.cast(ctypes.pythonapi.PyThread_get_stacksize, ctypes.c_void_p).value

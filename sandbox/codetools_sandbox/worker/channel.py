@@ -1,0 +1,61 @@
+"""The worker's end of the channel, its only descriptor."""
+
+import os
+import pickle
+import select
+import socket
+from typing import Any
+
+from codetools_sandbox import wire
+from codetools_sandbox.frames import ASK, HEADER, frame
+
+_socket: socket.socket
+
+
+def attach(end: socket.socket) -> None:
+    global _socket
+    _socket = end
+
+
+def send(data: bytes) -> None:
+    try:
+        _socket.sendall(data)
+    except OSError:
+        os._exit(0)  # the host has gone
+
+
+def receive() -> Any:
+    """The next frame's content. The host only ever answers, so a read never runs into another frame."""
+    try:
+        data = _socket.recv(4096)
+        while 0 < len(data) < HEADER.size:
+            data += _socket.recv(4096) or os._exit(0)
+        if not data:
+            os._exit(0)
+        size = HEADER.size + HEADER.unpack_from(data)[0]
+        if size > len(data):
+            whole, filled = memoryview(bytearray(size)), len(data)
+            whole[:filled] = data
+            while filled < size:
+                filled += _socket.recv_into(whole[filled:]) or os._exit(0)
+            return pickle.loads(whole[HEADER.size :])
+    except OSError:
+        os._exit(0)
+    return pickle.loads(data[HEADER.size :])
+
+
+def ask(*question: Any) -> Any:
+    send(frame(ASK, wire.encode(question)))
+    return receive()
+
+
+def has_input(seconds: float = 0) -> bool:
+    return bool(select.select([_socket], [], [], seconds)[0])
+
+
+def sleep(seconds: float) -> None:
+    """Sleep, unless the host goes away."""
+    while seconds > 0:
+        if has_input(min(seconds, 3600)):
+            os._exit(0)
+        seconds -= 3600

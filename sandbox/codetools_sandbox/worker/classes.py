@@ -1,0 +1,140 @@
+"""Vets each class before it exists.
+
+Library code reads a class's slots and dataclass fields by name with no guard (copy, asdict, the generated methods),
+and writes field names into source text. So each such name must be one that the guard would allow anyway.
+"""
+
+import abc
+import builtins
+import collections
+import dataclasses
+import enum
+import functools
+import types
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from codetools_sandbox.language.rules import is_dunder
+from codetools_sandbox.worker import repeatable
+from codetools_sandbox.worker.guards import exact, is_subclassable, withholds
+from codetools_sandbox.worker.kinds import is_class, is_script_class, mimic
+from codetools_sandbox.worker.stops import refuse
+
+_create_enum = vars(enum.EnumType)["_create_"]
+
+
+def build_class(body: Callable[..., Any], name: str, /, *bases: Any, **keywords: Any) -> Any:
+    """What a class statement calls."""
+    abstract = "metaclass" in keywords
+    if abstract and keywords.pop("metaclass") is not mimic(abc.ABCMeta):
+        refuse("Forbidden syntax: metaclass", "Use a decorator or __init_subclass__.")
+    return builtins.__build_class__(body, name, *bases, metaclass=_Builder(abstract), **keywords)
+
+
+class _Builder:
+    """Stands between a class's body and its real metaclass, ahead of any hook that could keep the class."""
+
+    def __init__(self, abstract: bool) -> None:
+        self._asked: dict[str, Any] = {"metaclass": abc.ABCMeta} if abstract else {}
+
+    def __prepare__(self, name: str, bases: tuple[Any, ...], /, **keywords: Any) -> Any:
+        _vet_bases(bases)
+        self._metaclass, namespace, _ = types.prepare_class(name, bases, self._asked | keywords)
+        return namespace
+
+    def __call__(self, name: str, bases: tuple[type, ...], namespace: dict[str, Any], /, **keywords: Any) -> Any:
+        if "__slots__" in namespace:
+            slots = namespace["__slots__"]
+            namespace["__slots__"] = tuple(map(exact, [slots] if isinstance(slots, str) else slots))
+        _vet_fields(bases, namespace.get("__slots__", ()))
+        if "__getattr__" in namespace:
+            namespace["__getattr__"] = _for_plain_names(namespace["__getattr__"])
+        return repeatable.with_stable_hash(self._metaclass(name, bases, namespace, **keywords))
+
+
+def _vet_bases(bases: Iterable[Any]) -> None:
+    for base in bases:
+        if not is_class(base) or not (is_script_class(base) or is_subclassable(base)):
+            name = base.__name__ if is_class(base) else f"an instance of {type(base).__name__}"
+            refuse(f"Scripts cannot inherit from {name}", "Keep one in an attribute instead.")
+
+
+def _vet_fields(bases: Iterable[type], own: Iterable[Any]) -> None:
+    classes = [kind for base in bases for kind in base.__mro__]
+    declared = [vars(kind) for kind in classes if is_script_class(kind)]
+    inherited = [name for each in declared for key in ("__slots__", "__dataclass_fields__") for name in each.get(key, ())]
+    for name in (*own, *inherited):
+        if type(name) is str and name in ("__dict__", "__weakref__"):
+            continue
+        if type(name) is not str or not name.isidentifier() or is_dunder(name) or withholds(classes, name):
+            refuse(f"Forbidden field name: {name!r}", "Give the field another name.")
+
+
+def _for_plain_names(hook: Any) -> Callable[[Any, str], Any]:
+    """copy asks an instance for special methods, and a script's __getattr__ must not supply them."""
+
+    def __getattr__(self: Any, name: str) -> Any:
+        if is_dunder(name):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        bind = getattr(type(hook), "__get__", None)
+        return (bind(hook, self, type(self)) if bind else hook)(name)
+
+    return __getattr__
+
+
+def _own_class(kind: Any, decorator: str) -> Any:
+    if not is_class(kind) or not is_script_class(kind):
+        refuse(f"{decorator} works only on the script's own classes")
+    return kind
+
+
+def dataclass(kind: Any = None, /, **options: Any) -> Any:
+    def decorate(kind: Any) -> Any:
+        names = list(vars(_own_class(kind, "dataclass")).get("__annotations__", ()))
+        for heir in _with_heirs(kind):
+            _vet_fields([heir], names)
+        for name in names:
+            if is_dunder(name) or hasattr(type(kind), name):  # a field called mro would have that method as its default
+                refuse(f"Forbidden field name: {name!r}", "Give the field another name.")
+        return dataclasses.dataclass(kind, **options)
+
+    return decorate if kind is None else decorate(kind)
+
+
+def _with_heirs(kind: type) -> list[type]:
+    return [kind, *(each for heir in type.__subclasses__(kind) for each in _with_heirs(heir))]
+
+
+def total_ordering(kind: Any) -> Any:
+    return functools.total_ordering(_own_class(kind, "total_ordering"))
+
+
+def namedtuple(typename: str, field_names: Any, *, rename: bool = False, defaults: Any = None, module: Any = None) -> Any:
+    # namedtuple checks its names, then writes them into source text, so they must not be able to change in between.
+    names = field_names.replace(",", " ").split() if type(field_names) is str else [exact(str(n)) for n in field_names]
+    return _namedtuple(exact(str(typename)), names, rename=rename, defaults=defaults, module="__main__")
+
+
+_namedtuple: Any = collections.namedtuple
+
+
+def create_enum(kind: Any, class_name: str, names: Any, *, type: Any = None, start: int = 1, **options: Any) -> Any:
+    """Replaces the method behind `Enum("Color", ...)`, which would put any name into a class."""
+    if isinstance(names, str):
+        names = exact(names).replace(",", " ").split()
+    if isinstance(names, list | tuple) and names and isinstance(names[0], str):
+        members: list[Any] = [exact(name) for name in names]
+    else:
+        members = [(exact(each), names[each]) if isinstance(each, str) else _member(*each) for each in names or ()]
+    for member in members:
+        if (name := member if isinstance(member, str) else member[0]).startswith("_") and name.endswith("_"):
+            refuse(f"Forbidden member name: {name!r}", "Give the member another name.")
+    bases = [kind] if type is None else [type, kind]
+    _vet_bases(bases)
+    _vet_fields(bases, ())
+    boundary = options.get("boundary")
+    return _create_enum(kind, exact(class_name), members, module="__main__", type=type, start=start, boundary=boundary)
+
+
+def _member(name: str, value: Any) -> tuple[str, Any]:
+    return exact(name), value

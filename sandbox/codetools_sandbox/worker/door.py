@@ -1,0 +1,178 @@
+"""The `tools` proxy, and the calls and output that go through it to the host."""
+
+import asyncio
+import builtins
+import pickle
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import Any
+
+from codetools_sandbox import wire
+from codetools_sandbox.frames import CALL, PICKLED, PRINT, TURN, frame
+from codetools_sandbox.language.rules import FILENAME, is_dunder
+from codetools_sandbox.values import CannotCross, simplify
+from codetools_sandbox.worker import channel, repeatable, stops
+
+
+class ToolError(Exception):
+    """A tool call failed. `tool` names it, and `kind` says how."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.tool: str | None = None
+        self.kind = "tool"
+
+
+ToolError.__module__ = "builtins"
+
+
+class Tools:
+    """A name on the way to a tool: `tools`, `tools.git`, `tools.git.git_log`. Only the host knows which exist."""
+
+    __slots__ = ("__parts__",)
+
+    def __init__(self, parts: tuple[str, ...] = ()) -> None:
+        self.__parts__ = parts
+
+    def __getattr__(self, name: str) -> Any:
+        if is_dunder(name):
+            if name == "__name__" and self.__parts__:
+                return self.__parts__[-1]
+            raise AttributeError(name)
+        return Tools((*self.__parts__, name))
+
+    def __getitem__(self, name: str) -> "Tools":
+        if not isinstance(name, str):
+            raise TypeError(f"a tool's name is a string, not {type(name).__name__}")
+        return Tools((*self.__parts__, str.__str__(name)))
+
+    def __contains__(self, name: str) -> bool:
+        return isinstance(name, str) and bool(channel.ask("has", (*self.__parts__, name[:1000])))
+
+    def __iter__(self) -> Iterator[str]:
+        raise TypeError("tools cannot be listed from a script; use discover_tools")
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        call = door.call(self.__parts__, arguments, keywords)
+        caller = sys._getframe(1)
+        door.unawaited[call] = self, caller.f_lineno if caller.f_code.co_filename == FILENAME else 0
+        return call
+
+    def __await__(self) -> Any:
+        raise TypeError(f"{self!r} is a tool; call it: await {self!r}(...)")
+
+    def __repr__(self) -> str:
+        return "tools" + "".join(f".{part}" if part.isidentifier() else f"[{part!r}]" for part in self.__parts__)
+
+
+class Door:
+    def __init__(self) -> None:
+        self.unawaited: dict[Any, tuple[Tools, int]] = {}  # calls not yet started or handed to a task, and their lines
+        self.failed_calls: dict[int, tuple[int, ToolError]] = {}  # by the id() of the error
+        self._waiting: dict[int, asyncio.Future[Any]] = {}
+        self._unsent: list[bytes] = []
+        self._cancelled: list[int] = []
+        self._count = 0
+        self._passes_cancels_on = True
+
+    def reset(self) -> None:
+        Door.__init__(self)
+
+    def call(self, path: tuple[str, ...], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        async def tool_call() -> Any:
+            self.unawaited.pop(coroutine, None)
+            number, future = self._start(path, arguments, keywords)
+            try:
+                return _open(await future, number)
+            finally:
+                if self._waiting.pop(number, None) and self._passes_cancels_on:
+                    self._cancelled.append(number)
+
+        coroutine = tool_call()
+        return coroutine
+
+    def _start(self, *call: Any) -> tuple[int, asyncio.Future[Any]]:
+        if stops.pending:
+            raise stops.pending
+        if self._count >= stops.limits.max_calls:
+            stops.exceed("max_calls")
+        try:
+            body = pack(call)
+        except CannotCross as error:
+            del error.steps[-1:]
+            raise TypeError(f"Cannot send this to {Tools(call[0])!r}: {error.describe('arguments')}") from None
+        self._unsent.append(frame(CALL, body))
+        number, self._count = self._count, self._count + 1
+        future = self._waiting[number] = asyncio.Future()
+        return number, future
+
+    def is_busy(self) -> bool:
+        return bool(self._waiting or self._unsent or self._cancelled)
+
+    def exchange(self, timeout: float | None, will_move: bool) -> None:
+        """Hand over the new calls, and wait for some to settle. `will_move` says that the script is only napping."""
+        turn = wire.encode((timeout, will_move, self._cancelled, repeatable.clock.take_log()))
+        self._cancelled = []
+        channel.send(self.take_unsent() + frame(TURN, turn))
+        settled, paused_for = channel.receive()
+        if paused_for:
+            repeatable.clock.skip(paused_for)
+        for number, outcome in settled:
+            if (future := self._waiting.pop(number, None)) and not future.done():
+                future.set_result(outcome)
+
+    def take_unsent(self) -> bytes:
+        frames, self._unsent = self._unsent, []
+        return b"".join(frames)
+
+    @contextmanager
+    def letting_calls_finish(self) -> Iterator[None]:
+        """A call that is cancelled halfway has an unknown effect, so tidying up after a script cancels none."""
+        before, self._passes_cancels_on = self._passes_cancels_on, False
+        try:
+            yield
+        finally:
+            self._passes_cancels_on = before
+
+
+door = Door()
+
+
+def _open(outcome: bytes | tuple[str, str, str], number: int) -> Any:
+    if isinstance(outcome, bytes):
+        return pickle.loads(memoryview(outcome)[1:]) if outcome[:1] == PICKLED else wire.decode(outcome[1:])
+    error = ToolError(outcome[0])
+    error.kind, error.tool = outcome[1:]
+    door.failed_calls[id(error)] = number, error
+    raise error
+
+
+def _outgoing(value: Any) -> Any:
+    # What gather(return_exceptions=True) gives should not be lost for the sake of one error in it.
+    return f"{type(value).__name__}: {value}" if isinstance(value, BaseException) else simplify(value)
+
+
+def pack(value: Any) -> bytes:
+    try:
+        return wire.encode(value, stops.limits.transfer_bytes, _outgoing)
+    except wire.TooLarge:
+        stops.exceed("max_transfer_mb")
+
+
+_pieces: list[str] = []
+_OUTPUT: Any = SimpleNamespace(write=_pieces.append)
+
+
+def print_(*values: Any, sep: Any = " ", end: Any = "\n", file: Any = None, flush: Any = False) -> None:
+    """Sends each line at once, so that it survives a kill."""
+    if stops.pending:
+        raise stops.pending
+    try:
+        builtins.print(*values, sep=sep, end=end, file=_OUTPUT if file is None else file)
+    finally:
+        data = "".join(_pieces).encode(errors="backslashreplace")
+        _pieces.clear()
+        for start in range(0, len(data), 60_000):
+            channel.send(frame(PRINT, data[start : start + 60_000]))

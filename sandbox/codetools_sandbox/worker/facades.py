@@ -1,0 +1,207 @@
+"""The guarded or repeatable forms of builtins and of the module members that `language.modules` marks."""
+
+import abc
+import asyncio
+import copy
+import datetime
+import functools
+import io
+import operator
+import time
+import typing
+import zoneinfo
+from collections.abc import Callable
+from typing import Any
+
+from codetools_sandbox.worker import channel, classes, guards, kinds, repeatable
+from codetools_sandbox.worker.door import Tools
+from codetools_sandbox.worker.guards import exact
+from codetools_sandbox.worker.stops import refuse
+
+_ABSENT = object()
+
+
+def getattr_(target: Any, name: str, default: Any = _ABSENT, /) -> Any:
+    name = exact(name)
+    if default is _ABSENT:
+        return guards.read(target, name)
+    if type(target) is Tools and not name.startswith("__") and name not in target:
+        return default
+    try:
+        return guards.read(target, name)
+    except AttributeError:
+        return default
+
+
+def hasattr_(target: Any, name: str, /) -> bool:
+    """CPython's answer, which gives away no value, or a key that reads as an attribute."""
+    name = exact(name)
+    if type(target) is Tools and not name.startswith("__"):
+        return name in target
+    return hasattr(target, name) or (type(target) is dict and name in target)
+
+
+def setattr_(target: Any, name: str, value: Any, /) -> None:
+    setattr(guards.write(target, name := exact(name)), name, value)
+
+
+def delattr_(target: Any, name: str, /) -> None:
+    delattr(guards.write(target, name := exact(name)), name)
+
+
+def attrgetter(first: str, /, *others: str) -> Callable[[Any], Any]:
+    paths = [exact(name).split(".") for name in (first, *others)]
+
+    def get(target: Any) -> Any:
+        values = tuple(functools.reduce(guards.read, path, target) for path in paths)
+        return values if others else values[0]
+
+    return staticmethod(get)  # as a class attribute, the real one does not bind
+
+
+def methodcaller(name: str, /, *arguments: Any, **keywords: Any) -> Callable[[Any], Any]:
+    name = exact(name)
+    return staticmethod(lambda target: guards.method(target, name)(*arguments, **keywords))
+
+
+def update_wrapper(wrapper: Any, wrapped: Any, assigned: Any = None, updated: Any = None) -> Any:
+    if assigned is not None or updated is not None:
+        refuse("Forbidden argument: wraps cannot be told which attributes to copy", "Leave out assigned and updated.")
+    own = kinds.is_script_class(type(wrapper)) or kinds.is_script_function(wrapper)
+    if not own:
+        refuse("wraps can change only the script's own functions")
+    for name in ("__name__", "__qualname__", "__doc__"):
+        if type(text := getattr(wrapped, name, None)) is str:
+            setattr(wrapper, name, text)
+    if kinds.is_script_function(wrapped):
+        vars(wrapper).update(vars(wrapped))
+    return wrapper
+
+
+def wraps(wrapped: Any, assigned: Any = None, updated: Any = None) -> Callable[[Any], Any]:
+    return lambda wrapper: update_wrapper(wrapper, wrapped, assigned, updated)
+
+
+def deepcopy(x: Any) -> Any:
+    """With no memo, which would fill up with the insides of what is copied."""
+    return copy.deepcopy(x)
+
+
+def get_origin(alias: Any) -> Any:
+    origin = typing.get_origin(alias)
+    return kinds.visible(origin) if kinds.is_class(origin) and origin is not typing.Annotated else origin
+
+
+def run(main: Any, *, debug: Any = None) -> Any:
+    if not asyncio.iscoroutine(main):
+        raise ValueError(f"a coroutine was expected, got {main!r}")
+    return typing.cast(Any, asyncio.get_running_loop()).run(main)
+
+
+def as_completed(fs: Any, *, timeout: float | None = None) -> Any:
+    """The real one starts its tasks in the order of a set of coroutines, which is the order of their addresses."""
+    return asyncio.as_completed([asyncio.ensure_future(each) for each in dict.fromkeys(fs)], timeout=timeout)
+
+
+class EventLoop:
+    __slots__ = ()
+
+    @staticmethod
+    def time() -> float:
+        return monotonic()
+
+    @staticmethod
+    def create_task(coro: Any, *, name: str | None = None) -> Any:
+        return asyncio.create_task(coro, name=name)
+
+    @staticmethod
+    def run_until_complete(future: Any) -> Any:
+        async def wait() -> Any:
+            return await future
+
+        return typing.cast(Any, asyncio.get_running_loop()).run(wait(), tidy=False)
+
+
+def wall() -> float:
+    return repeatable.clock.time_ns() / 1e9
+
+
+def monotonic() -> float:
+    return repeatable.clock.monotonic_ns() / 1e9
+
+
+def sleep(seconds: float, /) -> None:
+    if not (seconds if isinstance(seconds, float) else operator.index(seconds)) >= 0:
+        raise ValueError("sleep length must be non-negative")
+    repeatable.clock.sleep(seconds)
+
+
+def now(kind: Any, tz: datetime.tzinfo | None = None) -> Any:
+    return kind.fromtimestamp(wall(), tz)
+
+
+def today(kind: Any) -> Any:
+    return kind.fromtimestamp(wall())
+
+
+def utcnow(kind: Any) -> Any:
+    return now(kind, datetime.UTC).replace(tzinfo=None)
+
+
+class ZoneInfo(zoneinfo.ZoneInfo):
+    """Gets its data from the host, since a worker has no files."""
+
+    def __new__(cls, key: str) -> Any:
+        return _zone(exact(key))
+
+    def __repr__(self) -> str:
+        return f"zoneinfo.ZoneInfo(key={self.key!r})"
+
+    def __reduce__(self) -> Any:
+        return ZoneInfo, (self.key,)
+
+
+@functools.cache
+def _zone(key: str) -> Any:
+    if (data := channel.ask("zone", key[:100])) is None:
+        raise zoneinfo.ZoneInfoNotFoundError(f"No time zone found with key {key}")
+    return ZoneInfo.from_file(io.BytesIO(data), key)
+
+
+_LOOP = EventLoop()
+
+MEMBERS: dict[str, Any] = {
+    "abc.ABCMeta": kinds.mimic(abc.ABCMeta),
+    "asyncio.Future": kinds.mimic(asyncio.Future),
+    "asyncio.Task": kinds.mimic(asyncio.Task),
+    "asyncio.as_completed": as_completed,
+    "asyncio.get_event_loop": lambda: _LOOP,
+    "asyncio.get_running_loop": lambda: _LOOP,
+    "asyncio.run": run,
+    "collections.namedtuple": classes.namedtuple,
+    "copy.deepcopy": deepcopy,
+    "dataclasses.dataclass": classes.dataclass,
+    "functools.total_ordering": classes.total_ordering,
+    "functools.update_wrapper": update_wrapper,
+    "functools.wraps": wraps,
+    "operator.attrgetter": attrgetter,
+    "operator.methodcaller": methodcaller,
+    "random.Random": repeatable.Random,
+    "random.seed": repeatable.seed,
+    "time.asctime": lambda moment=None, /: time.asctime(moment or time.localtime(wall())),
+    "time.ctime": lambda seconds=None, /: time.ctime(wall() if seconds is None else seconds),
+    "time.gmtime": lambda seconds=None, /: time.gmtime(wall() if seconds is None else seconds),
+    "time.localtime": lambda seconds=None, /: time.localtime(wall() if seconds is None else seconds),
+    "time.monotonic": monotonic,
+    "time.monotonic_ns": lambda: repeatable.clock.monotonic_ns(),
+    "time.perf_counter": monotonic,
+    "time.perf_counter_ns": lambda: repeatable.clock.monotonic_ns(),
+    "time.sleep": sleep,
+    "time.strftime": lambda form, moment=None, /: time.strftime(form, moment or time.localtime(wall())),
+    "time.time": wall,
+    "time.time_ns": lambda: repeatable.clock.time_ns(),
+    "typing.get_origin": get_origin,
+    "uuid.uuid4": repeatable.uuid4,
+    "zoneinfo.ZoneInfo": ZoneInfo,
+    "zoneinfo.available_timezones": lambda: set(channel.ask("zones")),
+}

@@ -1,0 +1,69 @@
+"""Which classes and functions are the script's own, and which classes it may hold."""
+
+from types import FunctionType, GenericAlias
+from typing import Any
+
+from codetools_sandbox.language.rules import FILENAME
+from codetools_sandbox.worker.stops import refuse
+
+_CANNOT_BE_INSTANTIATED = 1 << 7  # Py_TPFLAGS_DISALLOW_INSTANTIATION
+
+public: set[type] = {type(None), type(...), type(NotImplemented)}  # `namespace` adds each class that it hands out
+_mimics: dict[type, type] = {}
+_mimicked: dict[Any, type] = {}
+
+
+def is_script_class(kind: type) -> bool:
+    return kind.__module__ == "__main__"
+
+
+def is_script_function(value: object) -> bool:
+    return type(value) is FunctionType and value.__code__.co_filename == FILENAME
+
+
+def is_class(value: object) -> bool:
+    return issubclass(type(value), type)  # isinstance would believe a __class__ that an object forwards
+
+
+class Mimic(type):
+    """Stands in for a class that a script may name, compare and test against, but may not call or look into."""
+
+    def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
+        if cls is not TYPE:
+            refuse(f"Scripts cannot create a {cls.__name__} by calling its class")
+        if len(arguments) == 3:
+            refuse("Forbidden call: type() with three arguments", "Write a class statement.")
+        return visible(type(*arguments, **keywords))
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, _mimicked[cls])
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return issubclass(_mimicked.get(subclass, subclass), _mimicked[cls])
+
+    def __getitem__(cls, item: Any) -> GenericAlias:
+        return GenericAlias(cls, item)
+
+    def __repr__(cls) -> str:
+        return repr(_mimicked[cls])
+
+
+def mimic(kind: type) -> type:
+    if kind not in _mimics:
+        _mimics[kind] = Mimic(kind.__name__, (), {"__module__": kind.__module__})
+        _mimicked[_mimics[kind]] = kind
+    return _mimics[kind]
+
+
+TYPE = _mimics[Mimic] = mimic(type)
+
+
+def visible(kind: type) -> type:
+    """The class itself if the script could have had it anyway, or can do nothing with it; otherwise a mimic."""
+    if kind in public or is_script_class(kind) or issubclass(kind, BaseException):
+        return kind
+    return kind if kind.__flags__ & _CANNOT_BE_INSTANTIATED or type(kind) is Mimic else mimic(kind)
+
+
+def class_of(value: object) -> type:
+    return visible(type(value))

@@ -1,0 +1,128 @@
+"""Everything that a script is given: its builtins, the hooks that compiled code calls, and the module facades."""
+
+import builtins
+import collections
+import datetime
+import enum
+import importlib
+import sys
+from types import ModuleType
+from typing import Any
+
+from codetools_sandbox import values
+from codetools_sandbox.language import rules
+from codetools_sandbox.language.modules import MODULES
+from codetools_sandbox.language.validator import missing_member
+from codetools_sandbox.worker import classes, door, facades, formatting, guards, kinds, patterns, repeatable, stops
+
+
+class Module:
+    """Holds the listed members of a real module, and no way back to it."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __getattr__(self, member: str) -> Any:
+        if rules.is_dunder(member):
+            raise AttributeError(member)
+        if hasattr(sys.modules[self.__name__], member):
+            stops.refuse(*missing_member(self.__name__, member, MEMBERS[self.__name__])[:2])
+        raise AttributeError(f"module {self.__name__!r} has no attribute {member!r}")
+
+    def __repr__(self) -> str:
+        return f"<module {self.__name__!r}>"
+
+
+Module.__name__ = Module.__qualname__ = "module"
+
+
+def _facade(name: str) -> Module:
+    real, facade = importlib.import_module(name), Module(name)
+    for member in MODULES[name].split():
+        if member.endswith("*"):
+            setattr(facade, member[:-1], facades.MEMBERS[f"{name}.{member[:-1]}"])
+        elif hasattr(real, member):
+            setattr(facade, member, getattr(real, member))
+    return facade
+
+
+FACADES = {name: _facade(name) for name in MODULES}
+for _name, _child in FACADES.items():
+    if "." in _name:
+        setattr(FACADES[_name.partition(".")[0]], _name.partition(".")[2], _child)
+MEMBERS = {name: frozenset(vars(facade)) - {"__name__"} for name, facade in FACADES.items()}
+
+
+def _module(name: str) -> Module:
+    if name not in FACADES:
+        stops.refuse(f"Forbidden import: {name}")
+    return FACADES[name]
+
+
+def _withheld(name: str) -> Any:
+    """For a script that binds the name somewhere, which the validator lets by, and still reaches the builtin."""
+    return lambda *_, **__: stops.refuse(f"Forbidden identifier: {name}", rules.WITHHELD_BUILTINS[name])
+
+
+def _already_imported(name: str, *_: Any, **__: Any) -> None:
+    """C code imports (_strptime, say) by calling the running frame's __import__, and then looks in sys.modules."""
+    if name not in sys.modules:
+        stops.refuse(f"Forbidden import: {name}")
+
+
+BUILTINS: dict[str, Any] = {
+    **{name: getattr(builtins, name) for name in rules.PLAIN_BUILTINS},
+    **{name: each for name, each in vars(builtins).items() if kinds.is_class(each) and issubclass(each, BaseException)},
+    **{name: _withheld(name) for name in rules.WITHHELD_BUILTINS},
+    "delattr": facades.delattr_,
+    "getattr": facades.getattr_,
+    "hasattr": facades.hasattr_,
+    "id": repeatable.identity,
+    "print": door.print_,
+    "setattr": facades.setattr_,
+    "type": kinds.TYPE,
+    "MemoryError": type("MemoryError", (Exception,), {"__module__": "builtins"}),  # the real one is a limit
+    "ToolError": door.ToolError,
+    "tools": door.Tools(),
+    "__build_class__": classes.build_class,
+    "__import__": _already_imported,
+    "<read>": guards.read,
+    "<method>": guards.method,
+    "<write>": guards.write,
+    "<update>": guards.update,
+    "<class>": kinds.class_of,
+    "<module>": _module,
+    "<pattern>": patterns.Pattern,
+    "<fatal>": stops.FATAL,
+    "<halt>": stops.halt,
+    **{f"<{kind.__name__}>": kind for kind in (type, dict, list, set, str)},
+}
+
+
+def install() -> None:
+    """Connect the guards. It changes the standard library too, so it is for a worker's process alone."""
+    handed_out = [each for name, each in BUILTINS.items() if name[0] != "<"]
+    handed_out += [each for facade in FACADES.values() for each in vars(facade).values()]
+    kinds.public.update(filter(kinds.is_class, handed_out))
+    guards.OPEN_TYPES.update((Module, door.Tools, facades.EventLoop))
+    guards.REPLACED.update(
+        {
+            (str, "format"): formatting.format_,
+            (str, "format_map"): formatting.format_map,
+            (datetime.date, "today"): classmethod(facades.today),
+            (datetime.datetime, "now"): classmethod(facades.now),
+            (datetime.datetime, "utcnow"): classmethod(facades.utcnow),
+        }
+    )
+    # Calling a class reaches these with no attribute read: Enum("Name", ...) and NamedTuple("Name", ...).
+    type.__setattr__(enum.EnumType, "_create_", classes.create_enum)
+    vars(collections)["namedtuple"] = classes.namedtuple
+    values.load_zone = facades.ZoneInfo
+
+
+def new_globals() -> dict[str, Any]:
+    """They are those of `__main__`, because dataclasses looks there for the names in a postponed annotation."""
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main).clear()
+    vars(main).update(__name__="__main__", __builtins__=BUILTINS)
+    return vars(main)

@@ -1,0 +1,64 @@
+"""Loads, before the lock, whatever the standard library would otherwise load on first use."""
+
+import codecs
+import contextlib
+import ctypes
+import encodings
+import hashlib
+import importlib
+import os
+import sys
+import time
+import warnings
+from typing import Any
+
+from codetools_sandbox.worker import stops
+
+_LAZY_MODULES = "_strptime copyreg heapq inspect unicodedata weakref _pylong".split()
+_ENCODINGS = """ascii cp1250 cp1251 cp1252 cp437 idna iso8859_15 latin_1 mac_roman punycode raw_unicode_escape
+    unicode_escape utf_16 utf_16_be utf_16_le utf_32 utf_32_be utf_32_le utf_7 utf_8 utf_8_sig""".split()
+
+
+def preload() -> None:
+    for name in _LAZY_MODULES:
+        with contextlib.suppress(ImportError):  # _pylong came with Python 3.12
+            importlib.import_module(name)
+    for name in _ENCODINGS:
+        codecs.lookup(name)
+    for name in hashlib.algorithms_guaranteed:
+        with contextlib.suppress(ValueError):  # a FIPS build has no md5
+            hashlib.new(name)
+    "\N{DEGREE SIGN}".encode("ascii", "namereplace")
+    warnings.simplefilter("ignore")
+    sys.unraisablehook = lambda _: None
+    sys.meta_path[:] = [_NoMoreImports(frozenset(name.partition(".")[0] for name in _files(encodings.__path__[0])))]
+
+
+def _files(folder: str) -> list[str]:
+    return os.listdir(folder) if os.path.isdir(folder) else []
+
+
+class _NoMoreImports:
+    def __init__(self, known_encodings: frozenset[str]) -> None:
+        self._known_encodings = known_encodings
+
+    def find_spec(self, name: str, *_: Any, **__: Any) -> None:
+        package, _dot, encoding = name.partition(".")
+        if package == "encodings" and encoding in self._known_encodings:
+            stops.refuse(f"The encoding {encoding} is not available in scripts", f"Use one of: {', '.join(_ENCODINGS)}.")
+
+
+def forget_environment() -> None:
+    """Clear the few variables that starting Python needed, both the live ones and the copy that /proc shows."""
+    zone = os.environ.get("TZ", ":/etc/localtime")
+    originals = []
+    if sys.platform == "linux":
+        getenv = ctypes.CDLL(None).getenv
+        getenv.restype = ctypes.c_void_p
+        originals = [(getenv(name) - len(name) - 1, len(name) + 1 + len(text)) for name, text in os.environb.items()]
+    os.environ.clear()
+    for address, size in originals:
+        ctypes.memset(address, 0, size)
+    if hasattr(time, "tzset"):
+        os.putenv("TZ", zone)  # with none, the C library would look for the zone's file again at every mktime
+        time.tzset()

@@ -1,0 +1,91 @@
+"""Runs the jobs that a worker is sent: one script, or the scripts of one session."""
+
+import asyncio
+import sys
+from contextvars import Context
+from types import FunctionType
+from typing import Any
+
+from codetools_sandbox import wire
+from codetools_sandbox.frames import FAILED, SITES, VALUE, Job, frame
+from codetools_sandbox.language.compiler import Compiler
+from codetools_sandbox.limits import Limits
+from codetools_sandbox.outcome import Failure
+from codetools_sandbox.values import CannotCross
+from codetools_sandbox.worker import channel, namespace, repeatable, report, stops
+from codetools_sandbox.worker.door import door, pack
+from codetools_sandbox.worker.loop import Loop
+
+_OUR_FRAMES = 12  # beneath the script's first, so that it can recurse as deep as under CPython
+
+compiler = Compiler(namespace.MEMBERS, namespace.BUILTINS)
+
+
+class Interpreter:
+    """The state that lasts through a session."""
+
+    def __init__(self) -> None:
+        self._globals = namespace.new_globals()
+        self._context = Context()
+        self._loop = Loop()
+        self._fresh = True
+        asyncio._set_running_loop(self._loop)  # type: ignore[arg-type]
+        sys.setrecursionlimit(1000 + _OUR_FRAMES)
+
+    def run(self, job: Job, limits: Limits) -> None:
+        stops.begin(limits)
+        if self._fresh:
+            repeatable.begin(job)
+        self._fresh = False
+        try:
+            channel.send(self._conclude(job))
+        except MemoryError:
+            stops.out_of_memory()
+        door.reset()
+        self._loop.abandon()
+
+    def _conclude(self, job: Job) -> bytes:
+        """Gives the last frames."""
+        code, failure, sites = compiler.compile(job.source, self._globals if job.session else None)
+        if sites:
+            channel.send(frame(SITES, _encode_sites(sites)))
+            if job.session and not channel.receive():
+                return _failed(failure or Failure("validation", ()))
+        if code is None:
+            return _failed(failure)
+        try:
+            value = self._loop.run(FunctionType(code, self._globals)(), self._context)
+            last = _failed(report.never_awaited()) if door.unawaited else _returned(value)
+        except MemoryError:
+            raise
+        except BaseException as error:
+            last = self._explain(error, job.source)
+        if stops.pending:
+            return self._explain(stops.pending, job.source)
+        return door.take_unsent() + last
+
+    @staticmethod
+    def _explain(error: BaseException, source: str) -> bytes:
+        try:
+            return _failed(report.failure(error, source))
+        except (Exception, stops.Stop):  # describing an error can run the script's own methods
+            return _failed(Failure.of("runtime", type(error).__name__))
+
+
+def _failed(failure: Failure | None) -> bytes:
+    return frame(FAILED, wire.encode(failure))
+
+
+def _returned(value: Any) -> bytes:
+    try:
+        return frame(VALUE, pack(value))
+    except CannotCross as error:
+        hint = "Return plain data: dicts, lists, text, numbers, dates. Put list(...) around an iterator."
+        return _failed(Failure.of("runtime", f"The script's value cannot be returned: {error.describe('value')}", hint))
+
+
+def _encode_sites(sites: Any) -> bytes:
+    try:
+        return wire.encode(sites)
+    except CannotCross:  # a literal such as [...], which the call itself will report
+        return wire.encode(())
