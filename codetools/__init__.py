@@ -1,1 +1,45 @@
-"""Code mode for LLM agents: wrap tools, search them, and run scripts that call them."""
+"""Code mode for LLM agents: a model searches your tools, and calls them from sandboxed Python.
+
+Start at `create_code_tools`. docs/code-map.md shows the layers beneath it.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import codetools.integrations.inbound  # noqa: F401 - teaches read_tools about other libraries' tools
+from codetools.create import create_code_tools
+from codetools.errors import ApprovalRequired, DefinitionError, ToolError
+from codetools.events import Event
+from codetools.result import Call, Error, Result
+from codetools.runs.stores import StoreError
+from codetools.tool import Tool, Toolkit
+from codetools.wrapper import CodeTools, Session
+from codetools_sandbox.limits import Limits
+
+if TYPE_CHECKING:
+    from codetools.integrations.sources import load_tools
+
+__all__ = [
+    "ApprovalRequired",
+    "Call",
+    "CodeTools",
+    "DefinitionError",
+    "Error",
+    "Event",
+    "Limits",
+    "Result",
+    "Session",
+    "StoreError",
+    "Tool",
+    "ToolError",
+    "Toolkit",
+    "create_code_tools",
+    "load_tools",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "load_tools":
+        raise AttributeError(f"module 'codetools' has no attribute {name!r}")
+    from codetools.integrations.sources import load_tools
+
+    return load_tools

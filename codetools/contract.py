@@ -41,6 +41,7 @@ class Contract:
         self._callee = callee
         self._defaults = defaults
         self._enveloped = enveloped
+        self.declares_result_in_python = not isinstance(output_schema, Mapping)
         self._route: Route | None = None
         self._shape = shape = _read_shape(callee, input_schema)
         self._result = None if output_schema is None else _read_result(output_schema)
@@ -91,17 +92,20 @@ class Contract:
 
     def finish(self, result: Any) -> tuple[Any, Any]:
         """The value for the script, and metadata for the call's record or None."""
-        if self._route:
-            return result, None
-        metadata = None
-        if self._enveloped:
-            result, metadata = _open_envelope(result)
-        if self._result:
+        result, metadata = self.unwrap(result)
+        return self.check_result(result), metadata
+
+    def unwrap(self, result: Any) -> tuple[Any, Any]:
+        """The content of a reply, and its metadata. Raises if the reply says that the tool failed."""
+        return _open_envelope(result) if self._enveloped and not self._route else (result, None)
+
+    def check_result(self, result: Any) -> Any:
+        if self._result and not self._route:
             try:
                 result = self._result.validate(result)
             except Invalid as invalid:
                 raise ToolError(f"The tool ran, but its result does not fit its output schema: {invalid}") from None
-        return result, metadata
+        return result
 
     def routed(self, call: Route) -> "Contract":
         routed = copy.copy(self)

@@ -1,5 +1,10 @@
 """The exceptions that reach a developer. What a model reads is text, and is built elsewhere."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from codetools.result import Result
+
 
 class DefinitionError(ValueError):
     """A tool, toolkit or source of tools cannot work as written. The message names the remedy."""
@@ -15,3 +20,11 @@ class ToolError(Exception):
     def __init__(self, message: str, *, kind: str = "tool") -> None:
         super().__init__(message)
         self.kind = kind
+
+
+class ApprovalRequired(ToolError):
+    """A direct call needs approval and there is no `approve` function. `result` is its paused run, for `resume`."""
+
+    def __init__(self, result: "Result") -> None:
+        super().__init__(result.text, kind="denied")
+        self.result = result

@@ -1,6 +1,8 @@
-"""What a worker reports about a script: the calls that it contains, and why it failed."""
+"""What a worker reports: its protections, the calls that a script contains, and why a script failed."""
 
 from typing import Any, NamedTuple
+
+PROTECTIONS = frozenset({"process", "rlimits", "no_new_privs", "seccomp", "landlock"})
 
 Span = tuple[int, int, int, int]  # line, column, end line, end column; columns count UTF-8 bytes, as in `ast`
 

@@ -18,9 +18,9 @@ from codetools_sandbox.host.pool import Worker
 from codetools_sandbox.host.tasks import in_thread
 from codetools_sandbox.host.transcript import Transcript
 from codetools_sandbox.limits import Limits
-from codetools_sandbox.outcome import Failure, Site
+from codetools_sandbox.outcome import Failure
 
-Message = messages.Request | messages.Turn | messages.Value | messages.Question | Failure | list[Site]
+Message = messages.Request | messages.Turn | messages.Value | messages.Question | messages.Sites | Failure
 
 _INLINE_BYTES = 50_000  # a longer frame is decoded in a thread
 _SLICE_SECONDS = 0.002  # the longest that reading goes on without letting other tasks run

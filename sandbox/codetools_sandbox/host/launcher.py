@@ -43,7 +43,9 @@ def _start_on(end: socket.socket, entry: str, prelude: str) -> subprocess.Popen[
 
     descriptor = fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 3)  # clear of the standard three, even if they are closed
     try:
-        return _start(entry, prelude, descriptor, pass_fds=[descriptor], stdin=subprocess.DEVNULL, start_new_session=True)
+        return _start(
+            entry, prelude, descriptor, pass_fds=[descriptor], stdin=subprocess.DEVNULL, start_new_session=True
+        )
     finally:
         os.close(descriptor)
 

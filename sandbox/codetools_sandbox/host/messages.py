@@ -27,6 +27,11 @@ class Value(NamedTuple):
     body: bytes
 
 
+class Sites(NamedTuple):
+    calls: list[Site]
+    runs: bool  # the script has begun; otherwise the worker's own refusal follows
+
+
 class Question(NamedTuple):
     """Whether there is a tool or toolkit by this name."""
 
@@ -62,10 +67,11 @@ def failure(content: Any) -> Failure:
     raise Malformed("not a failure")
 
 
-def sites(content: Any) -> list[Site]:
-    if type(content) is not tuple:
-        raise Malformed("not a list of calls")
-    return [_site(each) for each in content]
+def sites(content: Any) -> Sites:
+    match content:
+        case tuple(calls), bool(runs):
+            return Sites([_site(each) for each in calls], runs)
+    raise Malformed("not a list of calls")
 
 
 def _site(content: Any) -> Site:

@@ -80,6 +80,12 @@ class Pool:
             self._taken.add(worker)
             return worker
 
+    def prepare(self) -> None:
+        """Start on the first worker, for a caller that has other work to do before it takes one."""
+        with self._lock, contextlib.suppress(OSError):
+            if not self._spares:
+                self._spares.append(self._launch())
+
     def refill(self) -> None:
         """Called when a script has ended, so that forking does not compete with it."""
         with self._lock, contextlib.suppress(OSError):  # take() will report it

@@ -82,4 +82,6 @@ def _syntax_problem(error: SyntaxError, source: str) -> Problem:
     end = (error.end_offset or 0) - 1 if error.end_lineno == number else start
     start, end = (len(lines[number - 1][:column].encode(errors="replace")) for column in (start, max(start, end)))
     hint = "Make the enclosing function `async def`, and await it." if "'await' outside" in error.msg else ""
-    return Problem(f"{type(error).__name__}: {error.msg}", hint or hints.for_syntax(source), (number, start, number, end))
+    return Problem(
+        f"{type(error).__name__}: {error.msg}", hint or hints.for_syntax(source), (number, start, number, end)
+    )

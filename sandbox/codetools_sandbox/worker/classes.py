@@ -62,7 +62,9 @@ def _vet_bases(bases: Iterable[Any]) -> None:
 def _vet_fields(bases: Iterable[type], own: Iterable[Any]) -> None:
     classes = [kind for base in bases for kind in base.__mro__]
     declared = [vars(kind) for kind in classes if is_script_class(kind)]
-    inherited = [name for each in declared for key in ("__slots__", "__dataclass_fields__") for name in each.get(key, ())]
+    inherited = [
+        name for each in declared for key in ("__slots__", "__dataclass_fields__") for name in each.get(key, ())
+    ]
     for name in (*own, *inherited):
         if type(name) is str and name in ("__dict__", "__weakref__"):
             continue
@@ -109,7 +111,9 @@ def total_ordering(kind: Any) -> Any:
     return functools.total_ordering(_own_class(kind, "total_ordering"))
 
 
-def namedtuple(typename: str, field_names: Any, *, rename: bool = False, defaults: Any = None, module: Any = None) -> Any:
+def namedtuple(
+    typename: str, field_names: Any, *, rename: bool = False, defaults: Any = None, module: Any = None
+) -> Any:
     # namedtuple checks its names, then writes them into source text, so they must not be able to change in between.
     names = field_names.replace(",", " ").split() if type(field_names) is str else [exact(str(n)) for n in field_names]
     return _namedtuple(exact(str(typename)), names, rename=rename, defaults=defaults, module="__main__")

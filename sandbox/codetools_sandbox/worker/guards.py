@@ -85,7 +85,8 @@ def is_plain(kind: type, name: str) -> bool:
 def withholds(classes: Iterable[type], name: str) -> bool:
     """Whether one of the library's classes among these holds something by this name that is not allowed."""
     return any(
-        _is_enum_machinery(kind, name) or (name in vars(kind) and not is_script_class(kind) and not _is_listed(kind, name))
+        _is_enum_machinery(kind, name)
+        or (name in vars(kind) and not is_script_class(kind) and not _is_listed(kind, name))
         for kind in classes
     )
 

@@ -95,7 +95,9 @@ class Loop:
         try:
             main = self.create_task(coroutine, context=context)
             self._run_until(main.done)
-            if tidy and (left := [task for number, task in self._tasks.items() if number > earlier and not task.done()]):
+            if tidy and (
+                left := [task for number, task in self._tasks.items() if number > earlier and not task.done()]
+            ):
                 with door.letting_calls_finish():
                     for task in left:
                         task.cancel()

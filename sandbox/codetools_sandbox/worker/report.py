@@ -79,7 +79,9 @@ def _hint(error: BaseException, source: str, frame: FrameType, place: Span) -> s
     if door.unawaited and "coroutine" in text:
         return f"Missing await: write `await {next(iter(door.unawaited.values()))[0]!r}(...)`."
     if type(error) is NameError and error.name:
-        return hints.for_undefined(error.name, filter(str.isidentifier, frame.f_globals | dict(frame.f_locals)), MEMBERS)
+        return hints.for_undefined(
+            error.name, filter(str.isidentifier, frame.f_globals | dict(frame.f_locals)), MEMBERS
+        )
     if type(error) is AttributeError and text.startswith("'dict'") and not error.name:
         return "Keys can be read as attributes, but are set with brackets: d['key'] = value."
     if type(error) is AttributeError and type(error.name) is str:

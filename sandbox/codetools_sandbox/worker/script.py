@@ -48,9 +48,9 @@ class Interpreter:
         """Gives the last frames."""
         code, failure, sites = compiler.compile(job.source, self._globals if job.session else None)
         if sites:
-            channel.send(frame(SITES, _encode_sites(sites)))
+            channel.send(frame(SITES, _encode_sites(sites, code is not None)))
             if job.session and not channel.receive():
-                return _failed(failure or Failure("validation", ()))
+                return _failed(failure or Failure.of("validation", ""))  # the host knows why
         if code is None:
             return _failed(failure)
         try:
@@ -84,8 +84,8 @@ def _returned(value: Any) -> bytes:
         return _failed(Failure.of("runtime", f"The script's value cannot be returned: {error.describe('value')}", hint))
 
 
-def _encode_sites(sites: Any) -> bytes:
+def _encode_sites(sites: Any, runs: bool) -> bytes:
     try:
-        return wire.encode(sites)
+        return wire.encode((sites, runs))
     except CannotCross:  # a literal such as [...], which the call itself will report
-        return wire.encode(())
+        return wire.encode(((), runs))

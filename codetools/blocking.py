@@ -1,0 +1,76 @@
+"""Runs a coroutine from synchronous code, whether or not this thread has a running event loop."""
+
+import asyncio
+import contextvars
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_local = threading.local()
+
+
+class _OwnLoop:
+    """A thread's loop lasts from call to call, so that a tool's connections, which are tied to one, do too."""
+
+    def __init__(self) -> None:
+        self.loop, self.pid = asyncio.new_event_loop(), os.getpid()
+        weakref.finalize(self, _close, self.loop, self.pid)
+
+
+def _close(loop: asyncio.AbstractEventLoop, pid: int) -> None:
+    if pid == os.getpid() and not loop.is_running():  # a forked child shares its parent's selector
+        loop.close()
+    elif pid != os.getpid():
+        _inherited.append(loop)
+
+
+_inherited: list[asyncio.AbstractEventLoop] = []
+
+
+def run_sync(function: Callable[..., Coroutine[Any, Any, T]], *arguments: Any, **keywords: Any) -> T:
+    trio = sys.modules.get("trio")
+    if asyncio._get_running_loop() or (trio and trio.lowlevel.in_trio_run()):
+        return _in_another_thread(lambda: function(*arguments, **keywords))
+    own = getattr(_local, "own", None)
+    if own is None or own.pid != os.getpid():
+        own = _local.own = _OwnLoop()
+    task = own.loop.create_task(function(*arguments, **keywords), context=_context())
+    try:
+        return own.loop.run_until_complete(task)
+    except BaseException:
+        if task.cancel():  # Ctrl-C: the run still has to stop its worker and store its outcome
+            own.loop.run_until_complete(asyncio.wait([task]))
+        raise
+
+
+def _context() -> contextvars.Context:
+    context = contextvars.copy_context()
+    if sniffio := sys.modules.get("sniffio"):  # the caller's may say "trio"
+        context.run(sniffio.current_async_library_cvar.set, None)
+    return context
+
+
+def _in_another_thread(start: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    loop, outcome = asyncio.new_event_loop(), Future[T]()
+    task = loop.create_task(start(), context=_context())
+
+    def serve() -> None:
+        try:
+            outcome.set_result(loop.run_until_complete(task))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=serve, name="codetools", daemon=True)
+    thread.start()
+    try:
+        return outcome.result()
+    finally:
+        loop.call_soon_threadsafe(task.cancel)
+        thread.join()
+        loop.close()

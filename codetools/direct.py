@@ -1,0 +1,55 @@
+"""A call to one tool from outside any script, through the same gate."""
+
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from codetools.catalog import Catalog
+from codetools.errors import ToolError
+from codetools.gate import Gate, snapshot
+from codetools.runs.record import Record
+from codetools.runs.tally import Tally
+from codetools.settings import Settings
+from codetools_sandbox import wire
+from codetools_sandbox.host.messages import Request
+
+_IMPORTS = {
+    "datetime.": "import datetime",
+    "zoneinfo.": "import zoneinfo",
+    "Decimal(": "from decimal import Decimal",
+    "UUID(": "from uuid import UUID",
+    "inf": "from math import inf",
+    "nan": "from math import nan",
+}
+
+
+class MustPause(Exception):
+    """The call awaits a person. Only a script can be paused and resumed, so here is one that makes it."""
+
+    def __init__(self, name: str, arguments: Any) -> None:
+        call = f"await tools[{name!r}]({arguments!r})"
+        self.script = "\n".join([*(line for sign, line in _IMPORTS.items() if sign in call), call])
+
+
+async def call_directly(
+    catalog: Catalog, settings: Settings, tally: Tally | None, name: str, arguments: Any, *, approved: bool
+) -> Any:
+    """The tool's result as it gave it. Raises `ToolError` or `MustPause`."""
+    if not isinstance(arguments, Mapping) or not all(isinstance(key, str) for key in arguments):
+        raise ToolError("Invalid arguments: they must be an object, with names as keys", kind="arguments")
+    gate = Gate(catalog, settings, Record(os.urandom(8).hex()), None, tally)
+    gate.observer = settings.watchers.observer()
+    keywords = dict(arguments)
+    step = gate.request(Request((name,), (), keywords, snapshot(((name,), (), keywords))), approved=approved)
+    try:
+        while gate.active:
+            await gate.wait(math.inf)
+        if gate.parked:
+            gate.observer = None
+            raise MustPause(step.tool, wire.decode(step.request)[2])
+    finally:
+        gate.close()
+    if step.error:
+        raise ToolError(step.error[0], kind=step.error[1]) from gate.value
+    return gate.value

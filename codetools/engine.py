@@ -1,0 +1,195 @@
+"""Starts, retries and resumes runs, each on a worker from the pool."""
+
+import os
+from collections.abc import Awaitable, Callable, Mapping
+
+import anyio
+
+from codetools.catalog import Catalog
+from codetools.events import logger
+from codetools.gate import inside_a_tool
+from codetools.result import Result
+from codetools.run import Run
+from codetools.runs import approval, journal
+from codetools.runs.journal import Journal
+from codetools.runs.record import VERSION, Effect, Record
+from codetools.runs.stores import StoreError
+from codetools.runs.tally import Tally
+from codetools.settings import Settings
+from codetools.text.failure import describe
+from codetools_sandbox.host import pool
+from codetools_sandbox.host.conversation import Conversation, Stillborn, Stopped
+from codetools_sandbox.host.tasks import Slots, in_thread
+from codetools_sandbox.host.transcript import Transcript
+from codetools_sandbox.language.source import unwrap
+from codetools_sandbox.outcome import PROTECTIONS, Failure
+
+_ATTEMPTS = 3
+
+_warned = False
+
+
+class Engine:
+    def __init__(self, settings: Settings, max_workers: int) -> None:
+        self.settings = settings
+        self.pool = pool.shared
+        self.slots = Slots(max_workers)
+        # A paused run of a session waits in that session's worker. Each has the function that carries it on.
+        self.held: dict[str, Callable[[Journal, Record, Mapping[str, bool]], Awaitable[Result]]] = {}
+
+    async def execute(self, catalog: Catalog, code: object, retry_of: object, tally: Tally | None) -> Result:
+        run = await self.open(catalog, code, retry_of, tally)
+        return await self.perform(run, self._alone)
+
+    async def open(
+        self, catalog: Catalog, code: object, retry_of: object, tally: Tally | None, *, in_session: bool = False
+    ) -> Run:
+        """A new run, which has failed already if its input is no good."""
+        entropy, limits = os.urandom(24), self.settings.limits
+        record = Record(entropy[:8].hex(), seed=int.from_bytes(entropy[8:]), in_session=in_session)
+        failure = None
+        if not isinstance(code, str):
+            failure = Failure.of("validation", f"The script is {type(code).__name__}, not text", "Send Python source.")
+        elif len(code) > limits.max_code_chars:
+            failure = Failure.of("limit", limits.exceeded("max_code_chars"))
+        elif not (source := unwrap(code)).strip():
+            failure = Failure.of("validation", "The script is empty", "Send Python source, such as `return 1 + 1`.")
+        else:
+            record.code = source
+        if retry_of not in (None, ""):
+            try:
+                record.inherited = await self._effects(retry_of)
+            except (LookupError, StoreError) as error:
+                hint = "Give the id from the failure's text, or leave retry_of out to make every call afresh."
+                failure = Failure.of("validation", f"retry_of cannot be used: {error}", hint)
+        entries = Journal(self.settings.store, record.run_id)
+        entries.add(("start", VERSION, record.code, record.seed, in_session, list(map(tuple, record.inherited))))
+        run = Run(catalog, self.settings, record, entries, tally)
+        run.failure = failure
+        return run
+
+    async def _effects(self, run_id: object) -> list[Effect]:
+        record = await self.read(str(run_id))
+        if record.status == "running":  # its host has died, unless someone holds its claim
+            probe = Journal(self.settings.store, record.run_id)
+            try:
+                if not await in_thread(probe.claim):
+                    raise LookupError(f"Run {record.run_id} is still running.")
+                record = await self.read(record.run_id)
+            finally:
+                probe.release()
+        if record.status == "paused":
+            raise LookupError(f"Run {record.run_id} has not failed: it awaits a person's approval.")
+        return record.effects()
+
+    async def read(self, run_id: str) -> Record:
+        store = self.settings.store
+        return (
+            await in_thread(journal.read, store, run_id) if journal.is_durable(store) else journal.read(store, run_id)
+        )
+
+    async def perform(self, run: Run, converse: Callable[[Run], Awaitable[None]]) -> Result:
+        run.announce()
+        try:
+            if not run.failure:
+                await converse(run)
+        except Stopped as stopped:
+            run.failure, run.worker_lives = stopped.failure, False
+        except BaseException:
+            run.failure, run.worker_lives = Failure.of("crash", "The run was cancelled by its host"), False
+            await run.conclude()
+            raise
+        return await run.conclude()
+
+    async def _alone(self, run: Run) -> None:
+        if inside_a_tool.get():  # the script that called the tool holds a slot, and waits for this one
+            return await self._on_a_fresh_worker(run)
+        async with self.slots:
+            await self._on_a_fresh_worker(run)
+
+    async def _on_a_fresh_worker(self, run: Run) -> None:
+        conversation = await self.start(run)
+        conversation.worker.close()
+
+    async def start(self, run: Run | None) -> Conversation:
+        """Take a worker and run the script on it, if there is one. The worker is closed if anything goes wrong."""
+        attempt = 0
+        while True:
+            attempt += 1
+            try:
+                worker = self.pool.take(self)
+            except OSError as error:
+                raise Stopped(Failure.of("crash", f"The sandbox could not start: {error}")) from None
+            try:
+                conversation = Conversation(worker, self.settings.limits, run.transcript if run else Transcript())
+                if not run or self.settings.required:
+                    held = await conversation.greeting()
+                    if run and (lacking := self.settings.required - held):
+                        message = f"This machine lacks the required protection: {', '.join(sorted(lacking))}"
+                        raise Stopped(Failure.of("crash", message, "`codetools doctor` on the host says more."))
+                if run:
+                    await conversation.begin(run.job())
+                    await run.converse(conversation)
+                return conversation
+            except BaseException as error:
+                worker.close()
+                if not isinstance(error, Stillborn) or attempt == _ATTEMPTS:
+                    raise
+                self.pool.discard_spares()
+            finally:
+                _warn_once(worker)
+                self.pool.refill()
+
+    async def isolation(self) -> set[str]:
+        try:
+            worker = (await self.start(None)).worker
+        except Stopped as stopped:
+            raise RuntimeError(describe(stopped.failure, "").detail) from None
+        worker.close()
+        return set(worker.protections)
+
+    async def resume(self, catalog: Catalog, run_id: str, decisions: Mapping[str, bool], tally: Tally | None) -> Result:
+        limit = self.settings.limits.max_output_chars
+        entries = Journal(self.settings.store, (await self.read(run_id)).run_id)
+        try:
+            while not (await in_thread(entries.claim) if entries.durable else entries.claim()):
+                await anyio.sleep(0.02)  # someone else is carrying it on, and this will give their result
+            record = await self.read(run_id)
+            if record.status == "finished":
+                return record.result(limit)
+            journal.check_decisions(record, decisions)
+            if carry_on := self.held.pop(run_id, None):
+                return await carry_on(entries, record, decisions)
+            if obstacle := _obstacle(catalog, record):
+                record.error = describe(obstacle, record.code)
+                return record.result(limit)
+            journal.add_decisions(record, entries, decisions)
+            return await self.perform(Run(catalog, self.settings, record, entries, tally), self._alone)
+        finally:
+            entries.release()
+
+    def close(self) -> None:
+        self.pool.leave(self)
+
+
+def _obstacle(catalog: Catalog, record: Record) -> Failure | None:
+    """Why the run cannot be resumed here. It stays as it is, so it can be resumed somewhere else."""
+    if record.in_session:
+        message = "The run's session was lost, or is in another process, and the run cannot go on without it"
+        return Failure.of("crash", message, "Its pending calls were not made.")
+    for step in record.steps:
+        tool = catalog.tools.get(step.tool)
+        if step.fingerprint and (not tool or approval.fingerprint(tool) != step.fingerprint):
+            message = f"The tool {step.tool} {'has changed' if tool else 'is gone'} since the run called it"
+            return Failure.of("validation", message, "No new call was made. Resume it with the tools as they were.")
+    return None
+
+
+def _warn_once(worker: pool.Worker) -> None:
+    global _warned
+    if not _warned and worker.protections and (lacking := PROTECTIONS - worker.protections):
+        _warned = True
+        logger.warning(
+            "Scripts run here without %s. To refuse them instead, pass require_isolation=True.",
+            ", ".join(sorted(lacking)),
+        )

@@ -1,0 +1,57 @@
+"""Adds what only the host knows to a script's failure: the tools' names, their signatures, and what they returned."""
+
+from collections.abc import Mapping, Sequence
+
+from codetools.catalog import Catalog
+from codetools.result import Error
+from codetools.runs.record import Step
+from codetools.text.failure import describe
+from codetools.text.shape import shape
+from codetools_sandbox.host.parcel import unpack
+from codetools_sandbox.outcome import Failure, Problem
+
+_KINDS = {"denied": "denied", "limit": "limit", "timeout": "limit"}
+_SIGNATURES, _SHAPES = 4, 4
+
+
+def explain(
+    failure: Failure,
+    source: str,
+    catalog: Catalog,
+    steps: Sequence[Step],
+    involved: Sequence[str],
+    results: Mapping[str, bytes],
+) -> Error:
+    """`involved` names the tools that the check found misused. `results` holds each tool's latest packed result."""
+    involved, extras = list(involved), []
+    problems = [_with_tool_hint(problem, catalog, involved) for problem in failure.problems]
+    if 0 <= failure.call < len(steps) and (error := steps[failure.call].error):
+        tool = steps[failure.call].tool
+        message = error[0] if error[1] == "missing" else f"{tool}: {error[0]}"
+        problems[0] = problems[0]._replace(message=f"ToolError: {message}")
+        failure = failure._replace(kind=_KINDS.get(error[1], "tool"))
+        if error[1] == "arguments" and tool in catalog.tools:
+            involved.append(tool)
+    if involved:
+        from codetools.discovery import signature
+
+        texts = [signature(catalog.entry(name))[:2000] for name in list(dict.fromkeys(involved))[:_SIGNATURES]]
+        extras.append("\n\n".join(["How to call:", *texts]).replace(":\n\n", ":\n", 1))
+    if failure.stumbled and results:
+        lines = [f"- {name}: {shape(unpack(packed)):.800}" for name, packed in list(results.items())[-_SHAPES:]]
+        extras.append("\n".join(["What the tools returned:", *lines]))
+    return describe(failure._replace(problems=tuple(problems)), source, extras)
+
+
+def _with_tool_hint(problem: Problem, catalog: Catalog, involved: list[str]) -> Problem:
+    if not (name := problem.undefined):
+        return problem
+    if name in catalog.kits:
+        return problem._replace(hint=f"Toolkits are reached through `tools`: write await tools.{name}.<tool>(...).")
+    exact = catalog.has((name,))
+    close = [catalog.resolve((name,))] if exact and not catalog.kits else catalog.nearest((name,))[:1]
+    if close and (exact or not problem.hint or close[0].endswith(f".{name}")):
+        involved.append(close[0])
+        hint = f"Tools are called through `tools`: did you mean await {catalog.spelling(close[0])}(...)?"
+        return problem._replace(hint=hint)
+    return problem

@@ -1,0 +1,138 @@
+"""Scripts that share their variables, by sharing one worker."""
+
+import threading
+import weakref
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from codetools.catalog import Catalog
+from codetools.engine import Engine
+from codetools.result import Result
+from codetools.run import Run
+from codetools.runs import journal
+from codetools.runs.journal import Journal
+from codetools.runs.record import Record
+from codetools.runs.tally import Tally
+from codetools_sandbox.host.conversation import Conversation, Stillborn
+from codetools_sandbox.host.tasks import Slots
+from codetools_sandbox.outcome import Failure
+
+if TYPE_CHECKING:
+    from codetools_sandbox.host.pool import Worker
+
+
+class SessionRunner:
+    """Runs one script at a time. A worker that is lost is replaced, and the next result says what went with it."""
+
+    def __init__(self, engine: Engine, idle_seconds: float) -> None:
+        self.tally = Tally("session")
+        self._engine, self._idle_seconds = engine, idle_seconds
+        self._turn = Slots(1)
+        self._lock = threading.RLock()
+        self._worker: Worker | None = None
+        self._reaper: threading.Timer | None = None
+        self._paused: Run | None = None
+        self._lost = ""
+        self._busy: set[int] = set()
+
+    async def execute(self, catalog: Catalog, code: object, retry_of: object) -> Result:
+        from codetools.gate import inside_a_tool
+
+        run = await self._engine.open(catalog, code, retry_of, self.tally, in_session=True)
+        if inside_a_tool.get() and self._busy:
+            run.failure = Failure.of("validation", "A tool cannot run a script in the session that is calling it")
+            return await self._engine.perform(run, self._converse)
+        async with self._turn:
+            if self._paused and not run.failure:
+                message = f"The session's run {self._paused.record.run_id} awaits a person's approval"
+                run.failure = Failure.of("validation", message, "The session takes no script until they have decided.")
+            return await self._perform(run)
+
+    async def _perform(self, run: Run) -> Result:
+        self._stop_reaper()
+        self._busy.add(id(run))
+        try:
+            return await self._engine.perform(run, self._converse)
+        finally:
+            self._busy.clear()
+            if run.record.status == "paused":
+                self._paused, self._engine.held[run.record.run_id] = run, self._carry_on
+            elif self._worker and not self._paused:
+                self._reaper = threading.Timer(self._idle_seconds, _reap, [weakref.ref(self)])
+                self._reaper.daemon = True
+                self._reaper.start()
+
+    async def _converse(self, run: Run) -> None:
+        try:
+            await self._on_the_worker(run)
+        except BaseException as error:
+            self.lose("its script was stopped" if isinstance(error, Exception) else "its script was cancelled")
+            run.record.notes.append(_LOST)
+            raise
+        if not run.worker_lives:
+            self.lose("its script ran out of memory")
+            run.record.notes.append(_LOST)
+
+    async def _on_the_worker(self, run: Run) -> None:
+        if run is self._paused:
+            self._paused = None
+            return await run.converse(self._conversation)
+        if self._worker:
+            try:
+                self._conversation = Conversation(self._worker, self._engine.settings.limits, run.transcript)
+                await self._conversation.begin(run.job())
+                return await run.converse(self._conversation)
+            except Stillborn:
+                self.lose("its process died")
+        lost, self._lost = self._lost, ""
+        if lost:
+            run.record.notes.append(f"The session was lost, because {lost}. This script began with no variables.")
+        self._conversation = await self._engine.start(run)
+        self._worker = self._conversation.worker
+        weakref.finalize(self, self._worker.close)
+        if lost and run.failure and any(problem.undefined for problem in run.failure.problems):
+            first, *others = run.failure.problems
+            first = first._replace(message=f"The session was lost, and its variables with it. {first.message}")
+            run.failure = Failure("crash", (first, *others))
+
+    async def _carry_on(self, entries: Journal, stored: Record, decisions: Mapping[str, bool]) -> Result:
+        async with self._turn:
+            run = self._paused
+            assert run
+            run.journal = run.gate.journal = entries
+            for step, known in zip(run.record.steps, stored.steps, strict=True):
+                step.approved = known.approved  # another process may have decided some
+            journal.add_decisions(run.record, entries, decisions)
+            return await self._perform(run)
+
+    def lose(self, why: str) -> None:
+        with self._lock:
+            worker, self._worker, self._lost = self._worker, None, why
+        self._stop_reaper()
+        if self._paused:
+            self._engine.held.pop(self._paused.record.run_id, None)
+            self._paused = None
+        if worker:
+            worker.close()
+
+    def _stop_reaper(self) -> None:
+        with self._lock:
+            reaper, self._reaper = self._reaper, None
+        if reaper:
+            reaper.cancel()
+
+    def reap(self) -> None:
+        with self._lock:
+            if self._reaper is threading.current_thread():  # and not one that a new script has just outrun
+                self.lose(f"it was idle for {self._idle_seconds:g} s")
+
+    def __del__(self) -> None:
+        self._stop_reaper()
+
+
+_LOST = "The session was lost with this script: its variables are gone, and the next script starts afresh."
+
+
+def _reap(reference: "weakref.ref[SessionRunner]") -> None:
+    if runner := reference():
+        runner.reap()

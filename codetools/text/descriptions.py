@@ -1,0 +1,48 @@
+"""The two meta-tools as the model sees them. The same tools always give the same bytes, so prompt caches hold."""
+
+from typing import Any
+
+DISCOVER = (
+    "Search the available tools, and get the Python signatures with which to call them from execute_tools. "
+    "Give a few keywords, a sentence or a name; typos are fine. An empty query lists what there is."
+)
+
+_EXECUTE = """\
+Run a Python script that calls tools. Chain calls, loop and filter in one script, and return only what you need.
+- `result = await tools.name(arg=value)`. In parallel: `import asyncio`, then `await asyncio.gather(*calls)`.
+- Results are plain dicts and lists. A failed call raises ToolError.
+- You get back the top-level `return` (or the last expression) and what was printed.
+- Pure standard modules can be imported (json, re, math, datetime, collections...). No files, network or eval.
+- {state}
+"""
+_LISTING_CHARS = 2400
+
+DISCOVER_SCHEMA: dict[str, Any] = {
+    "type": "object",
+    "properties": {
+        "query": {"type": "string", "description": "What you want to do, or part of a tool's name."},
+        "limit": {"type": "integer", "description": "How many tools to show; 5 if left out."},
+    },
+    "required": ["query"],
+    "additionalProperties": False,
+}
+
+EXECUTE_SCHEMA: dict[str, Any] = {
+    "type": "object",
+    "properties": {
+        "code": {"type": "string", "description": "The Python script. Top-level await and return work."},
+        "retry_of": {
+            "type": "string",
+            "description": "The id of the failed run that this script corrects, so that its calls are not repeated.",
+        },
+    },
+    "required": ["code"],
+    "additionalProperties": False,
+}
+
+
+def execute_description(index: Any, *, session: bool) -> str:
+    rules = _EXECUTE.format(state="Variables last from script to script." if session else "Each script starts afresh.")
+    if listing := index.listing(_LISTING_CHARS):
+        return f"{rules}The tools (discover_tools has their details):\n{listing}"
+    return f"{rules}Find tools and their signatures with discover_tools first."

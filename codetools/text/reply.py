@@ -1,0 +1,104 @@
+"""The text that the model reads after a script."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from codetools.text.clip import clip, clip_text, clip_value
+
+if TYPE_CHECKING:
+    from codetools.result import Call, Result
+
+_LISTED = 12
+
+
+def reply(result: "Result", earlier: Sequence["Call"], budget: int) -> str:
+    """`earlier` holds the calls that runs before this one made, and that this one did not come to."""
+    parts = list(result.notes)
+    if result.error:
+        parts.insert(0, clip_text(result.error.detail or result.error.message, budget // 2))
+        parts += _effects(result, earlier)
+    elif not result.ok:
+        parts.insert(0, _pause(result))
+    else:
+        parts += _loose_ends(result.calls)
+    room = budget - sum(len(part) + 2 for part in parts)
+    if not result.ok:
+        if result.stdout and room > 60:
+            parts.insert(1, f"Output so far:\n{clip_text(result.stdout.rstrip(), room - 20)}")
+    elif result.stdout and result.value is not None:
+        value = clip(result.value, max(room - 24 - min(len(result.stdout), room // 3), 0))
+        parts[:0] = f"Output:\n{clip_text(result.stdout.rstrip(), room - 24 - len(value))}", f"Result:\n{value}"
+    elif result.stdout.strip():
+        parts.insert(0, clip_text(result.stdout.rstrip(), room))
+    elif result.value is not None:
+        parts.insert(0, clip(result.value, room))
+    else:
+        parts.insert(0, "The script finished with no value and no output. Use return or print to see a result.")
+    return clip("\n\n".join(parts), budget)
+
+
+def _effects(result: "Result", earlier: Sequence["Call"]) -> list[str]:
+    calls = [*earlier, *result.calls]
+    done = [call for call in calls if call.completed]
+    unknown = [call for call in calls if call.status == "unknown"]
+    parts = []
+    if done:
+        parts.append(_listing("These calls completed:", done))
+    if unknown:
+        parts.append(
+            _listing("These calls were started and may have had their effect; check before you repeat them:", unknown)
+        )
+    if any(not call.read_only for call in (*done, *unknown)):
+        parts.append(
+            f'Send the corrected script with retry_of="{result.run_id}". A call with the same arguments as a '
+            "completed one then gets its recorded result, and is not made again."
+        )
+    elif not calls and result.error and result.error.kind in ("syntax", "validation"):
+        parts.append("Nothing ran.")
+    else:
+        parts.append(f"Run id: {result.run_id}.")
+    return parts
+
+
+def _pause(result: "Result") -> str:
+    waiting = _listing(
+        f"Run {result.run_id} is paused. These calls await a person's approval, and have not been made:", result.pending
+    )
+    done = [call for call in result.calls if call.completed]
+    return "\n\n".join(
+        [
+            waiting,
+            *([_listing("These calls completed:", done)] if done else []),
+            "You cannot approve them. Do not send them again: tell the user, and the run goes on once they decide.",
+        ]
+    )
+
+
+def _loose_ends(calls: Sequence["Call"]) -> list[str]:
+    """What a script that succeeded may have passed over in silence."""
+    groups = {
+        "These calls were started and may have had their effect:": [c for c in calls if c.status == "unknown"],
+        "These calls were not made:": [c for c in calls if c.status == "denied" or c.error == NOT_REACHED],
+    }
+    return [_listing(title, group) for title, group in groups.items() if group]
+
+
+NOT_REACHED = "The script ended before the call was made."
+
+
+def _listing(title: str, calls: Sequence["Call"]) -> str:
+    if len(calls) <= _LISTED:
+        return "\n".join([title, *(f"- {written(call)}" for call in calls)])
+    counts: dict[str, int] = {}
+    for call in calls[_LISTED - 3 : -3]:
+        counts[call.tool] = counts.get(call.tool, 0) + 1
+    middle = ", ".join(f"{count} to {tool}" for tool, count in counts.items())
+    head, tail = ([f"- {written(call)}" for call in part] for part in (calls[: _LISTED - 3], calls[-3:]))
+    return "\n".join([title, *head, f"- and {clip_text(middle, 400)}, then", *tail])
+
+
+def written(call: "Call", width: int = 200) -> str:
+    arguments = ", ".join(
+        f"{name!s:.60}={clip_value(value, width)}" for name, value in list(call.arguments.items())[:20]
+    )
+    return f"{call.tool}({arguments if len(arguments) <= width else arguments[:width] + '...'})"
