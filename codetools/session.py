@@ -30,6 +30,7 @@ class SessionRunner:
         self._turn = Slots(1)
         self._lock = threading.RLock()
         self._worker: Worker | None = None
+        self._conversation: Conversation
         self._reaper: threading.Timer | None = None
         self._paused: Run | None = None
         self._lost = ""

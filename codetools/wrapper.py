@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from codetools.engine import Engine
     from codetools.runs.stores import Store
     from codetools.runs.tally import Tally
-    from codetools.session import SessionRunner
 
 _AGENT_RUNS_KEPT = 1000
 

@@ -52,7 +52,8 @@ def for_notebook(result: "Result") -> str:
     rows = [
         f'<tr><td>{_status(call)}</td><td style="width:12em"><div style="height:.7em;min-width:2px;'
         f'margin-left:{start:.1%};width:{width:.1%};background:{_COLOURS[call.status]}"></div></td>'
-        f'<td>{_duration(call)}</td><td style="text-align:left"><code>{escape(printable(written(call)))}</code></td></tr>'
+        f'<td>{_duration(call)}</td><td style="text-align:left">'
+        f"<code>{escape(printable(written(call)))}</code></td></tr>"
         for call, start, width in _bars(result)
     ]
     return f"<div>{''.join(parts)}<table>{''.join(rows)}</table>{''.join(_omitted(result))}</div>"

@@ -30,7 +30,7 @@ _real = Struct("<cd").pack
 _size_at = Struct("<I").unpack_from
 _integer_at = Struct("<q").unpack_from
 _real_at = Struct("<d").unpack_from
-_TAGS = {list: b"l", tuple: b"t", set: b"e", frozenset: b"z"}
+_TAGS: dict[type, bytes] = {list: b"l", tuple: b"t", set: b"e", frozenset: b"z"}
 
 
 class Malformed(Exception):

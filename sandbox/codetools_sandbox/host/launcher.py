@@ -24,7 +24,7 @@ server.{entry}(int(sys.argv[1]))
 
 
 def _start(entry: str, prelude: str, descriptor: int, **options: Any) -> subprocess.Popen[bytes]:
-    """It is not the user's __main__ that runs, so their program needs no guard, and a worker holds none of its state."""
+    """The user's __main__ is not run again, so it needs no guard, and a worker holds none of its state."""
     packages = (find_spec(name) for name in ("codetools_sandbox", "RestrictedPython"))
     folders = dict.fromkeys(str(Path(each.origin).parent.parent) for each in packages if each and each.origin)
     environment = {name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ}

@@ -8,6 +8,7 @@ import threading
 import time
 import weakref
 from collections import deque
+from collections.abc import Callable
 
 from codetools_sandbox import wire
 from codetools_sandbox.frames import HEADER, HELLO
@@ -141,6 +142,12 @@ class Pool:
 _pools: weakref.WeakSet[Pool] = weakref.WeakSet()
 shared = Pool()  # a worker knows nothing of tools, so every wrapper in the process can use the same ones
 
-atexit.register(lambda: [pool.close() for pool in _pools])
+
+def _for_each_pool(method: Callable[[Pool], None]) -> None:
+    for pool in _pools:
+        method(pool)
+
+
+atexit.register(_for_each_pool, Pool.close)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: [pool._disown() for pool in _pools])
+    os.register_at_fork(after_in_child=lambda: _for_each_pool(Pool._disown))

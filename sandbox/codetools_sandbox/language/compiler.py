@@ -7,7 +7,7 @@ from functools import partial
 from types import CodeType
 from typing import NamedTuple
 
-from RestrictedPython import compile_restricted_exec
+from RestrictedPython.compile import compile_restricted_exec
 
 from codetools_sandbox.language import hints, mistakes, toplevel, validator
 from codetools_sandbox.language.reach import Reacher

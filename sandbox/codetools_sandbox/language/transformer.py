@@ -14,7 +14,7 @@ A hook's name has angle brackets, so no script can spell it:
 import ast
 from typing import Any
 
-from RestrictedPython import RestrictingNodeTransformer
+from RestrictedPython.transformer import RestrictingNodeTransformer
 
 from codetools_sandbox.language import rules
 from codetools_sandbox.language.survey import Members

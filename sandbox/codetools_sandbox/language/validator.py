@@ -93,4 +93,4 @@ def _imports(survey: Survey) -> Iterator[Problem]:
 
 def missing_member(module: str, name: str, members: Collection[str]) -> Problem:
     hint = did_you_mean(name, members) or f"Here {module} has: {', '.join(sorted(members))}."
-    return Problem(f"{module}.{name} is not available in scripts", hint)
+    return Problem(f"Forbidden or unknown module member: {module}.{name}", hint)

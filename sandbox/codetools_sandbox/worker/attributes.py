@@ -158,7 +158,7 @@ _READABLE: dict[typing.Any, str] = {
         time_low time_mid urn variant version""",
 }
 
-_WRITABLE = {
+_WRITABLE: dict[typing.Any, str] = {
     collections.ChainMap: "maps",
     **dict.fromkeys((collections.UserDict, collections.UserList, collections.UserString), "data"),
     collections.defaultdict: "default_factory",

@@ -104,7 +104,8 @@ def dataclass(kind: Any = None, /, **options: Any) -> Any:
 
 
 def _with_heirs(kind: type) -> list[type]:
-    return [kind, *(each for heir in type.__subclasses__(kind) for each in _with_heirs(heir))]
+    heirs: list[type] = type.__subclasses__(kind)
+    return [kind, *(each for heir in heirs for each in _with_heirs(heir))]
 
 
 def total_ordering(kind: Any) -> Any:

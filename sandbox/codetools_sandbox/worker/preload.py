@@ -45,9 +45,7 @@ class _NoMoreImports:
     def find_spec(self, name: str, *_: Any, **__: Any) -> None:
         package, _dot, encoding = name.partition(".")
         if package == "encodings" and encoding in self._known_encodings:
-            stops.refuse(
-                f"The encoding {encoding} is not available in scripts", f"Use one of: {', '.join(_ENCODINGS)}."
-            )
+            stops.refuse(f"Forbidden encoding: {encoding}", f"Use one of: {', '.join(_ENCODINGS)}.")
 
 
 def forget_environment() -> None:

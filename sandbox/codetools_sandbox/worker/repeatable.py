@@ -102,6 +102,6 @@ def identity(value: object, /) -> int:
 
 
 def with_stable_hash(kind: Any) -> Any:
-    if clock.recorded and isinstance(kind, type) and kind.__hash__ is object.__hash__:
+    if clock.recorded and kind.__hash__ is object.__hash__:
         type.__setattr__(kind, "__hash__", identity)
     return kind

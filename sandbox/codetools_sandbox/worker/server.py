@@ -1,4 +1,4 @@
-"""The fork server: it loads everything once, never sees a script, and forks a worker for each socket that it is sent."""
+"""The fork server: it loads everything once, never sees a script, and forks a worker for each socket it is sent."""
 
 import gc
 import os
