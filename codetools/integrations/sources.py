@@ -8,12 +8,16 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from codetools.definitions import is_one_tool, read_tools
 from codetools.errors import DefinitionError
 from codetools.extras import require
+from codetools.integrations.exports import Exports
 from codetools.tool import Tool, Toolkit
+
+if TYPE_CHECKING:
+    from codetools.wrapper import CodeTools
 
 
 def load_tools(source: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, Tool | Toolkit]:
@@ -22,6 +26,14 @@ def load_tools(source: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, 
     `source` is `path.py:name`, `module:name`, an `mcpServers` configuration as a dict or a JSON file, or the URL of a
     tool service. Each MCP server becomes a toolkit; one that cannot be reached has no tools and says why in `problem`.
     """
+    found = load_source(source)
+    if not isinstance(found, dict):
+        raise DefinitionError(f"{source} is a CodeTools already; import it and use it as it is.")
+    return found
+
+
+def load_source(source: str | os.PathLike[str] | Mapping[str, Any]) -> "dict[str, Tool | Toolkit] | CodeTools":
+    """As `load_tools`, but a name that holds a `CodeTools` gives that, whose safeguards wrapping again would lose."""
     if isinstance(source, Mapping):
         return _load_servers(source)
     text = os.fspath(source) if isinstance(source, os.PathLike) else source
@@ -50,7 +62,7 @@ def _load_servers(source: Path | Mapping[str, Any]) -> dict[str, Tool | Toolkit]
     return connect(configs)
 
 
-def _load_python(place: str, name: str) -> dict[str, Tool | Toolkit]:
+def _load_python(place: str, name: str) -> "dict[str, Tool | Toolkit] | CodeTools":
     try:
         found: Any = _import_file(Path(place).expanduser()) if place.endswith(".py") else _import_module(place)
     except DefinitionError:
@@ -62,6 +74,8 @@ def _load_python(place: str, name: str) -> dict[str, Tool | Toolkit]:
             public = ", ".join(each for each in dir(found) if not each.startswith("_")) or "nothing"
             raise DefinitionError(f"{place} has no {name!r}; it has {public}.")
         found = getattr(found, step)
+    if isinstance(found, Exports):
+        return cast("CodeTools", found)
     if isinstance(found, Mapping) and "mcpServers" in found:
         return _load_servers(found)
     return read_tools([found] if is_one_tool(found) else found)

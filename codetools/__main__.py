@@ -1,0 +1,7 @@
+"""`python -m codetools`."""
+
+import sys
+
+from codetools.cli import main
+
+sys.exit(main())

@@ -1,0 +1,83 @@
+"""The options that commands share, and the `CodeTools` that they describe."""
+
+import argparse
+from dataclasses import fields
+from typing import Any
+
+from codetools.cli.terminal import Progress, UsageError, remark
+from codetools.create import create_code_tools
+from codetools.integrations.sources import load_source
+from codetools.tool import Tool, Toolkit
+from codetools.wrapper import CodeTools
+from codetools_sandbox.limits import Limits
+
+_LIMITS = [field.name for field in fields(Limits)]
+
+
+def add_tools(parser: argparse.ArgumentParser, *, required: bool = False, runs: bool = True) -> None:
+    """`--tools`, and for a command that `runs` them, `--store` and `--limit`."""
+    parser.add_argument(
+        "--tools",
+        action="append",
+        default=[],
+        required=required,
+        metavar="SOURCE",
+        help="path.py:name, module:name, an mcpServers JSON file or a tool service's URL; repeat it for several",
+    )
+    parser.set_defaults(store=None, limit=[])
+    if runs:
+        parser.add_argument("--store", help="keep runs in this SQLite file or postgresql:// database")
+        parser.add_argument(
+            "--limit", action="append", default=[], metavar="NAME=VALUE", help=f"set one of {', '.join(_LIMITS)}"
+        )
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="write JSON, and nothing else, to standard output")
+
+
+def port(text: str) -> int:
+    """The `type` of a `--port` option."""
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port; give 1 to 65535, or 0 for any free one")
+    return int(text)
+
+
+def read_limits(settings: list[str]) -> Limits:
+    values: dict[str, Any] = {}
+    for setting in settings:
+        name, _, text = setting.partition("=")
+        if (name := name.strip().replace("-", "_")) not in _LIMITS:
+            raise UsageError(f"--limit {setting} names no limit; give NAME=VALUE with one of {', '.join(_LIMITS)}.")
+        try:
+            number = float(text)
+        except ValueError:
+            raise UsageError(f"--limit {setting} needs a number, as in {name}={getattr(Limits(), name)}.") from None
+        values[name] = int(number) if number.is_integer() else number
+    try:
+        return Limits(**values)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
+def open_tools(arguments: argparse.Namespace, **settings: Any) -> CodeTools:
+    """`settings` go to `create_code_tools`, unless the source is a `CodeTools`, which is used as its owner set it up."""
+    limits = read_limits(arguments.limit)
+    tools: dict[str, Tool | Toolkit] = {}
+    for source in arguments.tools:
+        with Progress(f"Loading {source}"):
+            found = load_source(source)
+        if isinstance(found, CodeTools):
+            if len(arguments.tools) > 1 or arguments.limit or arguments.store is not None:
+                raise UsageError(
+                    f"{source} is a CodeTools, with tools, limits and a store of its own. "
+                    "Set them there, and leave out --limit, --store and any other --tools."
+                )
+            return found
+        if twice := tools.keys() & found.keys():
+            raise UsageError(f"{source} and an earlier source both have {min(twice)!r}; rename one of them.")
+        tools |= found
+    for name, kit in tools.items():
+        if isinstance(kit, Toolkit) and kit.problem:
+            remark(f"codetools: {name} is not available: {kit.problem}", "yellow")
+    return create_code_tools(tools, limits=limits, store=arguments.store, **settings)
