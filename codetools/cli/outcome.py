@@ -1,0 +1,70 @@
+"""Brings a run to its end at the command line: asks for approvals, shows the result, and gives the exit status."""
+
+import json
+import sys
+from typing import Any
+
+from codetools.cli.terminal import Output, Progress, remark
+from codetools.result import Call, Result
+from codetools.runs.journal import is_durable
+from codetools.text.plain import jsonable
+from codetools.wrapper import CodeTools
+
+
+def whole(value: Any) -> str:
+    """A value with nothing cut: a string as itself, anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(jsonable(value), indent=2, ensure_ascii=False)
+
+
+def written(call: Call) -> str:
+    return f"{call.tool} {whole(call.arguments)}"
+
+
+def settle(tools: CodeTools, result: Result) -> Result:
+    """Ask about each pending call and carry on, until the run ends. With no terminal to ask at, it stays paused."""
+    while result.pending and not result.error and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+        decisions = {call.id: _ask(call) for call in result.pending}
+        with Progress("Running"):
+            result = tools.resume_sync(result.run_id, decisions)
+    return result
+
+
+def _ask(call: Call) -> bool:
+    remark(written(call), "yellow")
+    remark("Make this call? [y/N] ", "bold", end="")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def report(output: Output, tools: CodeTools, result: Result, *, as_json: bool = False) -> int:
+    if as_json:
+        output.json(result.as_dict())
+    else:
+        if result.stdout:
+            output.say(result.stdout.removesuffix("\n"))
+        if result.value is not None:
+            output.say(whole(result.value), "green")
+        for note in result.notes:
+            remark(note, "yellow")
+        if result.error:
+            remark(result.error.detail or result.error.message, "red")
+            _list_effects(result)
+    if not result.ok and not result.error:
+        _explain_pause(result, durable=is_durable(tools.store))
+    return 0 if result.ok else 1
+
+
+def _list_effects(result: Result) -> None:
+    from codetools.text.display import timeline
+
+    if any(call.started is not None and not call.read_only for call in result.calls):
+        remark(f"\nThe calls of run {result.run_id}:\n{timeline(result)}", "dim")
+
+
+def _explain_pause(result: Result, *, durable: bool) -> None:
+    remark(f"Run {result.run_id} is paused. These calls need approval, and have not been made:", "yellow")
+    for call in result.pending:
+        remark(f"{call.id}  {written(call)}")
+    if durable:
+        remark(f"To go on: codetools runs approve {result.run_id}, with the same --store and --tools.")
+    else:
+        remark("Nothing keeps this run. To be asked, use a terminal; to decide later, give --store FILE.")

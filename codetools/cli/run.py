@@ -1,0 +1,46 @@
+"""Run a script against your tools. Its output and value go to standard output, and a failure to standard error.
+
+codetools run report.py --tools shop.py:tools
+echo 'await tools.time.get_current_time(timezone="UTC")' | codetools run - --tools mcp.json --json
+"""
+
+import argparse
+import sys
+
+from codetools.cli import options
+from codetools.cli.outcome import report, settle
+from codetools.cli.terminal import Progress, UsageError, claim_stdout
+from codetools.events import Event
+from codetools.textfiles import decode_text, read_text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("script", metavar="SCRIPT", help="a file, or - for standard input")
+    options.add_tools(parser)
+    parser.add_argument("--retry-of", metavar="RUN", help="do not repeat the calls that this stored run completed")
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    output, code = claim_stdout(), _read(arguments.script)
+    progress, finished = Progress("Running"), 0
+
+    def count(event: Event) -> None:
+        nonlocal finished
+        if event.kind == "call_ended" and event.call:
+            finished += 1
+            progress.label = f"Running: call {finished:,} was {event.call.tool}"
+
+    with options.open_tools(arguments, on_event=count if sys.stderr.isatty() else None) as tools:
+        with progress:
+            result = tools.execute_sync(code, retry_of=arguments.retry_of)
+        return report(output, tools, settle(tools, result), as_json=arguments.json)
+
+
+def _read(script: str) -> str:
+    try:
+        return decode_text(sys.stdin.buffer.read()) if script == "-" else read_text(script)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot read {script:.200}: {error.strerror}. Give a file, or - for standard input."
+        ) from None

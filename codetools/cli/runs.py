@@ -1,0 +1,151 @@
+"""Look at stored runs, and decide the calls for which they have paused.
+
+  codetools runs --store runs.db                      list the runs
+  codetools runs show RUN --store runs.db             its script, its calls and their whole arguments
+  codetools runs approve RUN --store runs.db          approve every call that it awaits now
+  codetools runs deny CALL CALL --store runs.db       deny these calls
+  codetools runs resume RUN --store runs.db --tools shop.py:tools
+  codetools runs prune --older-than 30d --store runs.db
+
+approve and deny store the decisions. With --tools, they also carry the run on.
+"""
+
+import argparse
+import os
+import re
+from contextlib import closing
+from dataclasses import asdict
+from datetime import datetime
+
+from codetools.cli import options
+from codetools.cli.outcome import report, written
+from codetools.cli.terminal import Output, Progress, UsageError, claim_stdout
+from codetools.runs import journal
+from codetools.runs.stores import Store, StoreError, open_store
+from codetools.runs.stores.interface import STATUSES
+from codetools.wrapper import CodeTools
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", nargs="?", default="list", choices="list show approve deny resume prune".split())
+    parser.add_argument("ids", nargs="*", metavar="ID", help="a run's id; for approve and deny, or ids of its calls")
+    options.add_tools(parser)
+    parser.add_argument("--status", choices=STATUSES, help="list only these runs")
+    parser.add_argument("-n", dest="count", type=int, default=100, help="list at most so many (default: 100)")
+    parser.add_argument("--older-than", type=_age, metavar="AGE", help="what to prune, such as 30d, 12h or 0s")
+    parser.add_argument("--unfinished", action="store_true", help="prune paused and interrupted runs too")
+    options.add_json(parser)
+
+
+def _age(text: str) -> float:
+    if not (match := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhd])", text.strip().lower())):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an age; give a number and s, m, h or d, such as 30d")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def run(arguments: argparse.Namespace) -> int:
+    output = claim_stdout()
+    _check(arguments)
+    tools = options.open_tools(arguments) if arguments.tools else None
+    if tools and not journal.is_durable(tools.store):
+        raise UsageError("These tools keep their runs only in memory; give the --store that holds the runs.")
+    with closing(tools or open_store(arguments.store)) as opened:
+        store = opened.store if isinstance(opened, CodeTools) else opened
+        try:
+            if arguments.action in ("approve", "deny", "resume"):
+                return _carry_on(output, store, tools, arguments)
+            {"list": _list, "show": _show, "prune": _prune}[arguments.action](output, store, arguments)
+        except LookupError as error:
+            raise UsageError(str(error)) from None
+    return 0
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    action, store = arguments.action, arguments.store
+    takes_ids = action not in ("list", "prune")
+    rules = {
+        "Give --store, with the SQLite file or postgresql:// URL that holds the runs.": store is None
+        and not arguments.tools,
+        f"{action} takes no id.": not takes_ids and arguments.ids,
+        f"{action} takes the ids of one run; `codetools runs` lists them.": takes_ids
+        and len({each.partition("-")[0] for each in arguments.ids}) != 1,
+        "resume needs the --tools with which the run began.": action == "resume" and not arguments.tools,
+        "prune needs --older-than, such as --older-than 30d.": action == "prune" and arguments.older_than is None,
+        "-n must be 1 or more.": arguments.count < 1,
+    }
+    for message, broken in rules.items():
+        if broken:
+            raise UsageError(message)
+    # Opening would create it, and a mistyped path would look like an empty store.
+    if store and not re.search("[:=]", store) and not os.path.exists(os.path.expanduser(store)):
+        raise UsageError(f"There is no store {store}; check the path.")
+
+
+def _list(output: Output, store: Store, arguments: argparse.Namespace) -> None:
+    runs = store.runs(arguments.status, arguments.count)
+    awaiting = {each.run_id: _awaiting(store, each.run_id) if each.status == "paused" else [] for each in runs}
+    if arguments.json:
+        return output.json([asdict(each) | {"awaiting": awaiting[each.run_id]} for each in runs])
+    output.say(f"{'run':<18}{'status':<10}{'updated':<21}awaiting" if runs else "No runs.", "bold")
+    for each in runs:
+        names = awaiting[each.run_id]
+        calls = ", ".join(f"{name} x{names.count(name)}" for name in dict.fromkeys(names))
+        line = f"{each.run_id:<18}{each.status:<10}{datetime.fromtimestamp(each.updated):%Y-%m-%d %H:%M:%S}  {calls}"
+        output.say(line.rstrip(), "yellow" if names else None)
+
+
+def _awaiting(store: Store, run_id: str) -> list[str]:
+    try:
+        return [step.tool for step in journal.read(store, run_id).awaiting()]
+    except (StoreError, LookupError):  # one damaged or newly pruned run must not hide the others
+        return ["(unreadable)"]
+
+
+def _show(output: Output, store: Store, arguments: argparse.Namespace) -> None:
+    record = journal.read(store, arguments.ids[0].partition("-")[0])
+    result, awaiting = record.result(), [step.id for step in record.awaiting()]
+    if arguments.json:
+        return output.json(result.as_dict() | {"status": record.status, "code": record.code, "awaiting": awaiting})
+    output.say(f"Run {record.run_id}: {record.status}", "bold")
+    output.say(f"\n{record.code.rstrip()}\n", "cyan")
+    for step in record.steps:
+        decided = {True: "approved", False: "denied", None: "pending"}[step.approved]
+        state = decided if step.status == "pending" else step.status
+        output.say(f"{step.id}  {state}  {written(step.public())}", "yellow" if step.id in awaiting else None)
+    if record.status == "finished":
+        output.say(f"\n{result.text}", "green" if result.ok else "red")
+
+
+def _prune(output: Output, store: Store, arguments: argparse.Namespace) -> None:
+    count = store.prune(arguments.older_than, paused=arguments.unfinished)
+    if arguments.json:
+        return output.json({"pruned": count})
+    output.say(f"Deleted {count} run{'s' * (count != 1)}.")
+
+
+def _carry_on(output: Output, store: Store, tools: CodeTools | None, arguments: argparse.Namespace) -> int:
+    run_id, decisions = arguments.ids[0].partition("-")[0], {}
+    if arguments.action != "resume":
+        awaiting = [step.id for step in journal.read(store, run_id).awaiting()]
+        chosen = awaiting if run_id in arguments.ids else arguments.ids
+        if not chosen or not set(chosen) <= set(awaiting):
+            raise UsageError(
+                f"The calls that run {run_id} awaits are: {', '.join(awaiting) or 'none'}. "
+                "A decision cannot be changed, and `codetools runs resume` acts on those that are stored."
+            )
+        decisions = dict.fromkeys(chosen, arguments.action == "approve")
+        left = [step.id for step in journal.decide(store, run_id, decisions).awaiting()]
+    if tools:
+        with Progress("Running"):
+            result = tools.resume_sync(run_id)
+        return report(output, tools, result, as_json=arguments.json)
+    if arguments.json:
+        output.json({"run_id": run_id, "decided": decisions, "awaiting": left})
+    else:
+        output.say(
+            f"{'Approved' if arguments.action == 'approve' else 'Denied'} {len(decisions)}; {len(left)} undecided."
+        )
+        output.say(f"Nothing has run. To go on: codetools runs resume {run_id}, with --store and --tools.")
+    return 0
