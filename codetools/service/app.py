@@ -1,0 +1,121 @@
+"""`create_app`: the API and the console as one ASGI application."""
+
+import logging
+import os
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from codetools.create import create_code_tools
+from codetools.errors import DefinitionError
+from codetools.runs.stores import StoreError
+from codetools.service import openapi
+from codetools.service.config import ConfigError
+from codetools.service.documents import Unreadable, parse
+from codetools.service.editor import Editor
+from codetools.service.guards import Access, Queue, Role, read_body
+from codetools.service.replies import HEADERS, Refusal, reply
+from codetools.service.routes import ENDPOINTS, Api, Endpoint
+from codetools.wrapper import CodeTools
+
+logger = logging.getLogger("codetools.service")
+
+_HERE = Path(__file__).parent
+_MEDIA = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_MEDIA[".json"] = "application/schema+json"
+
+
+def create_app(
+    tools: Any,
+    *,
+    token: str | None = None,
+    operator_token: str | None = None,
+    hosts: Iterable[str] = (),
+    config: str | os.PathLike[str] | None = None,
+    max_body_bytes: int = 2**20,
+    max_active: int = 64,
+    max_queue: int = 256,
+) -> Starlette:
+    """Serve a `CodeTools`, or anything that `create_code_tools` takes. Run the app, or mount it in another.
+
+    The tokens default to CODETOOLS_TOKEN and CODETOOLS_OPERATOR_TOKEN. Where there is an operator's token, only it can
+    list runs, approve calls and edit `config`, the agent's file. `hosts` are the names that the service answers to,
+    besides localhost and IP addresses. `max_active` requests work at once, and `max_queue` more wait.
+    """
+    sizes = {"max_body_bytes": (max_body_bytes, 1), "max_active": (max_active, 1), "max_queue": (max_queue, 0)}
+    for name, (size, least) in sizes.items():
+        if type(size) is not int or size < least:
+            raise DefinitionError(f"{name} is {size!r}; make it a whole number, {least} or more.")
+    access = Access(_secret(token, "CODETOOLS_TOKEN"), _secret(operator_token, "CODETOOLS_OPERATOR_TOKEN"), hosts)
+    editor = None if config is None else Editor(Path(config), access)
+    api = Api(tools if isinstance(tools, CodeTools) else create_code_tools(tools), editor)
+    queue = Queue(max_active, max_queue)
+
+    async def answer(endpoint: Endpoint, request: Request) -> Any:
+        if endpoint.body is None:
+            return await endpoint.handle(api, request)
+        content = await read_body(request, max_body_bytes)
+        async with queue.turn():
+            return await endpoint.handle(api, request, endpoint.body.read(parse(content)))
+
+    files = {f"/console/{file.name}": file for file in (_HERE / "console").iterdir() if file.suffix in _MEDIA}
+    files |= {"/": files.pop("/console/index.html"), "/agent.schema.json": _HERE / "agent.schema.json"}
+    routes = [_route(e.method, e.path, access, e.role, partial(answer, e)) for e in ENDPOINTS]
+    routes += [_route("GET", path, access, "anyone", partial(_send_file, file)) for path, file in files.items()]
+    routes.append(_route("GET", "/openapi.json", access, "anyone", _describe))
+    app = Starlette(routes=routes, exception_handlers={404: _no_route, 405: _no_route})
+    app.router.redirect_slashes = False  # a redirect would be built from a Host that nobody has checked
+    return app
+
+
+def _secret(given: str | None, variable: str) -> str:
+    return (os.environ.get(variable, "") if given is None else given).strip()
+
+
+def _route(method: str, path: str, access: Access, role: Role, answer: Callable[[Request], Awaitable[Any]]) -> Route:
+    async def guarded(request: Request) -> Response:
+        try:
+            access.check(request, role)
+            value = await answer(request)
+            return value if isinstance(value, Response) else reply(value)
+        except Exception as error:
+            return _refusal(error).reply()
+
+    return Route(path, guarded, methods=[method])
+
+
+def _refusal(error: Exception) -> Refusal:
+    match error:
+        case Refusal():
+            return error
+        case Unreadable():
+            return Refusal("arguments", f"The request is invalid: {error}.")
+        case ClientDisconnect():
+            return Refusal("arguments", "The body ended early.")
+        case ConfigError():
+            return Refusal("config", str(error))
+        case StoreError():
+            return Refusal("store", str(error))
+    logger.error("A request failed", exc_info=error)
+    return Refusal("internal", f"The service has a fault ({type(error).__name__}). Its log has the details.")
+
+
+async def _send_file(file: Path, request: Request) -> Response:
+    return Response(file.read_bytes(), headers=HEADERS, media_type=_MEDIA[file.suffix])
+
+
+async def _describe(request: Request) -> Any:
+    return openapi.document(request.scope.get("root_path", ""))
+
+
+async def _no_route(request: Request, error: Any) -> Response:
+    kind = "missing" if error.status_code == 404 else "method"
+    response = Refusal(kind, f"There is no {request.method} route here. /openapi.json lists the routes.").reply()
+    response.headers.update(error.headers or {})
+    return response

@@ -1,0 +1,90 @@
+"""The console's view of the agent's file. It can select among the served tools, and can name no other source."""
+
+import hashlib
+import threading
+from pathlib import Path
+from typing import Any
+
+from codetools.catalog import Catalog
+from codetools.service.config import AgentConfig, ConfigError, ModelSettings, Parameter, ToolConfig, sign
+from codetools.service.documents import Document
+from codetools.service.guards import Access
+from codetools.service.listing import short_form
+from codetools.service.replies import Refusal
+
+_SHORTEST_SECRET = 12  # a shorter token, such as "test", also occurs by chance
+
+
+class Choice(Document):
+    name: str
+    description: str = ""
+    defaults: dict[str, Any] = {}
+
+
+class Selection(ModelSettings):
+    tools: list[Choice] = []
+    revision: str = ""
+    """As `GET /config` gave it. It is empty while there is no file."""
+
+
+class Editor:
+    def __init__(self, path: Path, access: Access) -> None:
+        self._path, self._shown, self._access = path.absolute(), str(path), access
+        self._lock = threading.Lock()
+
+    def view(self, url: str) -> dict[str, Any]:
+        config = self._load()
+        ours, others = _split(config, url)
+        settings = (config or AgentConfig.model_construct(model="")).model_dump(include=set(ModelSettings.model_fields))
+        return settings | {
+            "tools": [{"name": t.name, "description": t.description, "defaults": t.defaults} for t in ours],
+            "revision": _revision(config),
+            "others": [{"name": tool.name, "source": tool.source} for tool in others],
+            "path": self._shown,
+        }
+
+    def save(self, selection: Selection, catalog: Catalog, url: str) -> dict[str, Any]:
+        """Tools that were added by hand from other sources stay."""
+        chosen = [_tool(choice, catalog, url) for choice in selection.tools]
+        with self._lock:
+            before = self._load()
+            if selection.revision != _revision(before):
+                raise ConfigError(f"{self._shown} has changed since it was read. Reload, and make your change again.")
+            config = AgentConfig.read(
+                selection.model_dump(include=set(ModelSettings.model_fields))
+                | {"tools": chosen + _split(before, url)[1], "signatures": {url: sign(url, self._access.token)}}
+                | ({"$schema": before.schema_url} if before and before.schema_url else {})
+            )
+            tokens = self._access.token, self._access.operator_token
+            if any(len(token) >= _SHORTEST_SECRET and token in config.text() for token in tokens):
+                raise Refusal("arguments", "A field holds the service's token. Remove it: the file is not for secrets.")
+            config.save(self._path)
+            return self.view(url)
+
+    def _load(self) -> AgentConfig | None:
+        return AgentConfig.load(self._path) if self._path.exists() else None
+
+
+def _revision(config: AgentConfig | None) -> str:
+    return hashlib.sha256(repr(config).encode()).hexdigest()[:16] if config else ""
+
+
+def _split(config: AgentConfig | None, url: str) -> tuple[list[ToolConfig], list[ToolConfig]]:
+    """This service's tools, at the address that it has now or had at the last save, and the rest."""
+    tools, urls = (config.tools, {url, *config.signatures}) if config else ([], set())
+    return [t for t in tools if t.source.rstrip("/") in urls], [t for t in tools if t.source.rstrip("/") not in urls]
+
+
+def _tool(choice: Choice, catalog: Catalog, url: str) -> ToolConfig:
+    if (tool := catalog.tools.get(choice.name)) is None:
+        raise Refusal("missing", f"This service has no tool {choice.name!r:.100}. Deselect it.", tool=choice.name)
+    parameters = {
+        name: Parameter(type=kind, required=name in tool.contract.required)
+        for name, kind in short_form(tool.input_schema).items()
+    }
+    for name, value in choice.defaults.items():
+        if reason := tool.contract.rejects(name, value):
+            raise Refusal("arguments", f"A default does not fit: {reason}", tool=choice.name, parameter=name)
+        parameters.setdefault(name, Parameter()).default = value
+    description = choice.description or tool.description
+    return ToolConfig(name=choice.name, description=description, source=url, parameters=parameters)

@@ -1,0 +1,82 @@
+"""The OpenAPI document, made from the tables of routes and errors. It names no tool, so it needs no token."""
+
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from codetools.service.replies import ERRORS
+from codetools.service.routes import ENDPOINTS, Endpoint
+
+_AT = "#/components/schemas/"
+_TEXT, _FLAG, _NUMBER, _OBJECT = ({"type": name} for name in ("string", "boolean", "number", "object"))
+
+
+def _object(**properties: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def _list(items: Any) -> dict[str, Any]:
+    return {"type": "array", "items": items}
+
+
+_CALLS = _list(_object(id=_TEXT, tool=_TEXT, arguments=_OBJECT, status=_TEXT))
+_TYPES = _OBJECT | {"additionalProperties": _TEXT}
+_REPLIES = {
+    "Health": _object(status=_TEXT),
+    "Tools": _list(_object(name=_TEXT, description=_TEXT, parameters=_TYPES, input_schema=_OBJECT)),
+    "Matches": _list(_object(name=_TEXT, signature=_TEXT, score=_NUMBER)),
+    "Result": _object(result={}),
+    "Run": _object(
+        ok=_FLAG,
+        run_id=_TEXT,
+        status=_TEXT,
+        value={},
+        stdout=_TEXT,
+        error={"type": ["object", "null"]},
+        calls=_CALLS,
+        pending=_CALLS,
+        text=_TEXT,
+    ),
+    "Runs": _list(_object(run_id=_TEXT, status=_TEXT, created=_NUMBER, updated=_NUMBER, tools=_list(_TEXT))),
+    "Config": _object(model=_TEXT, tools=_list({"$ref": f"{_AT}Choice"}), revision=_TEXT, path=_TEXT),
+    "Error": _object(error=_object(kind=_TEXT | {"enum": list(ERRORS)}, message=_TEXT)),
+}
+
+
+def document(root_path: str) -> dict[str, Any]:
+    _, bodies = models_json_schema([(e.body, "validation") for e in ENDPOINTS if e.body], ref_template=_AT + "{model}")
+    paths: dict[str, dict[str, Any]] = {}
+    for endpoint in ENDPOINTS:
+        paths.setdefault(endpoint.path, {})[endpoint.method.lower()] = _operation(endpoint)
+    errors = "\n".join(f"- {status} `{kind}`: {meaning}" for kind, (status, meaning) in ERRORS.items())
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "codetools", "version": "1"},
+        "servers": [{"url": root_path or "/"}],
+        "paths": paths,
+        "components": {
+            "schemas": bodies["$defs"] | _REPLIES,
+            "responses": {"Error": {"description": errors} | _content("Error")},
+            "securitySchemes": {role: {"type": "http", "scheme": "bearer"} for role in ("agent", "operator")},
+        },
+    }
+
+
+def _operation(endpoint: Endpoint) -> dict[str, Any]:
+    parameters: list[dict[str, Any]] = [{"name": name, "in": "query", "schema": _TEXT} for name in endpoint.query]
+    if "{run_id}" in endpoint.path:
+        parameters.append({"name": "run_id", "in": "path", "required": True, "schema": _TEXT})
+    return {
+        "operationId": endpoint.handle.__name__,
+        "summary": endpoint.handle.__doc__ or "",
+        "security": [] if endpoint.role == "anyone" else [{endpoint.role: []}],
+        "parameters": parameters,
+        "responses": {
+            "200": {"description": "It succeeded."} | _content(endpoint.returns),
+            "default": {"$ref": "#/components/responses/Error"},
+        },
+    } | ({"requestBody": {"required": True} | _content(endpoint.body.__name__)} if endpoint.body else {})
+
+
+def _content(schema: str) -> dict[str, Any]:
+    return {"content": {"application/json": {"schema": {"$ref": _AT + schema}}}}
