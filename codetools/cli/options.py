@@ -61,7 +61,7 @@ def read_limits(settings: list[str]) -> Limits:
 
 
 def open_tools(arguments: argparse.Namespace, **settings: Any) -> CodeTools:
-    """`settings` go to `create_code_tools`, unless the source is a `CodeTools`, which is used as its owner set it up."""
+    """`settings` go to `create_code_tools`, unless the source is a `CodeTools`, which is used as it is."""
     limits = read_limits(arguments.limit)
     tools: dict[str, Tool | Toolkit] = {}
     for source in arguments.tools:

@@ -1,0 +1,132 @@
+"""The two meta-tools as an MCP server, with images as images and approvals as elicitations."""
+
+import base64
+import hmac
+import json
+import os
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from mcp import MCPError, types
+from mcp.server import Server
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+
+from codetools.catalog import META_TOOLS
+from codetools.integrations.outbound.calls import Reply, answer, carry_on, lost
+from codetools.text.display import printable
+
+if TYPE_CHECKING:
+    from codetools.wrapper import CodeTools
+
+_MOST_IMAGES = 20
+_QUESTION = "approval"
+
+
+def build_server(tools: "CodeTools") -> Server[Any]:
+    handlers = _Handlers(tools)
+    return Server(
+        "codetools", version=version("llm-codetools"), on_list_tools=handlers.list, on_call_tool=handlers.call
+    )
+
+
+class _Handlers:
+    def __init__(self, tools: "CodeTools") -> None:
+        self._tools = tools
+        self._secret = os.urandom(32)
+
+    async def list(self, _context: Any, _request: Any) -> types.ListToolsResult:
+        return types.ListToolsResult(
+            tools=[
+                types.Tool(
+                    name=name,
+                    description=self._tools[name].description,
+                    input_schema=self._tools[name].input_schema,
+                    annotations=types.ToolAnnotations(read_only_hint=name == "discover_tools"),
+                )
+                for name in META_TOOLS
+            ]
+        )
+
+    async def call(
+        self, context: Any, request: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        if request.name not in META_TOOLS:
+            return _result(Reply(f"Error: The tools here are {' and '.join(META_TOOLS)}.", failed=True))
+        if request.request_state is None:
+            reply = await answer(self._tools, request.name, request.arguments or {})
+        elif run_id := self._opened(request.request_state):
+            # The client is calling again with its answers. The script is carried on, and never run again.
+            given = (request.input_responses or {}).get(_QUESTION)
+            decisions = _decisions(given, request.request_state.split(" ")[1:-1])
+            reply = await carry_on(self._tools, run_id, decisions)
+            if not decisions:
+                return _result(reply)
+        else:
+            return _result(lost("This server did not ask that question, or has restarted since."))
+        while reply.pending and reply.run_id and _can_ask(context):
+            question, ids = _question(reply), [call["id"] for call in reply.pending]
+            if context.protocol_version not in HANDSHAKE_PROTOCOL_VERSIONS:
+                requests = {_QUESTION: types.ElicitRequest(params=question)}
+                state = self._sealed(" ".join([reply.run_id, *ids]))
+                return types.InputRequiredResult(input_requests=requests, request_state=state)  # type: ignore[arg-type]
+            try:
+                given = await context.session.elicit_form(
+                    question.message, question.requested_schema, context.request_id
+                )
+            except MCPError:
+                break
+            if not (decisions := _decisions(given, ids)):
+                break
+            reply = await carry_on(self._tools, reply.run_id, decisions)
+        return _result(reply)
+
+    def _sealed(self, text: str) -> str:
+        """So that a client can decide only what it was asked, and no other run in the store."""
+        return f"{text} {hmac.new(self._secret, text.encode(), 'sha256').hexdigest()}"
+
+    def _opened(self, state: str) -> str | None:
+        genuine = state.isascii() and hmac.compare_digest(self._sealed(state.rpartition(" ")[0]), state)
+        return state.partition(" ")[0] if genuine else None
+
+
+def _can_ask(context: Any) -> bool:
+    offer = getattr(context.session.client_capabilities, "elicitation", None)
+    return offer is not None and (offer.form is not None or offer.url is None)
+
+
+def _question(reply: Reply) -> types.ElicitRequestFormParams:
+    lines, boxes = ["A script wants to make these calls. Tick each one that you approve."], {}
+    for number, call in enumerate(reply.pending, 1):
+        lines.append(printable(f"{number}. {call['tool']} {json.dumps(call['arguments'], ensure_ascii=False)}"))
+        boxes[call["id"]] = {"type": "boolean", "title": lines[-1][:100], "default": False}
+    return types.ElicitRequestFormParams(
+        message="\n".join(lines), requested_schema={"type": "object", "properties": boxes}
+    )
+
+
+def _decisions(given: Any, ids: Sequence[str]) -> dict[str, bool]:
+    """Declining denies every call. Dismissing the question decides nothing, and the run stays paused."""
+    if not isinstance(given, types.ElicitResult) or given.action == "cancel":
+        return {}
+    return {each: given.action == "accept" and (given.content or {}).get(each) is True for each in ids}
+
+
+def _result(reply: Reply) -> types.CallToolResult:
+    images = list(islice(_images(reply.value), _MOST_IMAGES + 1))
+    note = f"\n\nOnly the first {_MOST_IMAGES} images are shown." * (len(images) > _MOST_IMAGES)
+    content: list[Any] = [types.TextContent(text=reply.text + note)]
+    for image in images[:_MOST_IMAGES]:
+        content.append(types.ImageContent(data=base64.b64encode(image["data"]).decode(), mime_type=image["mime_type"]))
+    return types.CallToolResult(content=content, is_error=reply.failed)
+
+
+def _images(value: Any) -> Iterator[dict[str, Any]]:
+    match value:
+        case {"type": "image", "mime_type": str(kind), "data": bytes()} if kind.isascii():
+            yield value
+        case dict() | list() | tuple():
+            for member in value.values() if isinstance(value, dict) else value:
+                if isinstance(member, dict | list | tuple):
+                    yield from _images(member)

@@ -1,0 +1,44 @@
+"""Anthropic tools that are dicts to `messages.create`, and runnable to the tool runner."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from anthropic.lib.tools import BetaAsyncBuiltinFunctionTool, BetaBuiltinFunctionTool, ToolError
+
+from codetools.blocking import run_sync
+from codetools.integrations.outbound.calls import answer
+from codetools.integrations.outbound.forms import Form, forms, without_odd_parameters
+
+if TYPE_CHECKING:
+    from codetools.wrapper import CodeTools
+
+
+def export(tools: "CodeTools", asynchronous: bool) -> Iterator[dict[str, Any]]:
+    for form in map(without_odd_parameters, forms(tools)):
+        yield (_AsyncTool if asynchronous else _SyncTool)(tools, form)
+
+
+class _Definition(dict[str, Any]):
+    def __init__(self, tools: "CodeTools", form: Form) -> None:
+        super().__init__(name=form.name, description=form.description, input_schema=form.schema)
+        # A function, which a deep copy of the request shares rather than copies.
+        self._answer = lambda arguments: answer(tools, form.tool, arguments)
+
+    def to_dict(self) -> Any:
+        return dict(self)
+
+    async def _text(self, arguments: object) -> str:
+        reply = await self._answer(arguments)
+        if reply.failed:
+            raise ToolError(reply.text)
+        return reply.text
+
+
+class _SyncTool(_Definition, BetaBuiltinFunctionTool):
+    def call(self, input: object) -> str:
+        return run_sync(self._text, input)
+
+
+class _AsyncTool(_Definition, BetaAsyncBuiltinFunctionTool):
+    async def call(self, input: object) -> str:
+        return await self._text(input)

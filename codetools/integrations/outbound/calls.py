@@ -1,0 +1,126 @@
+"""Answers a model's tool call as `CodeTools.call` does, but says also whether it failed or awaits a person."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from codetools.catalog import META_TOOLS
+from codetools.errors import ApprovalRequired, ToolError
+from codetools.result import Result
+from codetools.runs import approval
+from codetools.runs.stores import StoreError
+from codetools.text.plain import jsonable
+
+if TYPE_CHECKING:
+    from codetools.wrapper import CodeTools
+
+_REMEMBERED = 1000
+
+
+class Reply(NamedTuple):
+    """`pending` has the `id`, `tool` and `arguments` of each call for which the run has paused, as JSON holds them."""
+
+    text: str
+    failed: bool = False
+    run_id: str | None = None
+    pending: Sequence[dict[str, Any]] = ()
+    value: Any = None
+
+    @classmethod
+    def of(cls, result: Result) -> "Reply":
+        pending = [] if result.ok or result.error else result.pending
+        calls = [{"id": call.id, "tool": call.tool, "arguments": jsonable(call.arguments)} for call in pending]
+        return cls(result.text, result.error is not None, result.run_id, calls, result.value)
+
+
+async def answer(tools: "CodeTools", name: str, arguments: Any, *, approved: bool = False) -> Reply:
+    """`approved` is for a kept tool, and must come from the SDK's own record of a person's yes."""
+    arguments = _without_null_options(tools, name, arguments)
+    try:
+        if name == "execute_tools" and _is_a_script(arguments):
+            return Reply.of(await tools.execute(arguments["code"], retry_of=arguments.get("retry_of")))
+        return Reply(tools.render(await tools.invoke(name, arguments, approved=approved)))
+    except ApprovalRequired as pause:
+        return Reply.of(pause.result)
+    except ToolError as error:
+        return Reply(tools.render(f"Error: {error}"), failed=True)
+
+
+async def carry_on(tools: "CodeTools", run_id: str, decisions: Mapping[str, bool]) -> Reply:
+    try:
+        return Reply.of(await tools.resume(run_id, decisions))
+    except (LookupError, StoreError) as error:
+        return lost(str(error))
+
+
+def lost(reason: str) -> Reply:
+    advice = "Calls before its pause were made, so do not send it again: tell the user."
+    return Reply(f"Error: The paused script cannot go on. {reason} {advice}", failed=True)
+
+
+def may_pause(tools: "CodeTools") -> bool:
+    """Whether a call may need an approval that no `approve` function will give."""
+    shared = tools._shared
+    return shared.catalog().may_ask and shared.engine(for_a_script=False).settings.approver is None
+
+
+async def must_ask(tools: "CodeTools", name: str, arguments: Any) -> bool:
+    """Whether this call to a kept tool needs the SDK to ask a person first. If in doubt no: the gate checks again."""
+    if name in META_TOOLS or name not in tools or not may_pause(tools) or not tools[name].needs_approval:
+        return False
+    try:
+        prepared = tools[name].contract.prepare(_without_null_options(tools, name, arguments))
+        return await approval.is_needed(tools[name], prepared.arguments)
+    except ToolError:
+        return False
+
+
+@contextmanager
+def within(tools: "CodeTools", run: Hashable | None, *contexts: AbstractContextManager[Any]) -> Iterator[None]:
+    """Count calls against the SDK's agent run, if it is known, and provide its contexts."""
+    with ExitStack() as stack:
+        for context in (nullcontext() if run is None else tools.agent_run(run), *contexts):
+            stack.enter_context(context)
+        yield
+
+
+class Started:
+    """The latest scripts, by the SDK's call, for SDKs that enter a tool again from the top after an approval."""
+
+    def __init__(self) -> None:
+        self._runs: OrderedDict[Hashable, tuple[str, list[str]]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def note(self, call: Hashable, reply: Reply) -> None:
+        with self._lock:
+            if reply.run_id:
+                self._runs[call] = reply.run_id, [each["id"] for each in reply.pending]
+            if len(self._runs) > _REMEMBERED:
+                self._runs.popitem(last=False)
+
+    def find(self, call: Hashable) -> tuple[str, list[str]] | None:
+        """The run's id, and the ids of the calls at its first pause."""
+        return self._runs.get(call)
+
+
+def _is_a_script(arguments: Any) -> bool:
+    return (
+        isinstance(arguments, dict)
+        and arguments.keys() <= {"code", "retry_of"}
+        and isinstance(arguments.get("code"), str)
+        and isinstance(arguments.get("retry_of"), str | None)
+    )
+
+
+def _without_null_options(tools: "CodeTools", name: str, arguments: Any) -> Any:
+    """Models send null for an optional parameter that they mean to leave out."""
+    if not isinstance(arguments, dict) or name in META_TOOLS or name not in tools:
+        return arguments
+    contract = tools[name].contract
+    return {
+        key: value
+        for key, value in arguments.items()
+        if value is not None or key in contract.required or contract.rejects(key, None) is None
+    }

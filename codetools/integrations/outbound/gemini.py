@@ -1,0 +1,88 @@
+"""Functions for Gemini's automatic calling, whose signatures carry each parameter's JSON Schema."""
+
+import copy
+from collections.abc import Callable, Iterator
+from inspect import Parameter, Signature
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import unquote
+
+from pydantic import WithJsonSchema
+
+from codetools.blocking import run_sync
+from codetools.integrations.outbound.calls import answer
+from codetools.integrations.outbound.forms import Form, forms, subschemas
+
+if TYPE_CHECKING:
+    from codetools.wrapper import CodeTools
+
+# The SDK drops any argument that the signature does not name, so those of a free-form tool travel inside this one.
+_OTHERS = "other_arguments"
+_MOST_REFERENCES = 200
+
+
+def export(tools: "CodeTools", asynchronous: bool) -> Iterator[Callable[..., Any]]:
+    for form in forms(tools):
+        yield _function(tools, form, asynchronous)
+
+
+class _AnyName(Parameter):
+    """A parameter whose name, such as `from`, need not be one that Python could write."""
+
+    def __init__(self, name: str, kind: Any = Parameter.KEYWORD_ONLY, **details: Any) -> None:
+        super().__init__("parameter", kind, **details)
+        self._name = name
+
+
+def _function(tools: "CodeTools", form: Form, asynchronous: bool) -> Callable[..., Any]:
+    schema = form.schema
+    members = {name: _inlined(member, schema, (), []) for name, member in schema["properties"].items()}
+    if (
+        free_form := bool(schema.get("additionalProperties") or schema.get("patternProperties"))
+        and _OTHERS not in members
+    ):
+        members[_OTHERS] = {"type": "object", "description": "Any further arguments, by name."}
+
+    async def call_async(**arguments: Any) -> str:
+        if free_form and isinstance(arguments.get(_OTHERS), dict | None):
+            arguments = (arguments.pop(_OTHERS, None) or {}) | arguments
+        return (await answer(tools, form.tool, arguments)).text
+
+    def call(**arguments: Any) -> str:
+        return run_sync(lambda: call_async(**arguments))
+
+    function: Any = call_async if asynchronous else call
+    function.__name__ = function.__qualname__ = form.name
+    function.__doc__ = "\n\n".join(dict.fromkeys(filter(None, [form.description, schema.get("description")])))
+    # Annotations that are strings send the SDK to __annotations__: with extras for the schema, and without to convert.
+    function.__annotations__ = {name: Annotated[object, WithJsonSchema(member)] for name, member in members.items()}
+    required = schema.get("required", ())
+    function.__signature__ = Signature(
+        [
+            _AnyName(name, annotation="object", default=Parameter.empty if name in required else member.get("default"))
+            for name, member in members.items()
+        ]
+    )
+    return function  # type: ignore[no-any-return]
+
+
+def _inlined(member: Any, root: dict[str, Any], path: tuple[str, ...], followed: list[str]) -> dict[str, Any]:
+    """Each parameter's schema must stand alone. A type that holds itself is open where it recurs."""
+    member = copy.deepcopy(member) if isinstance(member, dict) else {}
+    reference = member.pop("$ref", None)
+    for each in subschemas(member):
+        inlined = _inlined(each, root, path, followed)
+        each.clear()
+        each.update(inlined)
+    if not reference or reference in path or len(followed) >= _MOST_REFERENCES:
+        return member  # type: ignore[no-any-return]
+    followed.append(reference)
+    return _inlined(_target(reference, root), root, (*path, reference), followed) | member  # type: ignore[no-any-return]
+
+
+def _target(reference: str, root: Any) -> Any:
+    if not reference.startswith("#/"):
+        return {}
+    for step in unquote(reference).split("/")[1:]:
+        step = step.replace("~1", "/").replace("~0", "~")
+        root = root[int(step)] if isinstance(root, list) else root.get(step, {})
+    return root

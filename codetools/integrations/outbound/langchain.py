@@ -1,0 +1,86 @@
+"""`StructuredTool`s for LangChain. In a graph that has a checkpointer, whatever awaits a person is an interrupt."""
+
+from collections.abc import Hashable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.runnables import ensure_config
+from langchain_core.tools import StructuredTool, ToolException
+
+from codetools.blocking import run_sync
+from codetools.integrations.context import LANGCHAIN_CONFIG, LANGCHAIN_RUNTIME, providing
+from codetools.integrations.outbound.calls import answer, may_pause, within
+from codetools.integrations.outbound.forms import Form, for_any_provider, forms
+
+if TYPE_CHECKING:
+    from codetools.wrapper import CodeTools
+
+try:
+    from langgraph.prebuilt import ToolRuntime
+except ImportError:
+
+    class ToolRuntime:  # type: ignore[no-redef]
+        """Without LangGraph, nothing injects one."""
+
+
+_RUNTIME = "codetools_runtime"
+
+
+def export(tools: "CodeTools") -> Iterator[StructuredTool]:
+    for form in map(for_any_provider, forms(tools)):
+        yield _tool(tools, form)
+
+
+class _Tool(StructuredTool):
+    def _to_args_and_kwargs(self, tool_input: str | dict[str, Any], tool_call_id: str | None) -> Any:
+        """The arguments travel as one dict, or LangChain would take one named `config` for its own."""
+        if isinstance(tool_input, str):
+            return (dict(zip(self.args, [tool_input], strict=False)),), {}
+        arguments = dict(tool_input)
+        runtime = arguments.pop(_RUNTIME, None)
+        return (arguments,), {_RUNTIME: runtime if isinstance(runtime, ToolRuntime) else None}
+
+
+def _tool(tools: "CodeTools", form: Form) -> StructuredTool:
+    async def respond(arguments: dict[str, Any], runtime: Any, *, blocking: bool) -> str:
+        config = ensure_config()
+        messages = _messages(runtime)
+        contexts = providing(LANGCHAIN_CONFIG, config), providing(LANGCHAIN_RUNTIME, runtime)
+        with within(tools, _run_of(config, messages), *contexts):
+            if runtime and config["configurable"].get("__pregel_checkpointer") and may_pause(tools):
+                from codetools.integrations.outbound.langgraph import Interruptible
+
+                alone = bool(messages) and len(getattr(messages[-1], "tool_calls", ())) == 1
+                reply = await Interruptible(tools, runtime, blocking, alone).answer(form.tool, arguments)
+            else:
+                reply = await answer(tools, form.tool, arguments)
+        if reply.failed:
+            raise ToolException(reply.text)
+        return reply.text
+
+    # A ToolNode finds where to inject its runtime from these annotations.
+    def call(arguments: Any, codetools_runtime: ToolRuntime = None) -> str:  # type: ignore[assignment]
+        return run_sync(respond, arguments, codetools_runtime, blocking=True)
+
+    async def call_async(arguments: Any, codetools_runtime: ToolRuntime = None) -> str:  # type: ignore[assignment]
+        return await respond(arguments, codetools_runtime, blocking=False)
+
+    return _Tool(
+        name=form.name,
+        description=form.description,
+        args_schema=form.schema,
+        func=call,
+        coroutine=call_async,
+        handle_tool_error=True,
+    )
+
+
+def _messages(runtime: Any) -> list[Any]:
+    state = getattr(runtime, "state", None)
+    found = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", state)
+    return found if isinstance(found, list) else []
+
+
+def _run_of(config: Any, messages: list[Any]) -> Hashable | None:
+    """An agent run is all that follows one message from the user, interrupts included."""
+    asked = next((each.id for each in reversed(messages) if getattr(each, "type", None) == "human"), None)
+    return (config["configurable"].get("thread_id"), asked) if asked else None

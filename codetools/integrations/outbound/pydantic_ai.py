@@ -1,0 +1,59 @@
+"""`Tool`s for pydantic-ai. Whatever awaits a person becomes one of its deferred approvals."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import pydantic_ai as sdk
+
+from codetools.integrations.context import PYDANTIC_AI_CONTEXT, providing
+from codetools.integrations.outbound.calls import Reply, Started, answer, carry_on, lost, may_pause, must_ask, within
+from codetools.integrations.outbound.forms import Form, for_any_provider, forms
+
+if TYPE_CHECKING:
+    from codetools.wrapper import CodeTools
+
+_started = Started()
+
+
+def export(tools: "CodeTools") -> Iterator[sdk.Tool[Any]]:
+    for form in map(for_any_provider, forms(tools)):
+        yield _tool(tools, form)
+
+
+def _tool(tools: "CodeTools", form: Form) -> sdk.Tool[Any]:
+    async def call(context: sdk.RunContext[Any], /, **arguments: Any) -> str:
+        with within(tools, context.run_id, providing(PYDANTIC_AI_CONTEXT, context)):
+            if form.tool == "execute_tools":
+                reply = await _script(tools, context, arguments)
+            else:
+                if (asks := await must_ask(tools, form.tool, arguments)) and not context.tool_call_approved:
+                    raise sdk.ApprovalRequired
+                reply = await answer(tools, form.tool, arguments, approved=asks)
+        if reply.failed:
+            raise sdk.ToolFailed(reply.text)  # unlike ModelRetry, it does not use up the agent's retries
+        return reply.text
+
+    tool = sdk.Tool.from_schema(call, form.name, form.description, form.schema, takes_ctx=True)
+    tool.strict = False
+    return tool
+
+
+async def _script(tools: "CodeTools", context: sdk.RunContext[Any], arguments: dict[str, Any]) -> Reply:
+    """An approved call is entered again from the top. It approves the calls that were shown, and no later ones."""
+    key = context.conversation_id, context.tool_call_id, str(arguments.get("code"))
+    shown = context.tool_call_metadata
+    if not context.tool_call_approved or not may_pause(tools):
+        reply = await answer(tools, "execute_tools", arguments)
+        if reply.pending:
+            _started.note(key, reply)
+    elif isinstance(shown, dict) and "run_id" in shown:
+        decisions = {call["id"]: call.get("approved", True) for call in shown.get("pending", ())}
+        reply = await carry_on(tools, shown["run_id"], decisions)
+    elif first_pause := _started.find(key):
+        # Without the metadata, a yes to a second pause could not be told from the first yes sent twice.
+        return await carry_on(tools, first_pause[0], dict.fromkeys(first_pause[1], True))
+    else:
+        return lost("The host did not pass the request's metadata back in its DeferredToolResults.")
+    if reply.pending:
+        raise sdk.ApprovalRequired({"run_id": reply.run_id, "pending": reply.pending})
+    return reply
