@@ -96,7 +96,9 @@ class _Service:
             raise DefinitionError(f"GET {url} failed with status {reply.status_code}: {_message(reply, listing)}")
         listing = listing.get("tools") if isinstance(listing, dict) else listing
         if not isinstance(listing, list) or not all(isinstance(e, dict) and _text(e, "name") for e in listing):
-            raise DefinitionError(f"GET {url} did not give a JSON list of named tools. Check that it is a tool service.")
+            raise DefinitionError(
+                f"GET {url} did not give a JSON list of named tools. Check that it is a tool service."
+            )
         self._tools, self._etag = self._read(listing), reply.headers.get("etag", "")
         return self._tools
 

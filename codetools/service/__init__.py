@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from codetools.service.agent import AgentResult, ModelError, Step, run_agent, run_agent_sync
     from codetools.service.app import create_app
     from codetools.service.config import AgentConfig, ConfigError
+    from codetools.service.sources import selected_tools
 
 __all__ = [
     "AgentConfig",
@@ -24,6 +25,7 @@ __all__ = [
     "create_app",
     "run_agent",
     "run_agent_sync",
+    "selected_tools",
 ]
 
 
@@ -32,5 +34,5 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name == "create_app":
         require("starlette", "service")
-    home = {"create_app": "app", "AgentConfig": "config", "ConfigError": "config"}.get(name, "agent")
-    return getattr(import_module(f"{__name__}.{home}"), name)
+    homes = {"create_app": "app", "AgentConfig": "config", "ConfigError": "config", "selected_tools": "sources"}
+    return getattr(import_module(f"{__name__}.{homes.get(name, 'agent')}"), name)

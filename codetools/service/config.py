@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, PrivateAttr, field_validator
 
 from codetools.errors import DefinitionError
 from codetools.service.documents import Document, Unreadable, parse
@@ -84,6 +84,12 @@ class AgentConfig(ModelSettings):
     tools: list[ToolConfig] = []
     signatures: dict[str, str] = {}
     """Written by the console. For a service's URL, shows that the holder of that service's token put the URL here."""
+    _folder: Path = PrivateAttr(default_factory=Path)
+
+    @property
+    def folder(self) -> Path:
+        """Where the paths of its sources start."""
+        return self._folder
 
     @field_validator("tools")
     @classmethod
@@ -100,14 +106,18 @@ class AgentConfig(ModelSettings):
             if isinstance(data, dict) and type(version := data.get("version")) is not int:
                 raise Unreadable(f'it needs "version": {VERSION}')
             if isinstance(data, dict) and version > VERSION:
-                raise ConfigError(f"{path} is version {version}, and this codetools reads {VERSION}. Upgrade codetools.")
-            return cls.read(data)
+                raise ConfigError(
+                    f"{path} is version {version}, and this codetools reads {VERSION}. Upgrade codetools."
+                )
+            config = cls.read(data)
         except NotText as error:
             raise ConfigError(f"{error}.") from None
         except OSError as error:
             raise ConfigError(f"{path} cannot be read ({error.strerror}); check the path.") from None
         except Unreadable as error:
             raise ConfigError(f"{path} is not an agent's configuration: {error}. Correct the file.") from None
+        config._folder = Path(path).absolute().parent
+        return config
 
     def text(self) -> str:
         data = self.model_dump(by_alias=True, exclude_unset=True)

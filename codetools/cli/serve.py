@@ -1,0 +1,75 @@
+"""Serve tools over HTTP, with a console for the browser.
+
+codetools serve --tools shop.py:tools --port 8000
+
+Requests need the token in CODETOOLS_TOKEN; if that is not set, one is made and printed. If CODETOOLS_OPERATOR_TOKEN is
+set, only that token can approve calls and save the agent. On SIGTERM, requests under way finish first.
+"""
+
+import argparse
+import os
+import secrets
+import signal
+import socket
+
+from codetools.cli import options
+from codetools.cli.terminal import UsageError, claim_stdout
+from codetools.extras import require
+
+# Longer than clients keep an idle connection, so that it is never this side that drops one under a call.
+_KEEP_ALIVE_SECONDS = 75
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_tools(parser)
+    add = parser.add_argument
+    add("--port", type=options.port, default=8000, metavar="N", help="0 takes any free one (%(default)s)")
+    add("--host", default="127.0.0.1", help="the address to listen on (%(default)s)")
+    add("--allow-host", action="append", default=[], metavar="NAME", help="a name that it answers to; repeat it")
+    add("--config", default="agent.json", metavar="FILE", help="where the console saves the agent (%(default)s)")
+    add("--max-body-bytes", type=int, default=2**20, metavar="N", help="the largest request (%(default)s)")
+    add("--max-active", type=int, default=64, metavar="N", help="calls and scripts at once (%(default)s)")
+    add("--max-queue", type=int, default=256, metavar="N", help="how many more may wait (%(default)s)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    uvicorn = require("uvicorn", "service")
+    from codetools.service import create_app
+
+    output, given = claim_stdout(), os.environ.get("CODETOOLS_TOKEN", "").strip()
+    token = given or secrets.token_urlsafe(24)
+    with options.open_tools(arguments) as tools:
+        app = create_app(
+            tools,
+            token=token,
+            hosts=[arguments.host, *arguments.allow_host],
+            config=arguments.config,
+            max_body_bytes=arguments.max_body_bytes,
+            max_active=arguments.max_active,
+            max_queue=arguments.max_queue,
+        )
+        server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_keep_alive=_KEEP_ALIVE_SECONDS))
+        # uvicorn drains and then passes the signal on. With this handler, the tools get closed and the status is 0.
+        signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
+        with _listen(arguments.host, arguments.port) as listener:
+            host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(arguments.host, arguments.host)
+            url, count = (
+                f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}",
+                len(tools.catalog),
+            )
+            output.say(f"Serving {count} tool{'s' * (count != 1)} at {url}", "bold")
+            if not given:
+                output.say(f"CODETOOLS_TOKEN={token}")
+            output.say(f"Console: {url}/" + ("" if given else f"#token={token}"))
+            server.run([listener])
+    return 0
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, TypeError) as error:
+        raise UsageError(f"Cannot listen on {host} port {port}: {error}. Choose another --port or --host.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply waits 40 ms for a delayed ACK
+    return listener

@@ -1,0 +1,60 @@
+// Signs in, and switches between the views.
+
+import { agentView } from "./agent.js";
+import { api, token } from "./api.js";
+import { attempt } from "./dom.js";
+import { runsView } from "./runs.js";
+import { scriptView } from "./script.js";
+import { toolsView } from "./tools.js";
+
+const find = (selector) => document.querySelector(selector);
+const signIn = find("#sign-in");
+let views;
+
+async function start() {
+  const tools = await api("GET", "tools").catch((error) => {
+    signIn.hidden = false;
+    throw error.kind === "token" ? new Error("The service refused that token.") : error;
+  });
+  views = { tools: toolsView(tools), script: scriptView(tools), runs: runsView(find("#waiting")), agent: agentView(tools) };
+  find("main").replaceChildren(...Object.values(views));
+  find("nav").hidden = find("#sign-out").hidden = false;
+  navigate();
+  if (views.runs.hidden) views.runs.refresh();
+}
+
+const tryToken = () => attempt(find("#sign-in button"), find("#sign-in-problem"), start);
+
+/** A token in the fragment never reaches a server's log. It is taken out of the address at once. */
+function takeToken() {
+  if (!location.hash.startsWith("#token=")) return false;
+  token.set(decodeURIComponent(location.hash.slice("#token=".length)));
+  history.replaceState(null, "", location.pathname);
+  return true;
+}
+
+function navigate() {
+  if (takeToken()) return location.reload();
+  if (!views) return;
+  const name = Object.hasOwn(views, location.hash.slice(1)) ? location.hash.slice(1) : "tools";
+  for (const [each, view] of Object.entries(views)) {
+    view.hidden = each !== name;
+    find(`nav [href="#${each}"]`).ariaCurrent = each === name ? "page" : null;
+  }
+  views[name].open?.();
+}
+
+addEventListener("hashchange", navigate);
+addEventListener("keydown", (event) => {
+  const box = find(".view:not([hidden]) [type=search]");
+  if (event.key !== "/" || !box || event.target.matches("input:not([type=checkbox]), textarea, select")) return;
+  event.preventDefault();
+  box.select();
+  box.focus();
+});
+signIn.onsubmit = (event) => (event.preventDefault(), token.set(find("#token").value.trim()), tryToken());
+find("#sign-out").onclick = () => (token.set(null), location.reload());
+
+takeToken();
+if (token.get()) tryToken();
+else (signIn.hidden = false), find("#token").focus();
