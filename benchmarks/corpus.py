@@ -35,7 +35,9 @@ def main():
         if outcome != "ok":
             print(f"program {number}, {outcome}: {result.text[:500]}\n")
     total = counts.total()
-    print(f"{counts['ok']} of {total} ok ({counts['ok'] / total:.1%}), {counts['refused']} refused, {counts['wrong']} wrong")
+    print(
+        f"{counts['ok']} of {total} ok ({counts['ok'] / total:.1%}), {counts['refused']} refused, {counts['wrong']} wrong"
+    )
     return int(counts["wrong"] > 0)
 
 

@@ -19,7 +19,7 @@ from codetools.settings import Settings
 from codetools.text.failure import describe
 from codetools_sandbox.host import pool
 from codetools_sandbox.host.conversation import Conversation, Stillborn, Stopped
-from codetools_sandbox.host.tasks import Slots, in_thread
+from codetools_sandbox.host.tasks import Slots, in_thread, soon
 from codetools_sandbox.host.transcript import Transcript
 from codetools_sandbox.language.source import unwrap
 from codetools_sandbox.outcome import PROTECTIONS, Failure
@@ -94,9 +94,9 @@ class Engine:
             if not run.failure:
                 await converse(run)
         except Stopped as stopped:
-            run.failure, run.worker_lives = stopped.failure, False
+            run.failure = stopped.failure
         except BaseException:
-            run.failure, run.worker_lives = Failure.of("crash", "The run was cancelled by its host"), False
+            run.failure = Failure.of("crash", "The run was cancelled by its host")
             await run.conclude()
             raise
         return await run.conclude()
@@ -108,8 +108,7 @@ class Engine:
             await self._on_a_fresh_worker(run)
 
     async def _on_a_fresh_worker(self, run: Run) -> None:
-        conversation = await self.start(run)
-        conversation.worker.close()
+        soon((await self.start(run)).worker.close)
 
     async def start(self, run: Run | None) -> Conversation:
         """Take a worker and run the script on it, if there is one. The worker is closed if anything goes wrong."""
@@ -121,6 +120,7 @@ class Engine:
             except OSError as error:
                 raise Stopped(Failure.of("crash", f"The sandbox could not start: {error}")) from None
             try:
+                pool.busy.add(worker)
                 conversation = Conversation(worker, self.settings.limits, run.transcript if run else Transcript())
                 if not run or self.settings.required:
                     held = await conversation.greeting()
@@ -137,8 +137,9 @@ class Engine:
                     raise
                 self.pool.discard_spares()
             finally:
+                pool.busy.discard(worker)
                 _warn_once(worker)
-                self.pool.refill()
+                soon(self.pool.refill)
 
     async def isolation(self) -> set[str]:
         try:

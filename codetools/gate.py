@@ -7,7 +7,7 @@ import inspect
 import math
 from collections import deque
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from time import monotonic
 from typing import Any
 
@@ -70,7 +70,9 @@ class Gate:
         self._tally = tally or Tally("script")
         self._ledger = Ledger(record.inherited, [each.reused for each in record.steps]) if record.inherited else None
         self._queue: deque[_Open] = deque()
+        self._draining = False
         self._running: dict[int, _Open] = {}  # in order of their deadlines
+        self.context = copy_context()  # the caller's, whichever task comes to start a call
         self._bell: anyio.Event | None = None
         self._began = monotonic() - max(((each.started or 0) + each.seconds for each in record.steps), default=0)
         self._askers, self._asking_since, self._asked_for = 0, 0.0, 0.0
@@ -243,7 +245,9 @@ class Gate:
             self._start(call, self._make)
 
     def _start(self, call: _Open, stage: Callable[[_Open], Any]) -> None:
-        call.cancel = detach(self._guard, stage, call)
+        call.cancel = None
+        cancel = detach(self.context.copy(), self._guard, stage, call)
+        call.cancel = call.cancel or cancel  # the task may have run on into the next stage already
 
     async def _guard(self, stage: Callable[[_Open], Any], call: _Open) -> None:
         self.tasks += 1
@@ -331,7 +335,7 @@ class Gate:
 
     def _fail(self, step: Step, error: BaseException) -> None:
         if isinstance(error, ToolError):
-            message, kind = str(error), error.kind
+            message, kind = str(error), str(error.kind)
         else:
             logger.debug("Call %s to %r raised", step.id, step.tool, exc_info=error)
             try:
@@ -361,10 +365,19 @@ class Gate:
         if self.observer:
             self.observer.emit(Event("call_ended", step.run_id, step.public()))
         self._running.pop(step.number, None)
-        while self._queue and len(self._running) < self._settings.limits.max_concurrency:
-            if (following := self._queue.popleft()).step.status == "pending":
-                self._enqueue(following)
+        if self._queue and not self._draining:
+            self._drain()
         self._ring()
+
+    def _drain(self) -> None:
+        """A call may settle as soon as it starts, so this must not call itself through `_settle`."""
+        self._draining = True
+        try:
+            while self._queue and len(self._running) < self._settings.limits.max_concurrency:
+                if (following := self._queue.popleft()).step.status == "pending":
+                    self._enqueue(following)
+        finally:
+            self._draining = False
 
     def _note(self, *entry: Any) -> None:
         if self.journal:

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from contextvars import copy_context
 from dataclasses import replace
 from time import monotonic
 from typing import Any
@@ -48,7 +49,6 @@ class Run:
         self.gate = Gate(catalog, settings, record, journal, tally)
         self.transcript = Transcript()
         self.failure: Failure | None = None
-        self.worker_lives = True  # as far as a session is concerned
         self._catalog, self._settings = catalog, settings
         self._recorded = not record.in_session and (journal.durable or (catalog.may_ask and not settings.approver))
         self.gate.fingerprints = self._recorded
@@ -67,10 +67,12 @@ class Run:
         self._paused_at: float | None = None
 
     def job(self) -> Job:
-        record = self.record
-        return Job(record.code, record.seed, record.in_session, self._recorded, tuple(record.ticks))
+        record, limits = self.record, self._settings.limits
+        bounds = float(limits.cpu_seconds), float(limits.memory_mb), int(limits.max_calls), limits.transfer_bytes
+        return Job(record.code, record.seed, *bounds, record.in_session, self._recorded, tuple(record.ticks))
 
     def announce(self) -> None:
+        self.gate.context = copy_context()
         self.gate.observer = observer = self._settings.watchers.observer()
         if observer:
             observer.emit(Event("script_started", self.record.run_id, text=self.record.code))
@@ -134,6 +136,8 @@ class Run:
             self._conversation.exceed("max_calls")
         if number >= self._to_replay:
             self._requests.append(request)
+            if not self._recorded:  # where the clock is logged, a call waits for the readings that led to it
+                self._dispatch()
         elif request.body != self.record.steps[number].request:
             raise Stopped(_DIVERGED)
 
@@ -167,7 +171,8 @@ class Run:
         for number in turn.cancelled:
             gate.cancel(number)
         wake_at = math.inf if turn.timeout is None else monotonic() + turn.timeout
-        await checkpoint()
+        if not gate.settled:
+            await checkpoint()
         while not gate.settled and not gate.broken:
             now = monotonic()
             if gate.parked and not gate.active and not paused_for and self._is_stuck(turn, now, wake_at):
@@ -202,7 +207,7 @@ class Run:
 
     def _outcome(self, step: Step) -> tuple[int, Any]:
         if step.error:
-            return step.number, (*step.error, step.tool)
+            return step.number, (*step.error, str.__str__(step.tool))
         assert step.parcel is not None
         self._latest.pop(step.tool, None)
         self._latest[step.tool] = step.parcel
@@ -227,9 +232,7 @@ class Run:
             self._value = message
         else:
             self.failure = message
-        if self.failure and self.failure.kind == "limit":
-            self.worker_lives = "memory_mb" not in self.failure.problems[0].message
-        elif not self._problems:
+        if not self._problems:
             self._dispatch()
             until = min(monotonic() + _GRACE_SECONDS, self._conversation.deadline)
             while self.gate.active and self.gate.is_writing() and monotonic() < until:

@@ -70,9 +70,6 @@ class SessionRunner:
             self.lose("its script was stopped" if isinstance(error, Exception) else "its script was cancelled")
             run.record.notes.append(_LOST)
             raise
-        if not run.worker_lives:
-            self.lose("its script ran out of memory")
-            run.record.notes.append(_LOST)
 
     async def _on_the_worker(self, run: Run) -> None:
         if run is self._paused:

@@ -10,16 +10,17 @@ The worker speaks first, and the host only ever answers, so a run is a function 
     ASK     a question with a fixed answer          ->  REPLY
     CALL    path, positional values, keywords       ->          (numbered from 0 in each script)
     TURN    nothing can move; cancels and timers    ->  REPLY   the calls that have settled
-    VALUE or FAILED                                 ->
+            (an empty body means none of either)
+    VALUE, FAILED, or EXCEEDED and a limit's name   ->
 
-What the worker sends is in the `wire` format. What the host sends is trusted, and is pickled.
+What the worker sends is in the `wire` format. What the host sends is trusted, and is plain data in `marshal`'s.
 """
 
 from struct import Struct
 from typing import NamedTuple
 
 HEADER = Struct("<IB")
-HELLO, JOB, SITES, PRINT, ASK, CALL, TURN, REPLY, VALUE, FAILED = range(1, 11)
+HELLO, JOB, SITES, PRINT, ASK, CALL, TURN, REPLY, VALUE, FAILED, EXCEEDED = range(1, 12)
 
 PICKLED, WIRED = b"P", b"W"  # the first byte of a tool's packed result
 
@@ -27,6 +28,10 @@ PICKLED, WIRED = b"P", b"W"  # the first byte of a tool's packed result
 class Job(NamedTuple):
     source: str
     seed: int
+    cpu_seconds: float = 10
+    memory_mb: float = 512
+    max_calls: int = 2000
+    transfer_bytes: int = 2**26
     session: bool = False
     recorded: bool = False  # the run may be replayed, so its clock is logged
     ticks: tuple[int, ...] = ()  # the log so far, when this is a replay

@@ -22,6 +22,7 @@ ALLOWED = {
     "munmap": (11, 215),
     "mremap": (25, 216),
     "futex": (202, 98),  # locks within the process
+    "sched_yield": (24, 124),
     "getpid": (39, 172),
     "gettid": (186, 178),
     "gettimeofday": (96, 169),

@@ -1,8 +1,8 @@
 """One script's conversation with its worker, within the limits on time and size. Any bytes at all may come back."""
 
 import codecs
+import marshal
 import math
-import pickle
 import socket
 from collections.abc import Callable
 from time import monotonic
@@ -19,6 +19,7 @@ from codetools_sandbox.host.tasks import in_thread
 from codetools_sandbox.host.transcript import Transcript
 from codetools_sandbox.limits import Limits
 from codetools_sandbox.outcome import Failure
+from codetools_sandbox.spinning import spin_for
 
 Message = messages.Request | messages.Turn | messages.Value | messages.Question | messages.Sites | Failure
 
@@ -26,8 +27,9 @@ _INLINE_BYTES = 50_000  # a longer frame is decoded in a thread
 _SLICE_SECONDS = 0.002  # the longest that reading goes on without letting other tasks run
 _OVERHEAD_BYTES = 32 * 2**20  # for the frames that carry none of the script's data
 _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
+_PLAIN_TURN = messages.Turn(None, False, [], [])
 _PAYLOADS = (frames.PRINT, frames.CALL, frames.VALUE)
-_EXPECTED = (*_PAYLOADS, frames.SITES, frames.ASK, frames.TURN, frames.FAILED)
+_EXPECTED = (*_PAYLOADS, frames.SITES, frames.ASK, frames.TURN, frames.FAILED, frames.EXCEEDED)
 
 
 class Stopped(Exception):
@@ -50,7 +52,7 @@ class Conversation:
         self._transcript = transcript
         self._buffer = bytearray()
         self._at = 0
-        self._heard = False
+        self._heard = self._prompted = False
         self._payload_left, self._overhead_left = limits.transfer_bytes, _OVERHEAD_BYTES
         self._decoder = wire.Decoder(limits.transfer_bytes + 2**22)
         self._cpu_before = (worker.pid and worker.cpu_seconds()) or 0.0
@@ -66,7 +68,7 @@ class Conversation:
         return self.worker.protections
 
     async def begin(self, job: Job) -> None:
-        await self._send(frames.JOB, (job, self._limits))
+        await self._send(frames.JOB, tuple(job))
 
     async def reply(self, content: Any) -> None:
         await self._send(frames.REPLY, content)
@@ -79,6 +81,8 @@ class Conversation:
                     return None
                 continue
             kind, body = taken
+            if not body and kind == frames.TURN:
+                return _PLAIN_TURN
             try:
                 content = self._decoder.decode(body) if len(body) < _INLINE_BYTES else await self._decode_apart(body)
                 if kind == frames.CALL:
@@ -87,6 +91,8 @@ class Conversation:
                     return messages.turn(content)
                 if kind == frames.VALUE:
                     return messages.Value(content, body)
+                if kind == frames.EXCEEDED:
+                    self.exceed(messages.limit(content))
                 if kind != frames.ASK:
                     return messages.sites(content) if kind == frames.SITES else messages.failure(content)
                 if question := await self._answer(content):
@@ -149,7 +155,10 @@ class Conversation:
                 await checkpoint()
                 self._yielded = monotonic()
             try:
-                data = self.worker.socket.recv(65536)
+                data = spin_for(self.worker.socket, 65536) if self._prompted else None
+                self._prompted = False
+                if data is None:
+                    data = self.worker.socket.recv(65536)
             except BlockingIOError:
                 with anyio.move_on_after(min(until, self.deadline, self._cpu_check) - now):
                     await anyio.wait_readable(self.worker.socket)
@@ -163,7 +172,8 @@ class Conversation:
             return True
 
     async def _send(self, kind: int, content: Any) -> None:
-        data = memoryview(frames.frame(kind, pickle.dumps(content, 5)))
+        data = memoryview(frames.frame(kind, marshal.dumps(content)))
+        self._prompted = self.worker.is_alone()
         while True:
             try:
                 if not (data := data[self.worker.socket.send(data, _NO_SIGNAL) :]):

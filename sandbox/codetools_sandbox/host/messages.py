@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from codetools_sandbox.outcome import Argument, Failure, Problem, Site, Span
 from codetools_sandbox.wire import Malformed
 
+_TEXT = frozenset({str})
 _KINDS = ("syntax", "validation", "runtime", "limit")
 
 
@@ -39,8 +40,9 @@ class Question(NamedTuple):
 
 
 def request(content: Any, body: bytes) -> Request:
-    match content:
-        case parts, tuple(positional), dict(keywords) if all(type(name) is str for name in keywords):
+    if type(content) is tuple and len(content) == 3:
+        parts, positional, keywords = content
+        if type(positional) is tuple and type(keywords) is dict and _TEXT.issuperset(map(type, keywords)):
             return Request(path(parts), positional, keywords, body)
     raise Malformed("not a call")
 
@@ -54,10 +56,16 @@ def turn(content: Any) -> Turn:
     raise Malformed("not a turn")
 
 
+def limit(name: Any) -> str:
+    if name not in ("max_calls", "max_transfer_mb", "memory_mb"):
+        raise Malformed("not a limit")
+    return str(name)
+
+
 def path(parts: Any) -> tuple[str, ...]:
-    if type(parts) is not tuple or not all(type(part) is str for part in parts):
+    if type(parts) is not tuple or not _TEXT.issuperset(map(type, parts)):
         raise Malformed("not a name")
-    return tuple(part[:1000] for part in parts[:8])
+    return parts if len(parts) == 1 and len(parts[0]) < 1000 else tuple(part[:1000] for part in parts[:8])
 
 
 def failure(content: Any) -> Failure:

@@ -16,6 +16,8 @@ from codetools_sandbox.host.launcher import ForkServer, Spawner
 
 SPARES = 4
 
+busy: set[object] = set()  # the runs that have a worker now
+
 
 class Worker:
     """A process that runs one script or one session. `pid` and `protections` are known once it has said hello."""
@@ -39,6 +41,10 @@ class Worker:
         """The hello is sent before any script is read, so it can be believed."""
         self.pid, protections = wire.decode(body)
         self.protections = frozenset(protections)
+
+    def is_alone(self) -> bool:
+        """Whether no other script is running in this process, for which waiting by spinning would be a loss."""
+        return len(busy) <= 1
 
     def cpu_seconds(self) -> float | None:
         """As the kernel counts them, or None where it will not say."""

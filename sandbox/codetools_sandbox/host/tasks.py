@@ -32,8 +32,10 @@ def _trio() -> Any:
     return sys.modules.get("trio")
 
 
-def detach(work: Callable[..., Coroutine[Any, Any, None]], *arguments: Any) -> Callable[[], Any]:
-    """Start `work`, which must not raise, in a copy of this context. Gives the function that cancels it."""
+def detach(
+    context: contextvars.Context, work: Callable[..., Coroutine[Any, Any, None]], *arguments: Any
+) -> Callable[[], Any]:
+    """Start `work`, which must not raise, in the context. Gives the function that cancels it."""
     if trio := _trio():
         scope = trio.CancelScope()
 
@@ -41,12 +43,42 @@ def detach(work: Callable[..., Coroutine[Any, Any, None]], *arguments: Any) -> C
             with scope:
                 await work(*arguments)
 
-        trio.lowlevel.spawn_system_task(scoped, context=contextvars.copy_context())
+        trio.lowlevel.spawn_system_task(scoped, context=context)
         return scope.cancel  # type: ignore[no-any-return]
-    task = asyncio.get_running_loop().create_task(work(*arguments))
-    _tasks.add(task)
-    task.add_done_callback(_tasks.discard)
+    task = _start_at_once(asyncio.get_running_loop(), work(*arguments), context)
+    if not task.done():
+        _tasks.add(task)
+        task.add_done_callback(_tasks.discard)
     return task.cancel
+
+
+def _start_at_once(
+    loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, None], context: contextvars.Context
+) -> asyncio.Task[None]:
+    """A task of its own whose first step is taken now. Many tools need no second one, nor then a turn of the loop."""
+    if loop.get_task_factory() or not isinstance(loop, asyncio.BaseEventLoop):
+        return context.run(loop.create_task, work)
+    if sys.version_info >= (3, 12):
+        return asyncio.Task(work, loop=loop, context=context, eager_start=True)
+    else:  # the same by hand, on an asyncio that will not change again
+        task, outer = loop.create_task(work, context=context), asyncio.current_task(loop)
+        ready = vars(loop)["_ready"]
+        if outer and getattr((step := ready[-1])._callback, "__self__", None) is task:  # a thread may have added one
+            ready.remove(step)
+            asyncio._leave_task(loop, outer)
+            try:
+                step._run()
+            finally:
+                asyncio._enter_task(loop, outer)
+        return task
+
+
+def soon(function: Callable[[], None]) -> None:
+    """Call it once the present task has gone on to its next wait, so that the task's caller is not kept waiting."""
+    if _trio():
+        function()
+    else:
+        asyncio.get_running_loop().call_soon(function)
 
 
 class Signal:

@@ -5,7 +5,7 @@ _FENCES = ("```", "~~~")
 
 def unwrap(text: str) -> str:
     """Without a BOM, CRLF, one Markdown fence around the whole, or uniform indentation."""
-    text = text.removeprefix("\ufeff")
+    text = str.removeprefix(text, "\ufeff")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     lines = text.split("\n")

@@ -1,18 +1,19 @@
 """The worker's end of the channel, its only descriptor."""
 
+import marshal
 import os
-import pickle
 import select
 import socket
 from typing import Any
 
 from codetools_sandbox import wire
 from codetools_sandbox.frames import ASK, HEADER, frame
+from codetools_sandbox.spinning import spin_for
 
-_socket: socket.socket
+_socket: socket.SocketType
 
 
-def attach(end: socket.socket) -> None:
+def attach(end: socket.SocketType) -> None:
     global _socket
     _socket = end
 
@@ -24,10 +25,12 @@ def send(data: bytes) -> None:
         os._exit(0)  # the host has gone
 
 
-def receive() -> Any:
+def receive(*, soon: bool = False) -> Any:
     """The next frame's content. The host only ever answers, so a read never runs into another frame."""
     try:
-        data = _socket.recv(4096)
+        data = spin_for(_socket, 4096) if soon else None
+        if data is None:
+            data = _socket.recv(4096)
         while 0 < len(data) < HEADER.size:
             data += _socket.recv(4096) or os._exit(0)
         if not data:
@@ -38,10 +41,10 @@ def receive() -> Any:
             whole[:filled] = data
             while filled < size:
                 filled += _socket.recv_into(whole[filled:]) or os._exit(0)
-            return pickle.loads(whole[HEADER.size :])
+            return marshal.loads(whole[HEADER.size :])
     except OSError:
         os._exit(0)
-    return pickle.loads(data[HEADER.size :])
+    return marshal.loads(data[HEADER.size :])
 
 
 def ask(*question: Any) -> Any:

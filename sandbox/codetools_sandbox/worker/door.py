@@ -10,10 +10,14 @@ from types import SimpleNamespace
 from typing import Any
 
 from codetools_sandbox import wire
-from codetools_sandbox.frames import CALL, PICKLED, PRINT, TURN, frame
+from codetools_sandbox.frames import CALL, PICKLED, PRINT, TURN, Job, frame
 from codetools_sandbox.language.rules import FILENAME, is_dunder
 from codetools_sandbox.values import CannotCross, simplify
 from codetools_sandbox.worker import channel, repeatable, stops
+
+
+_PLAIN_TURN = frame(TURN, b"")
+_BATCH = 25  # calls are sent in batches of this many, so that the host starts on them while more are being made
 
 
 class ToolError(Exception):
@@ -68,7 +72,8 @@ class Tools:
 
 
 class Door:
-    def __init__(self) -> None:
+    def __init__(self, job: Job) -> None:
+        self.job = job
         self.unawaited: dict[Any, tuple[Tools, int]] = {}  # calls not yet started or handed to a task, and their lines
         self.failed_calls: dict[int, tuple[int, ToolError]] = {}  # by the id() of the error
         self._waiting: dict[int, asyncio.Future[Any]] = {}
@@ -77,8 +82,8 @@ class Door:
         self._count = 0
         self._passes_cancels_on = True
 
-    def reset(self) -> None:
-        Door.__init__(self)
+    def begin(self, job: Job) -> None:
+        Door.__init__(self, job)
 
     def call(self, path: tuple[str, ...], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         async def tool_call() -> Any:
@@ -96,7 +101,7 @@ class Door:
     def _start(self, *call: Any) -> tuple[int, asyncio.Future[Any]]:
         if stops.pending:
             raise stops.pending
-        if self._count >= stops.limits.max_calls:
+        if self._count >= self.job.max_calls:
             stops.exceed("max_calls")
         try:
             body = pack(call)
@@ -104,6 +109,8 @@ class Door:
             del error.steps[-1:]
             raise TypeError(f"Cannot send this to {Tools(call[0])!r}: {error.describe('arguments')}") from None
         self._unsent.append(frame(CALL, body))
+        if len(self._unsent) >= _BATCH:
+            channel.send(self.take_unsent())
         number, self._count = self._count, self._count + 1
         future = self._waiting[number] = asyncio.Future()
         return number, future
@@ -113,10 +120,14 @@ class Door:
 
     def exchange(self, timeout: float | None, will_move: bool) -> None:
         """Hand over the new calls, and wait for some to settle. `will_move` says that the script is only napping."""
-        turn = wire.encode((timeout, will_move, self._cancelled, repeatable.clock.take_log()))
-        self._cancelled = []
-        channel.send(self.take_unsent() + frame(TURN, turn))
-        settled, paused_for = channel.receive()
+        if timeout is None and not self._cancelled and not repeatable.clock.recorded:
+            self._unsent.append(_PLAIN_TURN)
+        else:
+            turn = timeout, will_move, self._cancelled, repeatable.clock.take_log()
+            self._unsent.append(frame(TURN, wire.encode(turn)))
+            self._cancelled = []
+        channel.send(self.take_unsent())
+        settled, paused_for = channel.receive(soon=True)
         if paused_for:
             repeatable.clock.skip(paused_for)
         for number, outcome in settled:
@@ -137,7 +148,7 @@ class Door:
             self._passes_cancels_on = before
 
 
-door = Door()
+door = Door(Job("", 0))
 
 
 def _open(outcome: bytes | tuple[str, str, str], number: int) -> Any:
@@ -156,7 +167,7 @@ def _outgoing(value: Any) -> Any:
 
 def pack(value: Any) -> bytes:
     try:
-        return wire.encode(value, stops.limits.transfer_bytes, _outgoing)
+        return wire.encode(value, door.job.transfer_bytes, _outgoing)
     except wire.TooLarge:
         stops.exceed("max_transfer_mb")
 

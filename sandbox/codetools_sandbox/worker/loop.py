@@ -73,8 +73,8 @@ class Loop:
     def create_task(self, coroutine: Any, *, name: str | None = None, context: Context | None = None) -> Task:
         self._task_count += 1
         task = self._tasks[self._task_count] = Task(self._task_count, coroutine, self, name, context)
-        door.unawaited.pop(coroutine, None)
-        task.add_done_callback(self._forget)
+        if not door.unawaited.pop(coroutine, None):  # tool calls are few enough to keep until the end
+            task.add_done_callback(self._forget)
         return task
 
     def get_debug(self) -> bool:
@@ -116,7 +116,7 @@ class Loop:
     def _forget(self, task: Any) -> None:
         self._tasks.pop(task.number, None)
         if not task.cancelled() and isinstance(task.exception(), MemoryError):
-            stops.out_of_memory()
+            stops.exceed("memory_mb")
 
     def _run_until(self, finished: Callable[[], bool]) -> None:
         ready, timers = self._ready, self._timers
@@ -145,7 +145,8 @@ class Loop:
             heapq.heappop(timers)
         timeout = 0.0 if self._ready else max(0.0, timers[0][0] - self.time()) if timers else None
         if door.is_busy():
-            door.exchange(timeout, bool(self._ready) or any(each.callback is _ENDS_A_SLEEP for _, _, each in timers))
+            naps = timeout is not None and any(each.callback is _ENDS_A_SLEEP for _, _, each in timers)
+            door.exchange(timeout, naps or bool(self._ready))
         elif timeout is None:
             stops.stop(
                 "limit",

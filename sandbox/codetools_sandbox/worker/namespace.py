@@ -56,6 +56,8 @@ MEMBERS = {name: frozenset(vars(facade)) - {"__name__"} for name, facade in FACA
 def _module(name: str) -> Module:
     if name not in FACADES:
         stops.refuse(f"Forbidden import: {name}")
+    if name in ("random", "statistics"):
+        repeatable.seed_once()
     return FACADES[name]
 
 
@@ -120,9 +122,9 @@ def install() -> None:
     values.load_zone = facades.ZoneInfo
 
 
-def new_globals() -> dict[str, Any]:
-    """They are those of `__main__`, because dataclasses looks there for the names in a postponed annotation."""
-    main = sys.modules["__main__"] = ModuleType("__main__")
+def new_main() -> ModuleType:
+    """The module whose globals are the script's."""
+    main = ModuleType("__main__")
     vars(main).clear()
     vars(main).update(__name__="__main__", __builtins__=BUILTINS)
-    return vars(main)
+    return main

@@ -65,16 +65,24 @@ class Clock:
 
 
 clock = Clock()
-_seed = 0
+_seed, _seeded = 0, False
 _draws = count()
 _serials: dict[int, tuple[int, object]] = {}
 
 
 def begin(job: Job) -> None:
-    global clock, _seed, _draws
-    clock, _seed, _draws = Clock(job.recorded, job.ticks), job.seed, count()
-    _serials.clear()
-    random.seed(_seed)
+    global clock, _seed, _seeded
+    _seed, _seeded = job.seed, False
+    if job.recorded:
+        clock = Clock(job.recorded, job.ticks)
+
+
+def seed_once() -> None:
+    """Every worker is forked with the same state in `random`. Most scripts never import it, and are spared this."""
+    global _seeded
+    if not _seeded:
+        _seeded = True
+        random.seed(_seed)
 
 
 def _entropy() -> bytes:

@@ -9,7 +9,6 @@ from typing import Any
 from codetools_sandbox import wire
 from codetools_sandbox.frames import FAILED, SITES, VALUE, Job, frame
 from codetools_sandbox.language.compiler import Compiler
-from codetools_sandbox.limits import Limits
 from codetools_sandbox.outcome import Failure
 from codetools_sandbox.values import CannotCross
 from codetools_sandbox.worker import channel, namespace, repeatable, report, stops
@@ -25,24 +24,25 @@ class Interpreter:
     """The state that lasts through a session."""
 
     def __init__(self) -> None:
-        self._globals = namespace.new_globals()
+        self._main = namespace.new_main()
+        self._globals = vars(self._main)
         self._context = Context()
         self._loop = Loop()
         self._fresh = True
-        asyncio._set_running_loop(self._loop)  # type: ignore[arg-type]
         sys.setrecursionlimit(1000 + _OUR_FRAMES)
 
-    def run(self, job: Job, limits: Limits) -> None:
-        stops.begin(limits)
+    def run(self, job: Job) -> None:
         if self._fresh:
+            asyncio._set_running_loop(self._loop)  # type: ignore[arg-type]
+            sys.modules["__main__"] = self._main  # dataclasses looks there for the names in a postponed annotation
             repeatable.begin(job)
-        self._fresh = False
+        self._fresh, stops.pending = False, None
+        self._loop.abandon()
+        door.begin(job)
         try:
             channel.send(self._conclude(job))
         except MemoryError:
-            stops.out_of_memory()
-        door.reset()
-        self._loop.abandon()
+            stops.exceed("memory_mb")
 
     def _conclude(self, job: Job) -> bytes:
         """Gives the last frames."""

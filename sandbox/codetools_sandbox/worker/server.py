@@ -1,6 +1,8 @@
 """The fork server: it loads everything once, never sees a script, and forks a worker for each socket it is sent."""
 
+import ctypes
 import gc
+import marshal
 import os
 import pickle
 import signal
@@ -11,7 +13,6 @@ from typing import NoReturn
 from codetools_sandbox import wire
 from codetools_sandbox.confine import Confinement
 from codetools_sandbox.frames import HELLO, REPLY, Job, frame
-from codetools_sandbox.limits import Limits
 from codetools_sandbox.worker import channel, namespace, preload
 from codetools_sandbox.worker.script import Interpreter
 
@@ -23,8 +24,13 @@ first, second = await asyncio.gather(tools.get({"id": rows[0]["id"]}), tools.get
 print(f"{first.name}".upper())
 return {"total": sum(row["id"] for row in rows), "names": [second.name]}
 """
-_ANSWER = frame(REPLY, pickle.dumps(([(n, b"P" + pickle.dumps({"id": n, "name": "a"})) for n in range(4)], 0.0)))
-_LIMITS = Limits()
+_ANSWER = frame(REPLY, marshal.dumps(([(n, b"P" + pickle.dumps({"id": n, "name": "a"})) for n in range(4)], 0.0)))
+_ROOM_FOR_A_DESCRIPTOR = 64
+_REHEARSALS = 12  # enough for the interpreter to specialise the code, which each worker would otherwise do again
+_LULL_SECONDS = 0.03  # a worker that is wanted sooner than this is under load, where rehearsing only adds work
+
+# The server has one thread and no locks, so Python's after-fork work is not needed, and it doubles a fork's cost.
+_fork = ctypes.PyDLL(None).fork if sys.platform == "linux" else getattr(os, "fork", int)
 
 
 class _Understudy:
@@ -33,42 +39,47 @@ class _Understudy:
     def sendall(self, data: bytes) -> None:
         pass
 
-    def recv(self, size: int) -> bytes:
+    def recv(self, size: int, flags: int = 0) -> bytes:
         return _ANSWER
 
 
 def _rehearse() -> None:
     channel.attach(_Understudy())  # type: ignore[arg-type]
-    Interpreter().run(Job(_REHEARSAL, 0), _LIMITS)
+    Interpreter().run(Job(_REHEARSAL, 0))
 
 
-def _prepare() -> Confinement:
+def _prepare() -> tuple[Confinement, Interpreter]:
     confinement = Confinement()
     preload.forget_environment()
     namespace.install()
     preload.preload()
-    _rehearse()
     confinement.lock_server()
     sys.stdin = sys.stdout = sys.stderr = None
     os.closerange(0, 3)
     gc.freeze()
     gc.enable()
-    return confinement
+    return confinement, Interpreter()
 
 
 def serve(descriptor: int) -> NoReturn:
     control = socket.socket(fileno=descriptor)
-    confinement = _prepare()
+    confinement, interpreter = _prepare()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps the workers
+    rehearsals = _REHEARSALS
     try:
-        while descriptors := socket.recv_fds(control, 1, 1)[1]:
-            try:
-                if os.fork() == 0:
-                    control.close()
-                    _work(socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, descriptors[0]), confinement)
-            except OSError:
-                pass  # the host finds the channel closed, and asks again
-            os.close(descriptors[0])
+        while ancillary := control.recvmsg(1, _ROOM_FOR_A_DESCRIPTOR)[1]:
+            end = socket.SocketType(
+                socket.AF_UNIX, socket.SOCK_STREAM, 0, int.from_bytes(ancillary[0][2][:4], sys.byteorder)
+            )
+            if _fork() == 0:
+                os.close(descriptor)
+                _work(end, confinement, interpreter)
+            end.close()  # if the fork failed, the host finds the channel closed, and asks again
+            if rehearsals:  # only now, so that the first script does not wait for them
+                for _ in range(rehearsals):
+                    _rehearse()
+                rehearsals = 0
+                gc.freeze()
     finally:
         os.killpg(0, signal.SIGKILL)  # the host has gone, and the workers go with it
         os._exit(0)
@@ -78,22 +89,22 @@ def serve_one(descriptor: int | None) -> NoReturn:
     """Where there is no fork, the host starts an interpreter for each worker. Windows shares the socket on stdin."""
     end = socket.socket(fileno=descriptor) if descriptor else vars(socket)["fromshare"](sys.stdin.buffer.read())
     end.setblocking(True)
-    _work(end, _prepare())
+    _work(end, *_prepare())
 
 
-def _work(end: socket.socket, confinement: Confinement) -> NoReturn:
+def _work(end: socket.SocketType, confinement: Confinement, interpreter: Interpreter) -> NoReturn:
     try:
         hello = frame(HELLO, wire.encode((os.getpid(), confinement.lock_worker())))
         channel.attach(end)
         channel.send(hello)
-        if not channel.has_input():
+        if not channel.has_input(_LULL_SECONDS):
             _rehearse()
             channel.attach(end)
-        interpreter = Interpreter()
-        job, limits = channel.receive()
-        confinement.limit(limits.memory_mb, None if job.session else limits.cpu_seconds)
-        interpreter.run(job, limits)
+        job = Job(*channel.receive())
+        confinement.limit(job.memory_mb, None if job.session else job.cpu_seconds)
+        interpreter.run(job)
         while job.session:
-            interpreter.run(*channel.receive())
+            interpreter.run(Job(*channel.receive()))
+        channel.receive()  # the host ends this once its caller has the result, so that the exit does not delay that
     finally:
         os._exit(0)

@@ -5,9 +5,7 @@ import sys
 from typing import NoReturn
 
 from codetools_sandbox import wire
-from codetools_sandbox.frames import FAILED, frame
-from codetools_sandbox.limits import Limits
-from codetools_sandbox.outcome import Failure
+from codetools_sandbox.frames import EXCEEDED, frame
 from codetools_sandbox.worker import channel
 
 
@@ -18,16 +16,10 @@ class Stop(BaseException):
 
 
 FATAL = (MemoryError, Stop)
+# Made ahead, since there may be no memory to make one with.
+_LAST_WORDS = {name: frame(EXCEEDED, wire.encode(name)) for name in ("max_calls", "max_transfer_mb", "memory_mb")}
 
-limits = Limits()
 pending: Stop | None = None  # once set, nothing more leaves the script, whatever swallowed the exception
-_last_words = b""
-
-
-def begin(new_limits: Limits) -> None:
-    global limits, pending, _last_words
-    limits, pending = new_limits, None
-    _last_words = frame(FAILED, wire.encode(Failure.of("limit", limits.exceeded("memory_mb"))))
 
 
 def stop(kind: str, message: str, hint: str = "") -> NoReturn:
@@ -42,16 +34,12 @@ def refuse(message: str, hint: str = "") -> NoReturn:
 
 
 def exceed(limit: str) -> NoReturn:
-    stop("limit", limits.exceeded(limit))
+    channel.send(_LAST_WORDS[limit])
+    os._exit(0)
 
 
 def halt() -> NoReturn:
     """Runs ahead of the script's own handlers, for an exception in `FATAL`."""
     if pending and not isinstance(sys.exception(), MemoryError):
         raise pending
-    out_of_memory()
-
-
-def out_of_memory() -> NoReturn:
-    channel.send(_last_words)
-    os._exit(0)
+    exceed("memory_mb")
