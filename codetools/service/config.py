@@ -58,7 +58,7 @@ class ToolConfig(Document):
     """What the model is told. If it is empty, the tool's own is used."""
     source: Annotated[str, Field(min_length=1), AfterValidator(_without_secrets)]
     """A service's URL, path.py:name, module:name or an mcpServers file. Paths start at this file's folder."""
-    parameters: dict[str, Parameter] = {}
+    parameters: dict[str, Parameter] = Field(default_factory=dict)
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -81,8 +81,8 @@ class AgentConfig(ModelSettings):
 
     schema_url: str | None = Field(default=None, alias="$schema")
     version: Literal[1] = 1
-    tools: list[ToolConfig] = []
-    signatures: dict[str, str] = {}
+    tools: list[ToolConfig] = Field(default_factory=list)
+    signatures: dict[str, str] = Field(default_factory=dict)
     """Written by the console. For a service's URL, shows that the holder of that service's token put the URL here."""
     _folder: Path = PrivateAttr(default_factory=Path)
 
@@ -103,9 +103,10 @@ class AgentConfig(ModelSettings):
     def load(cls, path: str | os.PathLike[str]) -> Self:
         try:
             data = parse(read_text(path))
-            if isinstance(data, dict) and type(version := data.get("version")) is not int:
+            version = data.get("version") if isinstance(data, dict) else VERSION
+            if not isinstance(version, int) or isinstance(version, bool):
                 raise Unreadable(f'it needs "version": {VERSION}')
-            if isinstance(data, dict) and version > VERSION:
+            if version > VERSION:
                 raise ConfigError(
                     f"{path} is version {version}, and this codetools reads {VERSION}. Upgrade codetools."
                 )

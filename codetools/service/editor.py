@@ -5,6 +5,8 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from codetools.catalog import Catalog
 from codetools.service.config import AgentConfig, ConfigError, ModelSettings, Parameter, ToolConfig, sign
 from codetools.service.documents import Document
@@ -18,11 +20,11 @@ _SHORTEST_SECRET = 12  # a shorter token, such as "test", also occurs by chance
 class Choice(Document):
     name: str
     description: str = ""
-    defaults: dict[str, Any] = {}
+    defaults: dict[str, Any] = Field(default_factory=dict)
 
 
 class Selection(ModelSettings):
-    tools: list[Choice] = []
+    tools: list[Choice] = Field(default_factory=list)
     revision: str = ""
     """As `GET /config` gave it. It is empty while there is no file."""
 

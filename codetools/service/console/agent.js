@@ -17,7 +17,7 @@ export function agentView(tools) {
 function form(tools, saved) {
   const settings = new Map(Object.entries({
     model: field("Model", h("input", { value: saved.model, placeholder: "such as llama3.2", autocomplete: "off" })),
-    base_url: field("Endpoint", h("input", { value: saved.base_url ?? "", placeholder: "http://localhost:11434/v1" }), {
+    base_url: field("Endpoint", h("input", { value: saved.base_url ?? "", placeholder: "such as http://localhost:11434/v1" }), {
       hint: "OpenAI-compatible. Empty means OPENAI_BASE_URL, or OpenAI.",
     }),
     max_turns: field("Most turns", h("input", { type: "number", min: 1, value: saved.max_turns })),

@@ -1,0 +1,86 @@
+"""The tools that the service's tests serve. Effects are lines in effects.txt, in the folder that it runs in."""
+
+import asyncio
+import datetime
+import os
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from codetools import Tool, ToolError, Toolkit
+
+MARKUP = "<img src=x onerror=\"document.title='run'\"><b>bold</b>"
+
+
+class Address(BaseModel):
+    street: str
+
+
+def record(text: str) -> str:
+    """Write a line."""
+    with open("effects.txt", "a") as file:
+        print(text, file=file)
+    return f"recorded {text}"
+
+
+def add(a: int, b: int = 1) -> int:
+    """Add two numbers."""
+    return a + b
+
+
+def form(
+    text: str,
+    day: datetime.date | None = None,
+    size: Literal["s", "l"] = "s",
+    flag: bool = False,
+    to: Address | None = None,
+    ids: list[int] | None = None,
+) -> dict:
+    """Give every kind of field back."""
+    return {"text": text, "day": day, "size": size, "flag": flag, "to": to, "ids": ids, "price": Decimal("1.10")}
+
+
+def fail(kind: str = "") -> None:
+    raise ToolError("It said no.", kind=kind) if kind else RuntimeError("It broke.")
+
+
+async def hold(name: str) -> str:
+    """Wait until the test makes a file."""
+    record(name)
+    while not Path("release").exists():
+        await asyncio.sleep(0.01)
+    return name
+
+
+def crash() -> None:
+    record("crash")
+    os._exit(1)
+
+
+def echo(text: Any) -> Any:
+    return text
+
+
+tools = {
+    "add": Tool(add, read_only=True),
+    "record": record,
+    "pay": Tool(record, needs_approval=True, description="Send money."),
+    "never": Tool(add, max_runs=0),
+    "form": form,
+    "fail": fail,
+    "hold": hold,
+    "crash": crash,
+    "opaque": lambda: object(),
+    "text": Toolkit("text", [echo, record], guidelines="Keep it short."),
+}
+
+marked_up = {
+    MARKUP: Tool(
+        lambda **given: {MARKUP: given},
+        description=MARKUP,
+        input_schema={"type": "object", "properties": {MARKUP: {"type": "string", "description": MARKUP}}},
+        needs_approval=True,
+    )
+}
