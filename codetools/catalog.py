@@ -101,20 +101,21 @@ class Catalog:
         return self._homes[name][0] if name in self._homes else None
 
     def has(self, path: tuple[str, ...]) -> bool:
-        return len(self._find(path)) == 1
+        return len(self._candidates(path)) == 1
 
     def resolve(self, path: tuple[str, ...]) -> str:
         """The name of the tool that a script means. Raises `ToolError(kind="missing")`."""
-        if len(path) == 1 and path[0] in self.tools:
-            return path[0]
-        found = self._find(path)
-        if len(found) == 1 and found[0] in self.tools:
-            return found[0]
-        raise ToolError(" ".join(self.unknown(path)), kind="missing")
+        if (name := self.find(path)) is None:
+            raise ToolError(" ".join(self.unknown(path)), kind="missing")
+        return name
+
+    def find(self, path: tuple[str, ...]) -> str | None:
+        found = self._candidates(path)
+        return found[0] if len(found) == 1 and found[0] in self.tools else None
 
     def unknown(self, path: tuple[str, ...]) -> tuple[str, str]:
         """Why the path is no tool, and what to write instead."""
-        written, found = ".".join(("tools", *path))[:200], self._find(path)
+        written, found = ".".join(("tools", *path))[:200], self._candidates(path)
         if len(found) > 1:
             return f"Ambiguous tool: {written}.", f"Write {' or '.join(map(self.spelling, found))}."
         kit = next((name for name in self._top.candidates(path[0]) if name in self.kits), None) if path else None
@@ -137,7 +138,7 @@ class Catalog:
         same = [name for name, (_, member) in self._homes.items() if path and identifier_form(member) == path[-1]]
         return same[:3] or nearest(".".join(path), self.tools)
 
-    def _find(self, path: tuple[str, ...]) -> list[str]:
+    def _candidates(self, path: tuple[str, ...]) -> list[str]:
         if (joined := ".".join(path)) in self.tools:
             return [joined]
         first = self._top.candidates(path[0]) if path else []

@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from codetools.catalog import Catalog, is_argument_dict
-from codetools.errors import ToolError
 from codetools.tool import Tool
-from codetools_sandbox.outcome import Argument, Problem, Site
+from codetools_sandbox.outcome import UNKNOWN, Argument, Problem, Site, span_at
 
 _MOST = 20
 
@@ -22,12 +21,12 @@ def check(catalog: Catalog, sites: Sequence[Site]) -> tuple[list[Problem], list[
     for site in sites:
         if len(problems) >= _MOST or len(advised) >= 2 * _MOST:
             break
-        if not catalog.has(site.path) or (name := _resolve(catalog, site)) is None:
+        if (name := catalog.find(site.path)) is None:
             if site.path not in advised:
                 advised[site.path] = catalog.nearest(site.path)
             if site.sure or advised[site.path]:
                 message, hint = catalog.unknown(site.path)
-                problems.append(Problem(message.removesuffix("."), hint, site.span))
+                problems.append(Problem(message.removesuffix("."), hint, span_at(site.place)))
                 involved.update(dict.fromkeys(advised[site.path][:1]))
         elif found := [*_arguments(name, catalog.tools[name], site), *_fields(name, catalog.tools[name], site)]:
             problems += found
@@ -35,59 +34,52 @@ def check(catalog: Catalog, sites: Sequence[Site]) -> tuple[list[Problem], list[
     return problems, list(involved)
 
 
-def _resolve(catalog: Catalog, site: Site) -> str | None:
-    try:
-        return catalog.resolve(site.path)
-    except ToolError:
-        return None
-
-
 def _arguments(name: str, tool: Tool, site: Site) -> Iterator[Problem]:
     contract = tool.contract
-    positional = [each for each in site.arguments if each.name is None]
-    named = [each for each in site.arguments if each.name is not None]
+    positional = [each for each in site.arguments if not each.name]
+    named = [each for each in site.arguments if each.name]
     complete = not site.spread
-    if len(positional) == 1 and (not positional[0].literal or type(positional[0].literal[0]) is dict):
+    if len(positional) == 1 and (positional[0].value is UNKNOWN or type(positional[0].value) is dict):
         whole = positional.pop()
-        keys = {each.name: each.literal[0] if each.literal else None for each in site.keys or ()}
-        if site.keys is not None and (whole.literal or keys.keys() & contract.parameters or _never_a_dict(tool)):
-            if is_argument_dict(tool, keys) or (not whole.literal and _never_a_dict(tool)):
-                named += site.keys
-            else:
-                positional.append(whole)
+        if site.keys is not None and _are_arguments(tool, whole, site.keys):
+            named += site.keys
         else:
             complete = False  # it may be a dict of arguments, or the first of them
     if len(positional) > len(contract.parameters):
         message = f"Too many positional values for {name}: it takes {len(contract.parameters)}"
-        yield Problem(message, "Name each argument.", positional[-1].span)
+        yield Problem(message, "Name each argument.", span_at(positional[-1].place))
     named += [each._replace(name=parameter) for parameter, each in zip(contract.parameters, positional, strict=False)]
-    given = {str(each.name) for each in named}
+    given = {each.name for each in named}
     guessed: set[str] = set()
     for argument in named:
         yield from _argument(name, tool, argument, given, guessed)
     if len(given) < len(named) and site.keys is None:
-        yield Problem(f"An argument of {name} is given twice", "Name each argument once.", site.span)
+        yield Problem(f"An argument of {name} is given twice", "Name each argument once.", span_at(site.place))
     if complete and (missing := [each for each in contract.parameters if each in contract.required - given - guessed]):
-        yield Problem(f"Missing argument for {name}: {', '.join(missing)}", "", site.span)
+        yield Problem(f"Missing argument for {name}: {', '.join(missing)}", "", span_at(site.place))
 
 
-def _never_a_dict(tool: Tool) -> bool:
-    """Whether the first parameter's own schema rules out every dict."""
+def _are_arguments(tool: Tool, whole: Argument, entries: Sequence[Argument]) -> bool:
+    """Whether the gate is sure to take this dict display for the arguments, whatever its unknown values."""
+    if whole.value is not UNKNOWN:
+        return is_argument_dict(tool, whole.value)
+    if any(each.name in tool.contract.parameters for each in entries):
+        return True
     first = tool.input_schema.get("properties", {}).get(next(iter(tool.contract.parameters), ""), {"type": "null"})
     return isinstance(first, dict) and first.get("type") in ("string", "integer", "number", "boolean", "array", "null")
 
 
 def _argument(name: str, tool: Tool, argument: Argument, given: set[str], guessed: set[str]) -> Iterator[Problem]:
-    contract, parameter = tool.contract, str(argument.name)
+    contract, parameter = tool.contract, argument.name
     if parameter not in contract.parameters and not contract.accepts_extra:
         from codetools.discovery import nearest
 
         close = nearest(parameter, [each for each in contract.parameters if each not in given], 1)
         guessed.update(close)
         hint = f"Did you mean {close[0]}?" if close else f"It takes: {', '.join(contract.parameters) or 'nothing'}."
-        yield Problem(f"Unknown argument for {name}: {parameter:.100}", hint, argument.span)
-    elif argument.literal and (reason := contract.rejects(parameter, argument.literal[0])):
-        yield Problem(f"Invalid argument for {name}: {reason}", "", argument.span)
+        yield Problem(f"Unknown argument for {name}: {parameter:.100}", hint, span_at(argument.place))
+    elif argument.value is not UNKNOWN and (reason := contract.rejects(parameter, argument.value)):
+        yield Problem(f"Invalid argument for {name}: {reason}", "", span_at(argument.place))
 
 
 def _fields(name: str, tool: Tool, site: Site) -> Iterator[Problem]:
@@ -95,7 +87,7 @@ def _fields(name: str, tool: Tool, site: Site) -> Iterator[Problem]:
         return
     from codetools.discovery import nearest
 
-    for path, span in site.fields:
+    for path, place in site.fields:
         schema = _plain(root, root)
         for step in path[:-1]:
             schema = _plain(root, schema.get("items") if step is None else schema.get("properties", {}).get(step))
@@ -106,7 +98,7 @@ def _fields(name: str, tool: Tool, site: Site) -> Iterator[Problem]:
         # A JSON Schema that is silent about other fields permits them. A Python class has only its own.
         if extra is False or (extra is None and (close or _is_a_class(tool, root))):
             hint = f"{f'Did you mean {close[0]}? ' if close else ''}Its fields are: {', '.join(known):.600}."
-            yield Problem(f"Unknown field in the result of {name}: {field:.100}", hint, span)
+            yield Problem(f"Unknown field in the result of {name}: {field:.100}", hint, span_at(place))
 
 
 def _plain(root: dict[str, Any], schema: Any) -> dict[str, Any]:

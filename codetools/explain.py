@@ -48,8 +48,8 @@ def _with_tool_hint(problem: Problem, catalog: Catalog, involved: list[str]) -> 
         return problem
     if name in catalog.kits:
         return problem._replace(hint=f"Toolkits are reached through `tools`: write await tools.{name}.<tool>(...).")
-    exact = catalog.has((name,))
-    close = [catalog.resolve((name,))] if exact and not catalog.kits else catalog.nearest((name,))[:1]
+    exact = catalog.find((name,))
+    close = [exact] if exact else catalog.nearest((name,))[:1]
     if close and (exact or not problem.hint or close[0].endswith(f".{name}")):
         involved.append(close[0])
         hint = f"Tools are called through `tools`: did you mean await {catalog.spelling(close[0])}(...)?"

@@ -26,19 +26,36 @@ class Failure(NamedTuple):
         return cls(kind, (Problem(message, hint, span),))
 
 
+def place_of(span: Span) -> str:
+    """Every script sends many spans, of which few are ever looked at, and one string is the cheapest to send."""
+    return "%d %d %d %d" % span  # noqa: UP031
+
+
+def span_at(place: str) -> Span | None:
+    numbers = place[:50].split()
+    if len(numbers) != 4 or not all(each.isdecimal() for each in numbers):
+        return None
+    return int(numbers[0]), int(numbers[1]), int(numbers[2]), int(numbers[3])
+
+
+UNKNOWN = ...  # in the place of a value that the source does not show
+
+
 class Argument(NamedTuple):
-    name: str | None  # None for a positional value
-    span: Span
-    literal: tuple[Any, ...]  # holds the value, if the source shows it
+    """It is sent without its value where that is unknown."""
+
+    name: str  # empty for a positional value
+    place: str
+    value: Any = UNKNOWN
 
 
 class Site(NamedTuple):
     """A tool call as the source shows it, which the host checks against the tool's schema."""
 
     path: tuple[str, ...]
-    span: Span
-    arguments: tuple[Argument, ...]
-    spread: bool  # it has * or ** arguments
-    sure: bool  # it does not sit in a branch
-    keys: tuple[Argument, ...] | None  # the entries of a dict display that is the only positional value
-    fields: tuple[tuple[tuple[str | None, ...], Span], ...]  # paths read from the result; None is "an item"
+    place: str
+    spread: int  # whether it has * or ** arguments
+    sure: int  # whether it is outside any branch
+    arguments: tuple[Any, ...]
+    keys: tuple[Any, ...] | None = None  # the entries of a dict display that is the only positional value
+    fields: tuple[tuple[tuple[str | None, ...], str], ...] = ()  # paths read from the result; None is "an item"

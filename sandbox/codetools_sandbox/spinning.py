@@ -4,17 +4,30 @@ import os
 import socket
 from time import perf_counter
 
-_SECONDS = 0.0004
+_SECONDS = 0.001
 _WITHOUT_WAITING = getattr(socket, "MSG_DONTWAIT", 0)
-_WORTHWHILE = bool(_WITHOUT_WAITING) and hasattr(os, "sched_yield")
+_POSSIBLE = bool(_WITHOUT_WAITING) and hasattr(os, "sched_yield")
 
 
-def spin_for(end: socket.SocketType, size: int) -> bytes | None:
-    """What arrives within a moment, or None. Any other process that wants the core gets it."""
-    until = perf_counter() + _SECONDS
-    while _WORTHWHILE and perf_counter() < until:
-        try:
-            return end.recv(size, _WITHOUT_WAITING)
-        except BlockingIOError:
-            os.sched_yield()
-    return None
+class Spinner:
+    """It backs off after each miss, so that a slow peer costs next to no CPU time."""
+
+    def __init__(self) -> None:
+        self._skips = self._penalty = 0
+
+    def receive(self, end: socket.SocketType, size: int) -> bytes | None:
+        """What arrives within a moment, or None. Any other process that wants the core gets it."""
+        if self._skips or not _POSSIBLE:
+            self._skips -= 1
+            return None
+        until = perf_counter() + _SECONDS
+        while perf_counter() < until:
+            try:
+                data = end.recv(size, _WITHOUT_WAITING)
+            except BlockingIOError:
+                os.sched_yield()
+            else:
+                self._penalty = 0
+                return data
+        self._skips, self._penalty = self._penalty, min(2 * self._penalty + 1, 100)
+        return None

@@ -19,7 +19,7 @@ from codetools_sandbox.host.tasks import in_thread
 from codetools_sandbox.host.transcript import Transcript
 from codetools_sandbox.limits import Limits
 from codetools_sandbox.outcome import Failure
-from codetools_sandbox.spinning import spin_for
+from codetools_sandbox.spinning import Spinner
 
 Message = messages.Request | messages.Turn | messages.Value | messages.Question | messages.Sites | Failure
 
@@ -52,6 +52,7 @@ class Conversation:
         self._transcript = transcript
         self._buffer = bytearray()
         self._at = 0
+        self._spinner = Spinner()
         self._heard = self._prompted = False
         self._payload_left, self._overhead_left = limits.transfer_bytes, _OVERHEAD_BYTES
         self._decoder = wire.Decoder(limits.transfer_bytes + 2**22)
@@ -155,7 +156,7 @@ class Conversation:
                 await checkpoint()
                 self._yielded = monotonic()
             try:
-                data = spin_for(self.worker.socket, 65536) if self._prompted else None
+                data = self._spinner.receive(self.worker.socket, 65536) if self._prompted else None
                 self._prompted = False
                 if data is None:
                     data = self.worker.socket.recv(65536)

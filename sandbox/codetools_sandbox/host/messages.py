@@ -6,6 +6,7 @@ from codetools_sandbox.outcome import Argument, Failure, Problem, Site, Span
 from codetools_sandbox.wire import Malformed
 
 _TEXT = frozenset({str})
+_SITE_SHAPES = [(tuple, str, int, int, tuple, *rest) for rest in ((), (tuple, tuple), (type(None), tuple))]
 _KINDS = ("syntax", "validation", "runtime", "limit")
 
 
@@ -83,25 +84,23 @@ def sites(content: Any) -> Sites:
 
 
 def _site(content: Any) -> Site:
-    match content:
-        case parts, span, tuple(arguments), bool(spread), bool(sure), tuple() | None as keys, tuple(fields):
-            keys = None if keys is None else tuple(map(_argument, keys))
-            arguments, fields = tuple(map(_argument, arguments)), tuple(map(_field, fields))
-            return Site(path(parts), _span(span), arguments, spread, sure, keys, fields)
-    raise Malformed("not a call")
+    if type(content) is not tuple or tuple(map(type, content)) not in _SITE_SHAPES:
+        raise Malformed("not a call")
+    parts, place, spread, sure, arguments, keys, fields = (*content, None, ())[:7]
+    keys = keys and tuple(map(_argument, keys))
+    return Site(path(parts), place, spread, sure, tuple(map(_argument, arguments)), keys, tuple(map(_field, fields)))
 
 
 def _argument(content: Any) -> Argument:
-    match content:
-        case str() | None as name, span, tuple(literal):
-            return Argument(name, _span(span), literal[:1])
-    raise Malformed("not an argument")
+    if type(content) is not tuple or not 2 <= len(content) <= 3 or not type(content[0]) is type(content[1]) is str:
+        raise Malformed("not an argument")
+    return Argument(*content)
 
 
-def _field(content: Any) -> tuple[tuple[str | None, ...], Span]:
+def _field(content: Any) -> tuple[tuple[str | None, ...], str]:
     match content:
-        case tuple(steps), span if 0 < len(steps) < 12 and all(each is None or type(each) is str for each in steps):
-            return steps, _span(span)
+        case tuple(steps), str(place) if 0 < len(steps) < 12 and all(step is None or type(step) is str for step in steps):
+            return steps, place
     raise Malformed("not a field")
 
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Collection
 from functools import partial
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from RestrictedPython.compile import compile_restricted_exec
 
@@ -15,7 +15,7 @@ from codetools_sandbox.language.rules import FILENAME
 from codetools_sandbox.language.sites import SiteReader, tool_calls
 from codetools_sandbox.language.survey import Members, Survey
 from codetools_sandbox.language.transformer import Policy
-from codetools_sandbox.outcome import Failure, Problem, Site
+from codetools_sandbox.outcome import Failure, Problem
 
 _MOST_PROBLEMS = 30
 _TOO_DEEP = Failure.of("syntax", "The script is nested too deeply", "Break the expression into several statements.")
@@ -30,7 +30,7 @@ class Compiled(NamedTuple):
 
     code: CodeType | None
     failure: Failure | None = None
-    sites: tuple[Site, ...] = ()
+    sites: tuple[tuple[Any, ...], ...] = ()
 
 
 class Compiler:

@@ -1,13 +1,14 @@
 """Describes each tool call in the source, so that the host can check it against a schema that the worker never sees."""
 
 import ast
+import contextlib
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 from codetools_sandbox.language.reach import Reach, Reacher
 from codetools_sandbox.language.survey import Survey, span
-from codetools_sandbox.outcome import Argument, Site, Span
+from codetools_sandbox.outcome import place_of
 
 Path = tuple[str | None, ...]
 
@@ -37,10 +38,11 @@ class SiteReader:
         self._survey = survey
         self._reacher = reacher
 
-    def site(self, call: ast.Call, path: tuple[str, ...]) -> Site | None:
+    def site(self, call: ast.Call, path: tuple[str, ...]) -> tuple[Any, ...] | None:
+        """The fields of a `Site`, less those at the end that have their defaults."""
         if (reach := self._reacher.reach(call)) is Reach.DOUBTFUL:
             return None
-        arguments = [_argument(None, node, node) for node in call.args]
+        arguments = [_argument("", node, node) for node in call.args]
         arguments += [_argument(each.arg, each, each.value) for each in call.keywords if each.arg]
         starred = any(type(node) is ast.Starred for node in call.args)
         spread = starred or len(arguments) < len(call.args) + len(call.keywords)
@@ -55,9 +57,10 @@ class SiteReader:
         fields = tuple(self._follow(awaited, ())) if type(awaited) is ast.Await else ()
         if fields and self._edits_results:
             fields = ()
-        return Site(path, span(call.func), tuple(arguments), spread, reach is Reach.SURE, keys, fields[:100])
+        site = path, place_of(span(call.func)), int(spread), int(reach is Reach.SURE), tuple(arguments)
+        return (*site, keys, fields[:100]) if keys is not None or fields else site
 
-    def _follow(self, node: ast.AST, path: Path) -> Iterator[tuple[Path, Span]]:
+    def _follow(self, node: ast.AST, path: Path) -> Iterator[tuple[Path, str]]:
         """The fields that the script is sure to read from the value of `node`."""
         survey = self._survey
         parent, field = survey.up[node]
@@ -71,7 +74,7 @@ class SiteReader:
             elif type(key) is str and not (kind is ast.Attribute and survey.up[parent][1] == "func"):
                 is_method = kind is ast.Attribute and hasattr(dict, key)
                 if not is_method and self._reacher.reach(parent) is Reach.SURE:
-                    yield (*path, key), span(parent)
+                    yield (*path, key), place_of(span(parent))
                 yield from self._follow(parent, (*path, key))
         elif field == "iter" or (kind is ast.Assign and len(parent.targets) == 1 and type(node) is not ast.Name):
             target = parent.target if field == "iter" else parent.targets[0]
@@ -100,12 +103,10 @@ def _constant(node: ast.AST | None) -> Any:
     return node.value if type(node) is ast.Constant else None
 
 
-def _argument(name: str | None, place: Any, value: ast.expr) -> Argument:
+def _argument(name: str, node: Any, value: ast.expr) -> tuple[Any, ...]:
     if type(value) is ast.Constant and value.value is not ...:
-        return Argument(name, span(place), (value.value,))
+        return name, place_of(span(node)), value.value
     if type(value) in _LITERALS:
-        try:
-            return Argument(name, span(place), (ast.literal_eval(value),))
-        except (ValueError, TypeError):
-            pass
-    return Argument(name, span(place), ())
+        with contextlib.suppress(ValueError, TypeError):
+            return name, place_of(span(node)), ast.literal_eval(value)
+    return name, place_of(span(node))

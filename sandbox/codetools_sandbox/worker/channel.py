@@ -8,9 +8,10 @@ from typing import Any
 
 from codetools_sandbox import wire
 from codetools_sandbox.frames import ASK, HEADER, frame
-from codetools_sandbox.spinning import spin_for
+from codetools_sandbox.spinning import Spinner
 
 _socket: socket.SocketType
+_spinner = Spinner()
 
 
 def attach(end: socket.SocketType) -> None:
@@ -28,7 +29,7 @@ def send(data: bytes) -> None:
 def receive(*, soon: bool = False) -> Any:
     """The next frame's content. The host only ever answers, so a read never runs into another frame."""
     try:
-        data = spin_for(_socket, 4096) if soon else None
+        data = _spinner.receive(_socket, 4096) if soon else None
         if data is None:
             data = _socket.recv(4096)
         while 0 < len(data) < HEADER.size:

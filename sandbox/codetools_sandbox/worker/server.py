@@ -58,6 +58,7 @@ def _prepare() -> tuple[Confinement, Interpreter]:
     os.closerange(0, 3)
     gc.freeze()
     gc.enable()
+    gc.set_threshold(50_000)  # a tool's rows are not garbage, and looking through them again and again is slow
     return confinement, Interpreter()
 
 
