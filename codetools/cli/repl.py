@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
                     return 0
                 if line.strip().startswith(":"):
                     _command(output, session, *line.strip().partition(" ")[::2])
-                elif line.strip():
+                elif line.partition("#")[0].strip():
                     code = _completed(line)
                     with Progress("Running"):
                         result = session.execute_sync(code)
@@ -73,13 +73,21 @@ def _edit_lines(tools: CodeTools) -> None:
 
 def _completed(code: str) -> str:
     """Read on until the statement is whole. The sandbox, and not this, reports what is wrong with it."""
-    parse = codeop.CommandCompiler()
-    parse.compiler.flags |= ast.PyCF_ONLY_AST  # so that top-level await and return pass
-    with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError, EOFError), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        while parse(code) is None:
+    with contextlib.suppress(EOFError):
+        while _is_incomplete(code):
             code += "\n" + _input("... ")
     return code
+
+
+def _is_incomplete(code: str) -> bool:
+    """As `codeop` decides it, but by parsing alone, so that top-level await and return pass."""
+    flags = ast.PyCF_ONLY_AST | codeop.PyCF_DONT_IMPLY_DEDENT | codeop.PyCF_ALLOW_INCOMPLETE_INPUT  # type: ignore[attr-defined]
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compile(code, "<input>", "single", flags)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        return "incomplete input" in str(error)
+    return False
 
 
 def _command(output: Output, tools: CodeTools, command: str, rest: str) -> None:

@@ -67,6 +67,9 @@ def _load_python(place: str, name: str) -> "dict[str, Tool | Toolkit] | CodeTool
         found: Any = _import_file(Path(place).expanduser()) if place.endswith(".py") else _import_module(place)
     except DefinitionError:
         raise
+    except SystemExit as error:
+        remedy = 'put what it runs under `if __name__ == "__main__":`'
+        raise DefinitionError(f"{place} exited ({error.code}) while it was imported; {remedy}.") from None
     except Exception as error:
         raise DefinitionError(f"Importing {place} failed: {type(error).__name__}: {error}") from error
     for step in name.split("."):

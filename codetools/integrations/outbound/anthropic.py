@@ -1,12 +1,12 @@
 """Anthropic tools that are dicts to `messages.create`, and runnable to the tool runner."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from anthropic.lib.tools import BetaAsyncBuiltinFunctionTool, BetaBuiltinFunctionTool, ToolError
 
 from codetools.blocking import run_sync
-from codetools.integrations.outbound.calls import answer
+from codetools.integrations.outbound.calls import Reply, answer
 from codetools.integrations.outbound.forms import Form, forms, without_odd_parameters
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ class _Definition(dict[str, Any]):
     def __init__(self, tools: "CodeTools", form: Form) -> None:
         super().__init__(name=form.name, description=form.description, input_schema=form.schema)
         # A function, which a deep copy of the request shares rather than copies.
-        self._answer = lambda arguments: answer(tools, form.tool, arguments)
+        self._answer: Callable[[object], Awaitable[Reply]] = lambda arguments: answer(tools, form.tool, arguments)
 
     def to_dict(self) -> Any:
         return dict(self)

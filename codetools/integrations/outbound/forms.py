@@ -1,4 +1,4 @@
-"""A tool as providers accept it. A schema may be loosened here, since the gate checks each call against the real one."""
+"""A tool as providers accept it. A schema may be loosened here, since the gate checks calls against the real one."""
 
 import copy
 import json

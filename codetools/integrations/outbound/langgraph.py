@@ -63,7 +63,7 @@ class Interruptible:
             reply = await function(*arguments)
             return [reply.text, reply.failed, reply.run_id, list(reply.pending)]
 
-        as_task = task(name=f"codetools {self._id} {label}")
+        as_task: Any = task(name=f"codetools {self._id} {label}")
         if self._blocking:
             return Reply(*as_task(lambda: run_sync(step))().result())
         return Reply(*await as_task(step)())

@@ -1,0 +1,77 @@
+"""pydantic-ai's real agent, with its own scripted model."""
+
+import uuid
+
+import pytest
+from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, RunContext, Tool
+from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart
+from pydantic_ai.models.function import FunctionModel
+
+from codetools import create_code_tools
+from codetools.integrations.outbound import pydantic_ai as export
+from codetools.integrations.outbound.calls import Started
+from support.bank import ONE_PAUSE, TWO_PAUSES
+
+
+def agent(tools, *calls):
+    def model(messages, _info):
+        turn = sum(isinstance(message, ModelResponse) for message in messages)
+        return ModelResponse([ToolCallPart(*calls[turn], uuid.uuid4().hex) if turn < len(calls) else TextPart("Done")])
+
+    return Agent(FunctionModel(model), tools=tools.for_pydantic_ai(), output_type=[str, DeferredToolRequests])
+
+
+def heard(result):
+    return [part.content for each in result.all_messages() for part in each.parts if isinstance(part, ToolReturnPart)]
+
+
+def decide(agent, result, approved=True, metadata=False):
+    approvals = {call.tool_call_id: approved for call in result.output.approvals}
+    results = DeferredToolResults(approvals=approvals, metadata=result.output.metadata if metadata else {})
+    return agent.run_sync(message_history=result.all_messages(), deferred_tool_results=results)
+
+
+def test_its_own_tools_get_the_live_context():
+    def whoami(context: RunContext[str]) -> str:
+        return context.deps
+
+    shopper = agent(
+        create_code_tools([Tool(whoami)]), ("execute_tools", {"code": "await tools.whoami()"}), ("whoami", {})
+    )
+    assert heard(shopper.run_sync("Go", deps="ann")) == ["ann", "ann"]
+
+
+def test_max_runs_spans_one_agent_run_and_failures_use_up_no_retries(bank):
+    shopper = agent(bank.tools(notes=1), *[("execute_tools", {"code": "await tools.note('a')"})] * 5)
+    for _ in range(2):
+        assert "only 1 time in one agent run" in heard(shopper.run_sync("Go"))[4]
+    assert bank.effects == ["a", "a"]
+
+
+@pytest.mark.parametrize("approved", [True, False])
+@pytest.mark.parametrize(
+    ("call", "before"), [(("refund", {"order": 1}), []), (("execute_tools", {"code": ONE_PAUSE}), ["began"])]
+)
+def test_a_call_is_deferred_until_a_person_decides(bank, call, before, approved):
+    shopper = agent(bank.tools(), call)
+    paused = shopper.run_sync("Go")
+    assert bank.effects == before
+    assert decide(shopper, paused, approved).output == "Done"
+    assert bank.effects == before + [1] * approved
+
+
+def test_metadata_carries_a_script_through_restarts_with_a_decision_for_each_call(bank, tmp_path, monkeypatch):
+    def restarted():
+        monkeypatch.setattr(export, "_started", Started())
+        return agent(bank.tools(store=tmp_path / "runs.db"), ("execute_tools", {"code": TWO_PAUSES}))
+
+    first = restarted().run_sync("Go")
+    [shown] = first.output.metadata.values()
+    assert [call["arguments"] for call in shown["pending"]] == [{"order": 1}, {"order": 2}]
+    assert "did not pass the request's metadata" in heard(decide(restarted(), first))[0]
+    shown["pending"][0]["approved"] = False
+    second = decide(restarted(), first, metadata=True)
+    decide(restarted(), first, metadata=True)  # the same yes, sent twice, approves nothing more
+    assert bank.effects == ["began", 2]
+    assert "refunded 3" in heard(decide(restarted(), second, metadata=True))[0]
+    assert bank.effects == ["began", 2, 3]
