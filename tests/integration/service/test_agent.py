@@ -105,7 +105,7 @@ def test_sources_are_found_beside_the_file_and_keep_their_safeguards(tmp_path):
     )
     config(None, {"name": "a", "source": "beside.py:tools"}).save(tmp_path / "agent.json")
     assert "await a person's approval" in selected_tools(AgentConfig.load(tmp_path / "agent.json")).call_sync("a")
-    with pytest.raises(ConfigError, match="has no tool 'ad'.*add"):
+    with pytest.raises(ConfigError, match=r"has no tool 'ad'.*add"):
         selected_tools(config(None, {"name": "ad", "source": TOOLS}))
 
 

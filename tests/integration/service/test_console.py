@@ -42,6 +42,11 @@ def go(page, view):
     expect(page.get_by_role("link", name=view)).to_have_attribute("aria-current", "page")
 
 
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
@@ -83,12 +88,11 @@ def test_signing_in_searching_and_calling_work_by_keyboard(page, service):
     page.keyboard.press("Control+a")
     page.keyboard.type(f"{TOKEN}\n")
     expect(page.get_by_role("heading", name="add")).to_be_visible()
-    page.keyboard.type("/\t")
-    page.keyboard.press("ArrowDown")
+    press(page, "/", "Tab", "ArrowDown")
     expect(page.get_by_role("heading", name="record")).to_be_visible()
     page.keyboard.type("/two numbrs")
     expect(page.get_by_role("heading", name="add")).to_be_visible()
-    page.keyboard.type("\t\t9007199254740993\t2\n")
+    press(page, "Tab", "Tab", *"9007199254740993", "Tab", "2", "Enter")
     expect(shown(page)).to_contain_text("9007199254740995")
 
 
