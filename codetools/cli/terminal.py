@@ -40,7 +40,8 @@ class Output:
 def claim_stdout() -> Output:
     """Standard output, for the command alone. What tools or their child processes print goes to standard error."""
     sys.stdout.flush()
-    stream = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")
+    encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"  # a pipe gets the same bytes in any locale
+    stream = os.fdopen(os.dup(1), "w", encoding=encoding, errors="backslashreplace")
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     return Output(stream)

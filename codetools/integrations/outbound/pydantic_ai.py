@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import pydantic_ai as sdk
+from pydantic_core import SchemaValidator, core_schema
 
 from codetools.integrations.context import PYDANTIC_AI_CONTEXT, providing
 from codetools.integrations.outbound.calls import Reply, Started, answer, carry_on, lost, may_pause, must_ask, within
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from codetools.wrapper import CodeTools
 
 _started = Started()
+# The SDK's own validator for a JSON Schema passes a list or null too, which then ends the agent's run.
+_ANY_OBJECT = SchemaValidator(core_schema.dict_schema())
 
 
 def export(tools: "CodeTools") -> Iterator[sdk.Tool[Any]]:
@@ -35,6 +38,7 @@ def _tool(tools: "CodeTools", form: Form) -> sdk.Tool[Any]:
 
     tool = sdk.Tool.from_schema(call, form.name, form.description, form.schema, takes_ctx=True)
     tool.strict = False
+    tool.function_schema.validator = _ANY_OBJECT
     return tool
 
 

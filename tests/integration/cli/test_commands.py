@@ -16,7 +16,8 @@ from support.commands import MODULE, TOOLS, codetools, effects
 EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
-def test_run_writes_output_and_the_whole_value_from_a_file_as_powershell_saves_it():
+def test_run_writes_output_and_the_whole_value_from_a_file_as_powershell_saves_it(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     Path("script.py").write_bytes("\r\nprint('blåbær')\r\n\r\nreturn list(range(9000))\r\n".encode("utf-16"))
     done = codetools("run", "script.py")
     printed, _, value = done.stdout.partition("\n")
@@ -107,7 +108,11 @@ def test_a_mistake_exits_with_2_and_names_its_cause(words, says):
 
 def test_runs_are_listed_shown_decided_resumed_and_pruned():
     store = "--store", "runs.db"
-    script = "import asyncio\nawait tools.note('began')\nawait asyncio.gather(*map(tools.refund, [1, 2, 3]), return_exceptions=True)"
+    script = """
+        import asyncio
+        await tools.note('began')
+        await asyncio.gather(*map(tools.refund, [1, 2, 3]), return_exceptions=True)
+    """
     paused = codetools("run", "-", *TOOLS, *store, "--json", stdin=script)
     result = json.loads(paused.stdout)
     run, (first, second, _) = result["run_id"], [call["id"] for call in result["pending"]]

@@ -75,3 +75,8 @@ def test_metadata_carries_a_script_through_restarts_with_a_decision_for_each_cal
     assert bank.effects == ["began", 2]
     assert "refunded 3" in heard(decide(restarted(), second, metadata=True))[0]
     assert bank.effects == ["began", 2, 3]
+
+
+@pytest.mark.parametrize("arguments", ["[1]", "null", '{"code":'])
+def test_arguments_that_are_no_object_do_not_end_the_run(arguments):
+    assert agent(create_code_tools({}), ("execute_tools", arguments)).run_sync("Go").output == "Done"
