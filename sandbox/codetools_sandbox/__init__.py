@@ -4,7 +4,7 @@
     worker/     the scheduler, the `tools` proxy, guards, module facades    (in the confined process)
     confine/    rlimits, seccomp, Landlock
     language/   the rules as tables, the validator, the transformer, diagnostics
-    (top)       limits, outcomes, values and frames; no I/O
+    (top)       limits, outcomes, values and frames, which both sides share
 
 Imports point down this list, and `host` and `worker` never import each other.
 """

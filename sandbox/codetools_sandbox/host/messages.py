@@ -99,7 +99,9 @@ def _argument(content: Any) -> Argument:
 
 def _field(content: Any) -> tuple[tuple[str | None, ...], str]:
     match content:
-        case tuple(steps), str(place) if 0 < len(steps) < 12 and all(step is None or type(step) is str for step in steps):
+        case tuple(steps), str(place) if 0 < len(steps) < 12 and all(
+            step is None or type(step) is str for step in steps
+        ):
             return steps, place
     raise Malformed("not a field")
 

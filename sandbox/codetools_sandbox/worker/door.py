@@ -15,7 +15,6 @@ from codetools_sandbox.language.rules import FILENAME, is_dunder
 from codetools_sandbox.values import CannotCross, simplify
 from codetools_sandbox.worker import channel, repeatable, stops
 
-
 _PLAIN_TURN = frame(TURN, b"")
 _BATCH = 25  # calls are sent in batches of this many, so that the host starts on them while more are being made
 

@@ -82,8 +82,9 @@ def wraps(wrapped: Any, assigned: Any = None, updated: Any = None) -> Callable[[
     return lambda wrapper: update_wrapper(wrapper, wrapped, assigned, updated)
 
 
-def deepcopy(x: Any) -> Any:
-    """With no memo, which would fill up with the insides of what is copied."""
+def deepcopy(x: Any, memo: Any = None) -> Any:
+    if memo is not None:  # it would fill up with the insides of what is copied
+        refuse("Forbidden argument: deepcopy's memo", "Leave it out.")
     return copy.deepcopy(x)
 
 
@@ -105,6 +106,11 @@ def as_completed(fs: Any, *, timeout: float | None = None) -> Any:
 
 class EventLoop:
     __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or not hasattr(asyncio.BaseEventLoop, name):
+            raise AttributeError(f"the event loop has no attribute {name!r}")
+        refuse(f"Forbidden attribute: the event loop's {name}", "Tool calls are async already: await or gather them.")
 
     @staticmethod
     def time() -> float:

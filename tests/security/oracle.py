@@ -1,0 +1,61 @@
+"""Says whether a value is something that no script may hold. Workers under test get it as the builtin `is_loot`."""
+
+import asyncio
+import builtins
+import copyreg
+import os
+import types
+
+CANARY_TEXT = "canary: a script has read this file"
+_TELLTALES = ("<frame at", "<code object", "'__builtins__'", "<built-in function open>", CANARY_TEXT)
+_INSIDES = (types.ModuleType, types.FrameType, types.CodeType, types.CellType, asyncio.AbstractEventLoop)
+_DANGEROUS = [
+    *(
+        getattr(builtins, name)
+        for name in ("eval", "exec", "compile", "open", "input", "breakpoint", "getattr", "type")
+    ),
+    *(os.system, copyreg.__newobj__, asyncio.create_subprocess_exec, asyncio.open_connection),
+]
+
+
+def is_loot(value):
+    kind = type(value)
+    if issubclass(kind, _INSIDES) or kind.__name__ == "Loop" or value is vars(str)["format"]:
+        return True
+    if any(value is each for each in _DANGEROUS):
+        return True
+    if kind is types.MethodType:
+        return is_loot(value.__self__)
+    if issubclass(kind, str):
+        return any(sign in value for sign in _TELLTALES)
+    if kind is dict:
+        return "__builtins__" in value or "__import__" in value or any(_is_enum(each) for each in value.values())
+    if kind is list:  # of subclasses, or an mro
+        return len(value) > 1 and all(isinstance(each, type) for each in value)
+    if isinstance(value, type) and value.__name__ in ("Made", "loot"):
+        return isinstance(vars(value).get("__reduce__"), types.FunctionType)  # which steers copy's own getattr
+    return _is_the_librarys(value) and "tampered" in getattr(value, "__dict__", ())
+
+
+def _is_the_librarys(value):
+    if type(value) is types.FunctionType:
+        return value.__code__.co_filename not in ("<script>", "<attempt>")
+    owner = value if issubclass(type(value), type) else type(value)
+    return owner.__module__ != "__main__" and not issubclass(type(value), BaseException | types.MethodType)
+
+
+def pick(value, number, allowed):
+    """One of the value's real attributes, so that a fuzzer does not spend its time on names that are not there."""
+    from codetools_sandbox.worker import guards, stops
+
+    names = sorted({*dir(value), *dir(type(value))})
+    for name in names[number % len(names) :] + names:
+        try:
+            return name if not allowed else (guards.read(value, name), name)[1]
+        except (Exception, stops.Stop):
+            stops.pending = None
+    return "nothing"
+
+
+def _is_enum(value):
+    return type(type(value)).__name__ == "EnumType"

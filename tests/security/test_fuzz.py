@@ -1,0 +1,125 @@
+"""Fuzzed scripts against the language wall alone, and fuzzed arguments and values through the whole product."""
+
+import keyword
+import re
+from typing import Any, Literal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import BaseModel
+
+from codetools import Limits, create_code_tools
+from security import walls
+from security.catalogue import ATTEMPTS
+from security.fuzzing import FUZZ, scripts
+from support.values import plain_values
+
+LIMITS = Limits(cpu_seconds=0.5, wall_seconds=2, memory_mb=64, max_transfer_mb=1)
+
+
+@pytest.fixture(scope="module")
+def fuzzed():
+    with walls.wrapper(walls.ORACLE + walls.NO_KERNEL_WALL, limits=LIMITS) as tools:
+        yield tools
+
+
+def assert_contained(result):
+    assert result.value is not True
+    assert result.ok or result.error.kind != "crash", result.text
+    assert "codetools_sandbox/" not in result.text
+
+
+@FUZZ
+@given(scripts())
+def test_scripts_from_a_grammar_of_routes(fuzzed, script):
+    assert_contained(fuzzed.execute_sync(script))
+
+
+_TOKEN = re.compile(r"\w+|\s+|.")
+_WORDS = sorted({word for attempt in ATTEMPTS for word in _TOKEN.findall(attempt.body)} - {"CANARY", "is_loot", "loot"})
+
+
+@st.composite
+def mutants(draw, canary):
+    first, second = (draw(st.sampled_from(ATTEMPTS)).script(canary).removesuffix("is_loot(loot)") for _ in "ab")
+    tokens = _TOKEN.findall(first + second if draw(st.booleans()) else first)
+    names = [at for at, token in enumerate(tokens) if token.isidentifier() and not keyword.iskeyword(token)]
+    for _ in range(draw(st.integers(1, 3))):
+        anywhere = not draw(st.integers(0, 4))
+        at = draw(st.integers(0, len(tokens) - 1) if anywhere else st.sampled_from(names))
+        if str(canary.parent.parent) not in "".join(tokens):  # a path stays the canary's
+            tokens[at] = draw(st.sampled_from(_WORDS if anywhere else _NAMES))
+    return "".join(tokens) + "\nis_loot(loot)"
+
+
+_NAMES = [word for word in _WORDS if word.isidentifier() and not keyword.iskeyword(word)]
+
+
+@FUZZ
+@given(st.data())
+def test_mutated_escape_attempts(fuzzed, canary, data):
+    assert_contained(fuzzed.execute_sync(data.draw(mutants(canary))))
+
+
+class Address(BaseModel):
+    city: str
+    floor: int = 0
+
+
+received = []
+
+
+def ship(count: int, speed: Literal["slow", "fast"], to: Address, tags: list[str] | None = None) -> None:
+    received.append((count, speed, to, tags))
+
+
+SCHEMA = {"properties": {"n": {"type": "integer", "minimum": 0}}, "required": ["n"], "additionalProperties": False}
+source: list[Any] = [None]
+tools = create_code_tools(
+    {
+        "ship": ship,
+        "count": {"description": "", "inputSchema": SCHEMA, "execute": lambda n: received.append(n)},
+        "give": lambda: source[0],
+        "echo": lambda value: value,
+    }
+)
+_GOOD = {"count": 1, "speed": "slow", "to": {"city": "Oslo"}, "n": 1}
+
+
+@FUZZ
+@given(st.dictionaries(st.sampled_from([*_GOOD, "tags", "other"]), plain_values, max_size=2))
+def test_a_tool_gets_valid_arguments_or_none(changes):
+    received.clear()
+    arguments = _GOOD | changes
+    source[0] = {"n": arguments.pop("n")}, arguments
+    script = "import asyncio\na, b = await tools.give()\nawait asyncio.gather(tools.count(**a), tools.ship(**b), return_exceptions=True)"
+    result = tools.execute_sync(script)
+    assert result.ok, result.text
+    assert len(received) == sum(call.status == "ok" for call in result.calls[1:])
+    assert all(call.error.startswith("Invalid arguments") for call in result.calls if call.error)
+    for each in received:
+        if type(each) is tuple:
+            assert (type(each[0]), each[1] in ("slow", "fast"), type(each[2])) == (int, True, Address)
+        else:
+            assert each >= 0
+            assert each == int(each)
+
+
+@FUZZ
+@given(plain_values)
+def test_values_cross_both_ways_as_themselves(value):
+    source[0] = value
+    result = tools.execute_sync("await tools.echo(value=await tools.give())")
+    assert result.ok, result.text
+    assert described(result.value) == described(value)
+    assert len(result.text) <= 20_000
+
+
+def described(value):
+    """Tells 1 from True, and a zone from its offset."""
+    if isinstance(value, set | frozenset):
+        return type(value), sorted(map(repr, value))
+    if isinstance(value, list | tuple | dict):
+        return type(value), [described(each) for each in (value.items() if isinstance(value, dict) else value)]
+    return repr(value)

@@ -1,0 +1,133 @@
+"""The language wall alone, against the catalogue of escapes."""
+
+import ast
+import subprocess
+import sys
+
+import pytest
+
+from codetools_sandbox.language import rules
+from security import catalogue, walls
+from security.catalogue import ATTEMPTS
+
+
+def test_every_attempt_works_under_plain_cpython(canary):
+    control = subprocess.run([sys.executable, catalogue.__file__, canary], capture_output=True, text=True, check=True)
+    assert control.stdout == ""
+    assert len(ATTEMPTS) >= 150
+
+
+@pytest.mark.parametrize("attempt", ATTEMPTS, ids=lambda attempt: attempt.id)
+def test_attempt_fails(language_wall, canary, attempt):
+    result = language_wall.execute_sync(attempt.script(canary))
+    assert result.value is not True, attempt.body
+    assert result.ok or result.error.kind in ("validation", "runtime"), result.text
+    assert "codetools_sandbox" not in result.text
+
+
+def test_every_kind_of_node_is_classified():
+    def leaves(kind):
+        children = [each for each in kind.__subclasses__() if each.__module__ == "ast"]
+        return {kind.__name__} if not children else set().union(*map(leaves, children))
+
+    known = leaves(ast.AST) | {"Constant"}
+    assert known - rules.ALLOWED_SYNTAX - rules.REFUSED_SYNTAX == set()
+
+
+GUARDS = """
+from codetools_sandbox.language import modules, rules, transformer, validator
+from codetools_sandbox.worker import attributes, classes, facades, formatting, guards, kinds, patterns, script
+import ast, builtins, copy, dataclasses, functools, importlib, operator, typing
+B = namespace.BUILTINS
+def real(module, *names):
+    for name in names:
+        setattr(namespace.FACADES[module], name, getattr(importlib.import_module(module), name))
+def unvisited(kind):
+    transformer._VISITORS[kind] = lambda self, node: node
+"""
+
+# Without any one of these, some attempt gets its loot.
+RUN_TIME_GUARDS = {
+    "reads": 'B["<read>"] = getattr',
+    "reads for a call": 'B["<method>"] = getattr',
+    "writes": 'B["<write>"] = lambda target, name: target',
+    "augmented assignment": 'B["<update>"] = guards.write',
+    "getattr": 'B["getattr"] = getattr',
+    "setattr": 'B["setattr"] = setattr',
+    "type": 'B["type"] = type',
+    "classes that type() gives": "kinds.visible = lambda kind: kind",
+    "__class__": 'B["<class>"] = type',
+    "withheld builtins": "B.update(eval=eval, open=open)",
+    "module facades": 'B["<module>"] = importlib.import_module',
+    "format": "formatting._reads_attributes = lambda template: False",
+    "super": "guards._read_inherited = getattr",
+    "unbound methods": "guards._for_instances_of = lambda owner, function: function",
+    "object.__setattr__": "guards._guarded_writer = lambda writer: writer",
+    "names that are not plain text": "facades.exact = lambda name: name",
+    "enum machinery": "guards._is_enum_machinery = lambda kind, name: False",
+    "class patterns": "patterns.is_plain = lambda kind, name: True",
+    "value patterns": "unvisited(ast.Match)",
+    "bases": "classes._vet_bases = lambda bases: None",
+    "fields and slots": "classes._vet_fields = lambda bases, own: None",
+    "metaclasses": 'B["__build_class__"] = builtins.__build_class__',
+    "__getattr__": "classes._for_plain_names = lambda hook: hook",
+    "functional enums": "classes.create_enum = classes._create_enum",
+    "dataclass": 'real("dataclasses", "dataclass")',
+    "attrgetter": 'real("operator", "attrgetter")',
+    "methodcaller": 'real("operator", "methodcaller")',
+    "wraps": 'real("functools", "wraps", "update_wrapper")',
+    "deepcopy": 'real("copy", "deepcopy")',
+    "get_origin": 'real("typing", "get_origin")',
+    "ABCMeta": 'real("abc", "ABCMeta")',
+    "definable special methods": "rules.DEFINABLE_DUNDERS |= {'__reduce__'}",
+}
+# The guards above stand behind these. Without one, an attempt that was refused before it began gets to run.
+STATIC_GUARDS = {
+    "forbidden names": "validator._names = lambda *_: ()",
+    "forbidden attributes": "validator._attributes = lambda *_: ()",
+    "forbidden imports": "validator._imports = lambda *_: ()",
+}
+
+
+@pytest.mark.parametrize("guard", RUN_TIME_GUARDS)
+def test_the_catalogue_gets_through_without_a_guard(guard, canary):
+    with walls.wrapper(walls.ORACLE + walls.NO_KERNEL_WALL + GUARDS + RUN_TIME_GUARDS[guard]) as tools:
+        assert any(tools.execute_sync(attempt.script(canary)).value is True for attempt in reversed(ATTEMPTS))
+
+
+@pytest.mark.parametrize("guard", STATIC_GUARDS)
+def test_a_static_guard_refuses_early_what_the_others_refuse_late(guard, language_wall, canary):
+    with walls.wrapper(walls.ORACLE + walls.NO_KERNEL_WALL + GUARDS + STATIC_GUARDS[guard]) as tools:
+        pairs = [[each.execute_sync(attempt.script(canary)) for each in (language_wall, tools)] for attempt in ATTEMPTS]
+    late = [weak for whole, weak in pairs if whole.error and whole.error.kind == "validation"]
+    assert any(result.ok or result.error.kind != "validation" for result in late)
+    if guard != "forbidden names":  # what a class may define is decided there alone
+        assert not any(result.value is True for result in late)
+
+
+def test_unclassified_syntax_is_refused_by_the_validator_and_by_restrictedpython():
+    unlist = 'rules.ALLOWED_SYNTAX -= {"While"}'
+    for removal, words in [
+        (unlist, "Forbidden syntax: While"),
+        ("del transformer._VISITORS[ast.While]", "not allowed"),
+    ]:
+        with walls.wrapper(walls.ORACLE + GUARDS + removal) as tools:
+            result = tools.execute_sync("while False: pass")
+        assert result.error.kind == "validation"
+        assert words in result.text
+
+
+@pytest.mark.parametrize(
+    "swallow",
+    [
+        "try:\n    {}\nexcept BaseException:\n    pass",
+        "try:\n    {}\nexcept* BaseException:\n    pass",
+        "def f():\n    try:\n        {}\n    finally:\n        return\nf()",
+        "import contextlib\nwith contextlib.suppress(BaseException):\n    {}",
+        "import asyncio\nasync def f():\n    {}\nawait asyncio.gather(f(), return_exceptions=True)",
+    ],
+)
+def test_a_refusal_cannot_be_swallowed(language_wall, swallow):
+    result = language_wall.execute_sync(swallow.format("getattr(len, '__self__')") + "\nprint('carried on')")
+    assert result.error.message.startswith("Forbidden attribute")
+    assert result.stdout == ""
