@@ -7,10 +7,12 @@ set, only that token can approve calls and save the agent. On SIGTERM, requests 
 """
 
 import argparse
+import contextlib
 import os
 import secrets
 import signal
 import socket
+from typing import Any
 
 from codetools.cli import options
 from codetools.cli.terminal import UsageError, claim_stdout
@@ -18,6 +20,9 @@ from codetools.extras import require
 
 # Longer than clients keep an idle connection, so that it is never this side that drops one under a call.
 _KEEP_ALIVE_SECONDS = 75
+# asyncio reads into a new 256 KB buffer and then shrinks it. With many clients that fragments glibc's heap, and
+# benchmarks/service_load.py saw memory grow by 8% in a minute with no more of it in use.
+_READ_BYTES = 8192
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    uvicorn = require("uvicorn", "service")
+    require("uvicorn", "service")
     from codetools.service import create_app
 
     output, given = claim_stdout(), os.environ.get("CODETOOLS_TOKEN", "").strip()
@@ -48,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
             max_active=arguments.max_active,
             max_queue=arguments.max_queue,
         )
-        server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_keep_alive=_KEEP_ALIVE_SECONDS))
+        server = _server(app)
         # uvicorn drains and then passes the signal on. With this handler, the tools get closed and the status is 0.
         signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
         with _listen(arguments.host, arguments.port) as listener:
@@ -63,6 +68,20 @@ def run(arguments: argparse.Namespace) -> int:
             output.say(f"Console: {url}/" + ("" if given else f"#token={token}"))
             server.run([listener])
     return 0
+
+
+def _server(app: Any) -> Any:
+    import uvicorn
+    from uvicorn.protocols.http.auto import AutoHTTPProtocol
+
+    class Protocol(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
+        def connection_made(self, transport: Any) -> None:
+            with contextlib.suppress(AttributeError):  # uvloop reads into one buffer of its own
+                transport.max_size = _READ_BYTES
+            super().connection_made(transport)
+
+    config = uvicorn.Config(app, http=Protocol, log_level="warning", timeout_keep_alive=_KEEP_ALIVE_SECONDS)
+    return uvicorn.Server(config)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -105,7 +105,7 @@ class AgentConfig(ModelSettings):
             data = parse(read_text(path))
             version = data.get("version") if isinstance(data, dict) else VERSION
             if not isinstance(version, int) or isinstance(version, bool):
-                raise Unreadable(f'it needs "version": {VERSION}')
+                raise Unreadable(f'it needs "version": {VERSION}, as a whole number with no quotes')
             if version > VERSION:
                 raise ConfigError(
                     f"{path} is version {version}, and this codetools reads {VERSION}. Upgrade codetools."

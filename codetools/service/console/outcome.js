@@ -36,8 +36,9 @@ function approval(run, onresumed) {
       dispatchEvent(new Event("runs-changed"));
     });
   const choice = (calls, approved, label) =>
-    h(approved ? "button.primary" : "button.danger", { type: "button", onclick({ currentTarget: button }) {
-      if (element.querySelector("[aria-busy]")) return;
+    h(approved ? "button.primary" : "button.danger", { type: "button", onclick({ currentTarget: button, detail }) {
+      // The second click of a double click may land on the run's next request, which nobody has read.
+      if (detail > 1 || element.querySelector("[aria-busy]")) return;
       for (const call of calls) decisions[call.id] = approved;
       for (const each of button.parentNode.children) each.ariaPressed = String(each === button);
       if (run.pending.every((call) => call.id in decisions)) resume(button);

@@ -46,6 +46,8 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         ('"max_turns": 6', '"max_turns": 0', "max_turns should be greater than or equal to 1"),
         ('"max_turns": 6', '"api_key": "hidden"', "api_key is not a known key"),
         ('"max_turns": 6,', '"max_turns": 6', "line 6, column 3"),
+        ('"max_turns": 6,', '"max_turns": 6, // few', "no comments"),
+        ('"Tromsø"', '"Tromsø",', "comma"),
         ('"max_turns": 6', '"model": "other"', "'model' appears twice"),
         ("//localhost", "//user:hidden@localhost", "base_url should have no password"),
         ('"default"', '"defualt"', "tools[0].parameters.city.defualt is not a known key"),

@@ -140,6 +140,18 @@ def test_a_script_shows_its_fault_its_output_and_its_calls_and_is_decided_under_
     assert service.effects() == ["yes"]
 
 
+def test_a_double_click_approves_one_request(page, service):
+    enter(page, service, "Script")
+    run(page, "await tools.pay('first')\nawait tools.pay('second')")
+    button(page, "Approve").click()
+    expect(page.locator(".request")).to_contain_text("second")
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    button(page, "Deny").click()
+    expect(shown(page)).to_contain_text("Failed: denied")
+    assert service.effects() == ["first"]
+
+
 def test_markup_stays_text_and_a_dead_service_is_said_to_be(page, tmp_path):
     def check():
         expect(shown(page)).to_contain_text(MARKUP)
