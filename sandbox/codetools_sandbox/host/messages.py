@@ -86,7 +86,7 @@ def sites(content: Any) -> Sites:
 def _site(content: Any) -> Site:
     if type(content) is not tuple or tuple(map(type, content)) not in _SITE_SHAPES:
         raise Malformed("not a call")
-    parts, place, spread, sure, arguments, keys, fields = (*content, None, ())[:7]
+    parts, place, spread, sure, arguments, keys, fields = Site(*content)
     keys = keys and tuple(map(_argument, keys))
     return Site(path(parts), place, spread, sure, tuple(map(_argument, arguments)), keys, tuple(map(_field, fields)))
 

@@ -91,6 +91,11 @@ class Policy(RestrictingNodeTransformer):
                 visited.append(node)
         return visited
 
+    def _module(self, node: ast.Module) -> Any:
+        """The script is the last statement. Before it there is at most a future import, which is never run."""
+        self.visit(node.body[-1])
+        return node
+
     def _loop(self, node: Any) -> Any:
         outer, self._repeats = self._repeats, True
         self._children(node)
@@ -205,4 +210,5 @@ _VISITORS: dict[type, Any] = {
     ast.Import: Policy._import,
     ast.ImportFrom: Policy._import_from,
     ast.Match: Policy._match,
+    ast.Module: Policy._module,
 }

@@ -1,0 +1,125 @@
+"""The check before any line runs: what it catches, and what it must let by."""
+
+import pytest
+
+from codetools import Tool, create_code_tools
+from support.shop import SEND, shop
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        ("await tools.get_ordr(order_id=1)", ["Did you mean tools.get_order?", "async def get_order(order_id: int)"]),
+        ("await tools.log()", ["tools.git.log"]),
+        ("await tools.git.lgo()", ["tools.git.log"]),
+        ("await tools.git()", ["a group", "tools.git.log"]),
+        ("await tools.zzz()", ["The tools are: tools.get_order"]),
+        ("await tools.discover_tools(query='a')", ["not available inside a script"]),
+        ("await tools.get_order(orderid=1)", ["Did you mean order_id?"]),
+        ("await tools.get_order({'orderid': len('a')})", ["Did you mean order_id?"]),
+        ("await tools.get_order()", ["Missing argument for get_order: order_id"]),
+        ("await tools.get_order(1, 2)", ["Too many"]),
+        ("await tools.get_order(1, order_id=2)", ["twice"]),
+        ("await tools.list_orders(status='shipped')", ["'open' or 'paid'"]),
+        ("await tools.list_orders('open', [1])", ["limit"]),
+        ("await get_order(order_id=1)", ["await tools.get_order(...)"]),
+        ("await git.log()", ["tools.git."]),
+        ("total = 1\nprint(totl)", ["Did you mean total?"]),
+        ("json.dumps(1)", ["import json"]),
+        ("Counter()", ["from collections import Counter"]),
+        ("import datetime\ndatetime.now()", ["datetime.datetime.now"]),
+        ("import math\nmath.sqr(2)", ["Did you mean sqrt?"]),
+        ("import pandas as pd", ["pandas", "statistics"]),
+        ("x = [true, null]", ["True", "None"]),
+        ("console.log(1)", ["print"]),
+        ("await tools.get_order({order_id: 1})", ['{"order_id": ...}']),
+        ("tools.get_order(1)\n2", ["Missing await"]),
+        ("return tools.get_order(1)", ["Missing await"]),
+        ("order = tools.get_order(1)\norder['id']", ["Missing await"]),
+        ("await tools.get_order(1)['id']", ["(await tools.get_order(...))[key]"]),
+        ("async def main(): pass\nmain()", ["await main("]),
+        ("(await tools.get_invoice(1)).totl", ["Did you mean total?", "id, total, due"]),
+        ("i = await tools.get_invoice(1)\nfor line in i['lines']:\n    line.price", ["Its fields are: sku"]),
+        ("async def main():\n    await tools.get_ordr(1)\nif __name__ == '__main__':\n    await main()", ["get_order"]),
+        ("for n in [1]:\n    if n > len('a'):\n        await tools.send_emial(to='a', body='b')", ["send_email"]),
+    ],
+)
+def test_a_mistake_is_caught_before_any_effect(mistake, words):
+    tools, outbox = shop()
+    result = tools.execute_sync("print('ran')\n" + SEND + mistake)
+    assert (result.error.kind, outbox, result.stdout, result.calls) == ("validation", [], "", [])
+    assert result.text.startswith("Code validation failed: ")
+    assert [each for each in words if each not in result.text] == []
+
+
+def test_every_problem_is_reported_at_once_with_its_line():
+    text = shop()[0].execute_sync("await tools.get_ordr(1)\nprint(nope)\neval('1')\nawait tools.echo()").text
+    assert text.startswith("Code validation failed: Forbidden identifier: eval")
+    assert [line.split()[0] for line in text.split("\n") if line[2:3].isdigit()] == ["3", "1", "2", "4"]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "name, arguments = 'get_' + 'order', {'order_id': 3}\nawait tools[name](**arguments)",
+        "arguments = {'order_id': 3}\nawait tools.get_order(arguments)",
+        "await tools.get_order(*[3])",
+        "await tools.get_order(order_id='3')",
+        "await tools.send_email({'to': 'a'}, body='b')",
+        "await tools.send_email({**{'to': 'a'}, 'body': 'b'})",
+        "try:\n    await tools.nope(x=1)\nexcept ToolError:\n    pass",
+        "try:\n    unicode\nexcept NameError:\n    pass",
+        "async def f(): await tools.get_order()\ntry:\n    await f()\nexcept ToolError:\n    pass",
+        "import contextlib\nwith contextlib.suppress(ToolError):\n    await tools.get_order('x')",
+        "import asyncio\nawait asyncio.gather(tools.get_order('x'), return_exceptions=True)",
+        "call = tools.get_order('x')\ntry:\n    await call\nexcept ToolError:\n    pass",
+        "if False:\n    await tools.get_ordr(nope)",
+        "DEBUG = False\nif DEBUG:\n    await tools.get_ordr(1)",
+        "if hasattr(tools, 'get_orders'):\n    await tools.get_orders()",
+        "'get_orders' in tools and await tools.get_orders()",
+        "if len('a') > 5:\n    await tools.something_else(qqqq)",
+        "def unused():\n    return tools.nope(nope)",
+        "return 1\nnope",
+        "def f():\n    x: Nope = 1\nf()",
+        "def f(): return later\nlater = 1\nf()",
+        "class tools:\n    nope = staticmethod(int)\ntools.nope()",
+        "import asyncio\ncalls = [tools.echo(1)]\nawait asyncio.gather(*calls)",
+        "def start(): return tools.echo(1)\nawait start()",
+        "call = tools.echo(1)\nawait call",
+        "i = await tools.get_invoice(1)\ni.get('nope'), 'nope' in i and i['nope'], i.keys()",
+        "i = await tools.get_invoice(1)\ni['extra'] = 1\ni.extra",
+        "def add(d): d.update(extra=1)\ni = await tools.get_invoice(1)\nadd(i)\ni.extra",
+        "i = await tools.get_invoice(1)\ni = {'other': 1}\ni.other",
+    ],
+)
+def test_a_script_that_works_is_not_refused(script):
+    result = shop()[0].execute_sync(script)
+    assert result.ok, result.text
+
+
+def test_a_json_schema_that_is_silent_about_other_fields_permits_them():
+    schema = {"type": "object", "properties": {"total": {}}}
+    closed = schema | {"additionalProperties": False}
+    tools = create_code_tools(
+        {
+            "open": Tool(lambda: {"total": 1, "extra": 2}, output_schema=schema),
+            "closed": Tool(dict, output_schema=closed),
+        }
+    )
+    assert tools.execute_sync("(await tools.open()).extra").value == 2
+    assert tools.execute_sync("(await tools.open()).totl").error.kind == "validation"
+    assert tools.execute_sync("(await tools.closed()).extra").error.kind == "validation"
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("const x = await tools.echo(1);", "no const"),
+        ("xs.map(x => x)", "lambda"),
+        ("if a === b && c: pass", "write `and`"),
+        ("Here it is:\n```python\n1\n```", "no prose"),
+    ],
+)
+def test_a_syntax_error_names_the_habit(script, words):
+    result = shop()[0].execute_sync(script)
+    assert (result.error.kind, words in result.text) == ("syntax", True)

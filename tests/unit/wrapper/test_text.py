@@ -1,0 +1,85 @@
+"""What the model reads."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from codetools import Limits, create_code_tools
+from codetools.text.clip import clip
+from security.fuzzing import FUZZ
+from support.shop import SEND, shop
+from support.values import plain_values
+
+
+def test_a_failure_has_the_keys_the_shape_the_output_and_the_calls_made():
+    result = shop()[0].execute_sync(
+        SEND + "order = await tools.get_order(1)\nprint('so far')\norder['customer']['mail']"
+    )
+    for words in (
+        "Did you mean email? Its keys are: 'email'.",
+        'get_order: {"id": int, "items": [{"sku": str}], "customer": {"email": str}}',
+        "Output so far:\nso far",
+        '- send_email(to="a@example.com", body="hi")',
+        f'retry_of="{result.run_id}"',
+    ):
+        assert words in result.text
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("(await tools.get_order(1)).state", "Its keys are: 'id', 'items', 'customer'"),
+        ("(await tools.list_orders())['orders']", '[{"id": int, "status": str}]'),
+        ("(await tools.list_orders()).length", "len(x)"),
+        ("[tools.echo(1)][0]['id']", "await tools.echo("),
+        ("calls = [tools.echo(1)]\n'done'", "never awaited"),
+        ("await tools.echo", "call it"),
+        ("n = 'x'\nawait tools.get_order(n)", "async def get_order(order_id: int)"),
+        ("await tools['get_' + 'ordr'](1)", "Did you mean tools.get_order?"),
+    ],
+)
+def test_a_stumble_at_run_time_says_what_to_do(script, words):
+    result = shop()[0].execute_sync(script)
+    assert (result.ok, words in result.text) == (False, True), result.text
+
+
+def test_a_long_value_is_cut_for_the_model_only_and_keeps_its_structure():
+    result = shop()[0].execute_sync("{'rows': await tools.list_orders(limit=20000), 'note': 'kept'}")
+    shown = json.loads(result.text)
+    [gap] = [row for row in shown["rows"] if isinstance(row, str)]
+    assert (shown["rows"][0]["id"], shown["rows"][-1]["id"], shown["note"]) == (0, 19_999, "kept")
+    assert gap == f"[truncated: {20_001 - len(shown['rows']):,} items]"
+    assert len(result.value["rows"]) == 20_000
+    assert 10_000 < len(result.text) <= 20_000
+
+
+def test_long_output_keeps_its_head_and_tail_and_leaves_room_for_the_rest():
+    result = shop()[0].execute_sync("for n in range(50_000): print('line', n)\n'the value'")
+    assert all(words in result.text for words in ("line 0\n", "line 49999", "[truncated: ", "the value"))
+    assert result.stdout.count("\n") == 50_000
+    failed = shop()[0].execute_sync("print('x' * 10**6)\n" + SEND + "1 / 0")
+    assert all(words in failed.text for words in ("ZeroDivisionError", "retry_of", "truncated"))
+
+
+@pytest.mark.parametrize("budget", [1, 30, 300, 3000])
+@pytest.mark.parametrize("script", ["print('é' * 9999)\n[*range(9999)]", SEND + "raise ValueError('x' * 9999)", "eval"])
+def test_max_output_chars_bounds_the_text(budget, script):
+    assert 0 < len(shop(limits=Limits(max_output_chars=budget))[0].execute_sync(script).text) <= budget
+
+
+@FUZZ
+@given(plain_values, st.integers(1, 400))
+def test_any_value_is_written_within_any_budget(value, budget):
+    assert len(clip(value, budget)) <= budget
+
+
+def test_a_small_catalog_is_listed_and_the_descriptions_are_stable():
+    first, second = shop()[0], shop()[0]
+    first.execute_sync(SEND)
+    assert "tools.git.log(limit: int = 1)" in first["execute_tools"].description
+    assert [first[name].description for name in first] == [second[name].description for name in second]
+    large = create_code_tools({f"tool_{n}": lambda query: 1 for n in range(300)})["execute_tools"].description
+    assert "tool_0" not in large
+    assert len(large) <= 1024
