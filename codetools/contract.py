@@ -33,6 +33,13 @@ class Prepared:
         """Call the tool, and give its result or its awaitable."""
         return self._deliver(self._payload)
 
+    def amended(self, change: Callable[[Any], Any]) -> "Prepared":
+        """With `change` applied to the arguments, and to the model that holds them if the tool takes one."""
+        payload = change(self._payload)
+        if self._payload is self.arguments:
+            return Prepared(payload, self._deliver, payload)
+        return Prepared(change(self.arguments), self._deliver, payload)
+
 
 class Contract:
     def __init__(
@@ -220,9 +227,9 @@ def _read_result(schema: Any) -> Any:
         from codetools.schemas.declared import DeclaredResult
 
         return DeclaredResult(schema)
-    from codetools.schemas.typed import Typed
+    from codetools.schemas.results import TypedResult
 
-    return Typed(schema, "serialization")
+    return TypedResult(schema)
 
 
 def _takes_everything_at_once(callee: Callee, shape: Shape, model: Any) -> bool:

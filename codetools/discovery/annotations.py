@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from codetools.discovery.literals import is_name, literal, one_line
 from codetools.discovery.words import runs
+from codetools.schemas.arrival import ARRIVES_AS, KEYS
 
 Schema = dict[str, Any]
 
@@ -13,7 +14,7 @@ _MAX_DEPTH = 24
 _MAX_NODES = 5000  # references can make a small schema stand for an enormous one
 
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
-_RESERVED = frozenset("Any False Literal Never None NotRequired True TypedDict Unpack".split())
+_RESERVED = frozenset("Any Decimal False Literal Never None NotRequired True TypedDict UUID Unpack".split())
 _CONSTRAINTS = {
     "format": "format",
     "minimum": ">=",
@@ -181,20 +182,23 @@ class Annotator:
         return ([f"Literal[{', '.join(shown)}]"] if shown else []) + (["None"] if None in values else [])
 
     def _of_kind(self, kind: object, schema: Schema, hint: str, depth: int) -> str:
+        exact = arrives.__name__ if isinstance(arrives := schema.get(ARRIVES_AS), type) else None
         if kind == "array" or (kind is None and schema.keys() & {"items", "prefixItems"}):
             if positions := _list(schema.get("prefixItems")) or _list(schema.get("items")):
                 return f"tuple[{', '.join(self.annotate(part, hint, depth + 1) for part in positions)}]"
             item = self.annotate(schema.get("items"), f"{hint} item", depth + 1)
-            return "list" if item == "Any" else f"list[{item}]"
+            container = exact or "list"
+            return container if item == "Any" else f"{container}[{item}{', ...' * (container == 'tuple')}]"
         if kind == "object" or (kind is None and schema.keys() & {"properties", "additionalProperties"}):
             if not _dict(schema.get("properties")):
                 value = self.annotate(schema.get("additionalProperties") or {}, f"{hint} value", depth + 1)
-                return "dict" if value == "Any" else f"dict[str, {value}]"
+                key = self.annotate(schema.get(KEYS), f"{hint} key", depth + 1) if exact else "str"
+                return "dict" if value == "Any" and key in ("str", "Any") else f"dict[{key}, {value}]"
             if not self._detail.classes:
                 return "dict"
             name = self._definitions.reserve(one_line(schema.get("title")) or hint)
             return self.typed_dict(name, self.members(schema, depth))
-        return _SCALARS.get(kind, "Any") if isinstance(kind, str) else "Any"
+        return exact or (_SCALARS.get(kind, "Any") if isinstance(kind, str) else "Any")
 
     def typed_dict(self, name: str, members: list[Member]) -> str:
         """Defines a reserved name as a TypedDict, in the call form if a key is not an identifier."""

@@ -3,6 +3,7 @@
 from codetools.discovery.annotations import Annotator, Definitions, Detail, Member, Schema, commented
 from codetools.discovery.entry import Entry
 from codetools.discovery.literals import docstring, is_name, literal, one_line, to_name
+from codetools.schemas.arrival import as_it_arrives
 
 APPROVAL = "may need approval"
 FULL = Detail()
@@ -117,7 +118,7 @@ def _extra_keywords(annotator: Annotator, schema: Schema) -> str:
 def _result(entry: Entry, definitions: Definitions, detail: Detail) -> str:
     if not entry.output_schema:
         return ""
-    annotator = Annotator(entry.output_schema, definitions, detail)
+    annotator = Annotator(as_it_arrives(entry.output_schema), definitions, detail)
     return f" -> {annotator.annotate({'$ref': '#'}, f'{entry.short_name} result')}"
 
 

@@ -164,8 +164,8 @@ def result_schema(callee: Callee) -> Schema | None:
         annotation = callee.resolve(callee.returns)
         if simple := plain(annotation):
             return simple.schema or None
-        from codetools.schemas.typed import Typed
+        from codetools.schemas.results import TypedResult
 
-        return Typed(annotation, "serialization").schema() or None
+        return TypedResult(annotation).schema() or None
     except DefinitionError:
         return None

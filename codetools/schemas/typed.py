@@ -21,7 +21,7 @@ from codetools.schemas.repair import Schema, normalize_arguments
 Mode = Literal["validation", "serialization"]
 
 
-class _Describer(GenerateJsonSchema):
+class Describer(GenerateJsonSchema):
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
     def field_title_should_be_set(self, schema: Any) -> bool:
@@ -35,7 +35,7 @@ class Typed:
         self._mode = mode
         try:
             self.adapter: TypeAdapter[Any] = TypeAdapter(_portable(annotation, {}))
-            self._schema = self.adapter.json_schema(mode=mode, schema_generator=_Describer)
+            self._schema = self.adapter.json_schema(mode=mode, schema_generator=Describer)
         except (PydanticUserError, PydanticUndefinedAnnotation, SchemaError, NameError, TypeError) as error:
             reason = shorten(str(error).partition("\n")[0].partition(". ")[0], 200)
             raise DefinitionError(f"{annotation!r} cannot be described as data ({reason})") from None
@@ -117,7 +117,7 @@ def describe_together(members: Mapping[str, Typed]) -> tuple[dict[str, Schema], 
     """The schema of each, and the `$defs` that they share, in which two classes of one name stay apart."""
     mode: Mode = "validation"
     inputs = [(name, mode, typed.adapter) for name, typed in members.items()]
-    schemas, shared = TypeAdapter.json_schemas(inputs, schema_generator=_Describer)
+    schemas, shared = TypeAdapter.json_schemas(inputs, schema_generator=Describer)
     return {name: schema for (name, _), schema in schemas.items()}, shared
 
 
