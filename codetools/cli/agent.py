@@ -7,11 +7,10 @@ With --config, the file alone selects the tools, and --tools URL lets that servi
 """
 
 import argparse
-import sys
 from dataclasses import asdict
 
 from codetools.cli import options
-from codetools.cli.outcome import _ask
+from codetools.cli.outcome import ask, can_ask
 from codetools.cli.terminal import UsageError, claim_stdout, complain, remark
 from codetools.service.agent import ModelError, Step, run_agent_sync
 from codetools.service.config import AgentConfig, ModelSettings, is_url
@@ -70,7 +69,7 @@ def _config(arguments: argparse.Namespace) -> AgentConfig:
 
 
 def _tools(arguments: argparse.Namespace, config: AgentConfig) -> CodeTools:
-    approve = _ask if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None
+    approve = ask if can_ask() else None
     if not arguments.config:
         return options.open_tools(arguments, approve=approve)
     sources = {tool.source.rstrip("/") for tool in config.tools}

@@ -8,14 +8,12 @@ Over HTTP, requests carry the token in CODETOOLS_TOKEN. If that is not set, one 
 
 import argparse
 import io
-import os
-import secrets
-import socket
 import sys
 
 import anyio
 
 from codetools.cli import options
+from codetools.cli.listening import bracketed, choose_token, listen, url_of
 from codetools.cli.terminal import UsageError, claim_stdout, remark
 from codetools.extras import require
 
@@ -46,19 +44,11 @@ def run(arguments: argparse.Namespace) -> int:
             anyio.run(serving.serve_stdio, build_server(tools), stdout)
             return 0
         host = arguments.host or "127.0.0.1"
-        with _listen(host, arguments.port) as listener:
-            name = f"[{host}]" if ":" in host else host
-            if not (token := os.environ.get("CODETOOLS_TOKEN", "").strip()):
-                remark(f"Token: {(token := secrets.token_urlsafe(32))}")
-            remark(f"Serving MCP at http://{name}:{listener.getsockname()[1]}/mcp")
-            serving.serve_http(serving.http_app(build_server(tools), token, [name, *arguments.allow_host]), listener)
+        with listen(host, arguments.port) as listener:
+            token, made = choose_token()
+            if made:
+                remark(f"Token: {token}")
+            remark(f"Serving MCP at {url_of(listener, host)}/mcp")
+            app = serving.http_app(build_server(tools), token, [bracketed(host), *arguments.allow_host])
+            serving.serve_http(app, listener)
     return 0
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise UsageError(f"Cannot listen on {host}:{port}: {error.strerror}. Give another --port or --host.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener

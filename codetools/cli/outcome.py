@@ -22,14 +22,19 @@ def written(call: Call) -> str:
 
 def settle(tools: CodeTools, result: Result) -> Result:
     """Ask about each pending call and carry on, until the run ends. With no terminal to ask at, it stays paused."""
-    while result.pending and not result.error and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
-        decisions = {call.id: _ask(call) for call in result.pending}
+    while result.pending and not result.error and can_ask():
+        decisions = {call.id: ask(call) for call in result.pending}
         with Progress("Running"):
             result = tools.resume_sync(result.run_id, decisions)
     return result
 
 
-def _ask(call: Call) -> bool:
+def can_ask() -> bool:
+    return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def ask(call: Call) -> bool:
+    """Whether the person at the terminal approves."""
     remark(written(call), "yellow")
     remark("Make this call? [y/N] ", "bold", end="")
     return sys.stdin.readline().strip().lower() in ("y", "yes")

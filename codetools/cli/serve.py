@@ -8,14 +8,12 @@ set, only that token can approve calls and save the agent. On SIGTERM, requests 
 
 import argparse
 import contextlib
-import os
-import secrets
 import signal
-import socket
 from typing import Any
 
 from codetools.cli import options
-from codetools.cli.terminal import UsageError, claim_stdout
+from codetools.cli.listening import choose_token, listen, url_of
+from codetools.cli.terminal import claim_stdout
 from codetools.extras import require
 
 # Longer than clients keep an idle connection, so that it is never this side that drops one under a call.
@@ -41,8 +39,8 @@ def run(arguments: argparse.Namespace) -> int:
     require("uvicorn", "service")
     from codetools.service import create_app
 
-    output, given = claim_stdout(), os.environ.get("CODETOOLS_TOKEN", "").strip()
-    token = given or secrets.token_urlsafe(24)
+    output = claim_stdout()
+    token, made = choose_token()
     with options.open_tools(arguments) as tools:
         app = create_app(
             tools,
@@ -56,16 +54,12 @@ def run(arguments: argparse.Namespace) -> int:
         server = _server(app)
         # uvicorn drains and then passes the signal on. With this handler, the tools get closed and the status is 0.
         signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
-        with _listen(arguments.host, arguments.port) as listener:
-            host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(arguments.host, arguments.host)
-            url, count = (
-                f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}",
-                len(tools.catalog),
-            )
+        with listen(arguments.host, arguments.port) as listener:
+            url, count = url_of(listener, arguments.host), len(tools.catalog)
             output.say(f"Serving {count} tool{'s' * (count != 1)} at {url}", "bold")
-            if not given:
+            if made:
                 output.say(f"CODETOOLS_TOKEN={token}")
-            output.say(f"Console: {url}/" + ("" if given else f"#token={token}"))
+            output.say(f"Console: {url}/" + (f"#token={token}" if made else ""))
             server.run([listener])
     return 0
 
@@ -82,13 +76,3 @@ def _server(app: Any) -> Any:
 
     config = uvicorn.Config(app, http=Protocol, log_level="warning", timeout_keep_alive=_KEEP_ALIVE_SECONDS)
     return uvicorn.Server(config)
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except (OSError, TypeError) as error:
-        raise UsageError(f"Cannot listen on {host} port {port}: {error}. Choose another --port or --host.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply waits 40 ms for a delayed ACK
-    return listener

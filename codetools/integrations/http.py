@@ -144,19 +144,25 @@ class _Service:
         body = _body(reply)
         if reply.is_success and isinstance(body, dict) and "result" in body and not body.get("error"):
             return body["result"]
-        raise _failure(reply, body)
+        raise _failure(self._url, reply, body)
 
 
 _service = lru_cache(maxsize=64)(_Service)
 
 
-def _failure(reply: httpx.Response, body: Any) -> ToolError:
+def _failure(url: str, reply: httpx.Response, body: Any) -> ToolError:
     error = body.get("error") if isinstance(body, dict) else None
     kind, message = _text(error, "kind"), _message(reply, body)
     if kind == "approval" and error and (run_id := _text(error, "run_id")):
         calls = [Call(each["id"], each["tool"], each["arguments"]) for each in error.get("pending", ())]
         steps = [SimpleNamespace(public=lambda call=call: call) for call in calls]
-        return ApprovalRequired(Result(run_id, calls=steps, paused=True))
+        pause = ApprovalRequired(Result(run_id, calls=steps, paused=True))
+        # A person at the command line reads this as well as a model, and neither can resume the run from here.
+        pause.args = (
+            f"The call has not been made: it awaits approval at {url}, as run {run_id}. The service makes it once "
+            "an operator approves it, under Runs in its console. Do not send it again, which would ask twice.",
+        )
+        return pause
     if kind in _OWN_KINDS:
         return ToolError(message, kind=kind)
     # A bare 5xx may come from a proxy, and an unreadable 2xx from a tool that ran. Neither says what happened.

@@ -1,6 +1,5 @@
 """What a request passes before it reaches a route: Host, Origin, token, size and the queue."""
 
-import hmac
 import ipaddress
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -10,6 +9,7 @@ from typing import Literal
 from starlette.requests import Request
 
 from codetools.errors import DefinitionError
+from codetools.integrations.bearer import bears
 from codetools.service.replies import Refusal
 from codetools_sandbox.host.tasks import Slots
 
@@ -36,9 +36,9 @@ class Access:
             raise Refusal("forbidden", f"This service does not answer to the host {name!r:.100}. {remedy}")
         if request.headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
             raise Refusal("forbidden", "Pages of another origin may not call this service. Use its own console.")
-        if role == "anyone" or _bears(request, self.operator_token):
+        if role == "anyone" or bears(request.scope, self.operator_token):
             return
-        if not _bears(request, self.token):
+        if not bears(request.scope, self.token):
             raise Refusal("token", "The token is missing or wrong. Send the service's as 'Authorization: Bearer ...'.")
         if role == "operator":
             raise Refusal("forbidden", "This needs the operator's token, the service's CODETOOLS_OPERATOR_TOKEN.")
@@ -53,11 +53,6 @@ class Access:
 
 def _host_name(host: str) -> str:
     return (host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]).lower()
-
-
-def _bears(request: Request, token: str) -> bool:
-    scheme, _, given = request.headers.get("authorization", "").partition(" ")
-    return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), token.encode())
 
 
 async def read_body(request: Request, limit: int) -> bytes:

@@ -1,6 +1,5 @@
 """Puts an MCP server on standard input and output, or on HTTP behind a token."""
 
-import hmac
 import socket
 from collections.abc import Iterable
 from typing import Any, TextIO
@@ -9,6 +8,8 @@ import anyio
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from mcp.server.transport_security import TransportSecuritySettings
+
+from codetools.integrations.bearer import bears
 
 
 async def serve_stdio(server: Server[Any], stdout: TextIO) -> None:
@@ -26,11 +27,9 @@ def http_app(server: Server[Any], token: str, hosts: Iterable[str] = ()) -> Any:
     async def guarded(scope: Any, receive: Any, send: Any) -> None:
         from starlette.responses import JSONResponse
 
-        if scope["type"] != "lifespan":
-            scheme, _, given = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
-            if scheme.lower() != b"bearer" or not hmac.compare_digest(given.strip(), token.encode()):
-                body = {"error": {"kind": "token", "message": "Send the header Authorization: Bearer <token>."}}
-                return await JSONResponse(body, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
+        if scope["type"] != "lifespan" and not bears(scope, token):
+            body = {"error": {"kind": "token", "message": "Send the header Authorization: Bearer <token>."}}
+            return await JSONResponse(body, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
         await app(scope, receive, send)
 
     return guarded

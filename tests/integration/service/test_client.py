@@ -2,6 +2,7 @@
 
 import asyncio
 import datetime
+import re
 import sys
 
 import pytest
@@ -9,6 +10,7 @@ import trio
 
 from codetools import ApprovalRequired, DefinitionError, create_code_tools, load_tools
 from support.calling import call, failure
+from support.commands import codetools
 from support.serving import DESK, ROOT, command, dead_url, serve, stub
 
 SHORT = [
@@ -40,6 +42,15 @@ def test_a_call_that_awaits_approval_names_its_run_at_the_service(service):
     assert isinstance(error, ApprovalRequired)
     assert [(each.tool, each.arguments) for each in error.result.pending] == [("pay", {"text": "x"})]
     assert service.http.get(f"/runs/{error.result.run_id}").json()["status"] == "paused"
+
+
+def test_the_command_line_tells_a_person_where_to_approve(service):
+    done = codetools("call", "pay", '{"text": "x"}', "--tools", service.url)
+    run_id = re.search(r"as run (\S+)\.", done.stderr)[1]
+    assert done.returncode == 1
+    assert f"awaits approval at {service.url}" in done.stderr
+    assert "You cannot approve" not in done.stderr
+    assert service.http.get(f"/runs/{run_id}").json()["status"] == "paused"
 
 
 def test_the_short_form_gives_typed_tools():

@@ -1,0 +1,12 @@
+"""The token check of every server here."""
+
+import hmac
+from collections.abc import Mapping
+from typing import Any
+
+
+def bears(scope: Mapping[str, Any], token: str) -> bool:
+    """Whether an ASGI request's first Authorization header is `Bearer <token>`. Its timing gives nothing away."""
+    header = next((value for name, value in scope["headers"] if name == b"authorization"), b"")
+    scheme, _, given = header.partition(b" ")
+    return scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), token.encode())
