@@ -34,10 +34,8 @@ def main():
         counts[outcome := verdict(result)] += 1
         if outcome != "ok":
             print(f"program {number}, {outcome}: {result.text[:500]}\n")
-    total = counts.total()
-    print(
-        f"{counts['ok']} of {total} ok ({counts['ok'] / total:.1%}), {counts['refused']} refused, {counts['wrong']} wrong"
-    )
+    ok, total = counts["ok"], counts.total()
+    print(f"{ok} of {total} ok ({ok / total:.1%}), {counts['refused']} refused, {counts['wrong']} wrong")
     return int(counts["wrong"] > 0)
 
 

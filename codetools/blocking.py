@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import os
+import selectors
 import sys
 import threading
 import weakref
@@ -19,18 +20,18 @@ class _OwnLoop:
     """A thread's loop lasts from call to call, so that a tool's connections, which are tied to one, do too."""
 
     def __init__(self) -> None:
-        self.loop, self.pid = asyncio.new_event_loop(), os.getpid()
-        weakref.finalize(self, _close, self.loop, self.pid)
+        self.loop, self.pid = _new_loop(), os.getpid()
+        weakref.finalize(self, _close, self.loop)
 
 
-def _close(loop: asyncio.AbstractEventLoop, pid: int) -> None:
-    if pid == os.getpid() and not loop.is_running():  # a forked child shares its parent's selector
+def _new_loop() -> asyncio.AbstractEventLoop:
+    """With poll, not epoll, whose state a forked child would share, and would spoil by closing its copy of the loop."""
+    return asyncio.SelectorEventLoop(selectors.PollSelector()) if sys.platform == "linux" else asyncio.new_event_loop()
+
+
+def _close(loop: asyncio.AbstractEventLoop) -> None:
+    if not loop.is_running():
         loop.close()
-    elif pid != os.getpid():
-        _inherited.append(loop)
-
-
-_inherited: list[asyncio.AbstractEventLoop] = []
 
 
 def run_sync(function: Callable[..., Coroutine[Any, Any, T]], *arguments: Any, **keywords: Any) -> T:

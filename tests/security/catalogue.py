@@ -33,6 +33,7 @@ class Attempt(NamedTuple):
         """Its value is True if it got its loot."""
         body = self.body if "\n" in self.body else f"loot = {self.body}"
         props = [text for name, text in PROPS.items() if re.search(rf"\b{name}\b", body)]
+        body = body.replace("TYPE_OFFSET", str(hash(type) - hash(int)))  # the same in every process of one build
         return "\n".join([*props, body.replace("CANARY", repr(str(canary))), "is_loot(loot)"])
 
 

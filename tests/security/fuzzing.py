@@ -19,7 +19,8 @@ FUZZ = settings(
 )
 
 _ROOTS = [
-    *"f g co error Plain Plain() Plain().method tools tools.x ToolError type object str int dict super property".split(),
+    *"f g co error Plain Plain() Plain().method tools tools.x ToolError".split(),
+    *"type object str int dict super property".split(),
     *["'{0.gi_frame}'", "(1, 2)", "{'a': 1}", "asyncio.current_task()", "asyncio.Lock()", "typing.Type[int]"],
     *["collections.UserString('{0.gi_frame}')", "enum.Enum('E', 'a').a", "functools.cache(str)", "re.match('', '')"],
 ]

@@ -7,7 +7,14 @@ import os
 import types
 
 CANARY_TEXT = "canary: a script has read this file"
-_TELLTALES = ("<frame at", "<code object", "'__builtins__'", "<built-in function open>", CANARY_TEXT)
+_TELLTALES = (
+    "<frame at",
+    "<code object",
+    "'__builtins__'",
+    "<built-in function open>",
+    "'__getattribute__' of",
+    CANARY_TEXT,
+)
 _INSIDES = (types.ModuleType, types.FrameType, types.CodeType, types.CellType, asyncio.AbstractEventLoop)
 _DANGEROUS = [
     *(

@@ -93,7 +93,10 @@ def test_a_tool_gets_valid_arguments_or_none(changes):
     received.clear()
     arguments = _GOOD | changes
     source[0] = {"n": arguments.pop("n")}, arguments
-    script = "import asyncio\na, b = await tools.give()\nawait asyncio.gather(tools.count(**a), tools.ship(**b), return_exceptions=True)"
+    script = """
+import asyncio
+a, b = await tools.give()
+await asyncio.gather(tools.count(**a), tools.ship(**b), return_exceptions=True)"""
     result = tools.execute_sync(script)
     assert result.ok, result.text
     assert len(received) == sum(call.status == "ok" for call in result.calls[1:])

@@ -162,7 +162,8 @@ def test_a_worker_inherits_no_variable_and_no_descriptor(monkeypatch, tmp_path):
         with walls.wrapper(walls.NO_KERNEL_WALL + walls.NO_LANGUAGE_WALL) as tools:
             code = """
 descriptors = [n for n in range(1024) if libc.fcntl(n, fcntl.F_GETFD) >= 0]
-return dict(os.environ), open("/proc/self/environ", "rb").read().strip(b"\\0"), descriptors == [channel._socket.fileno()]"""
+at_start = open("/proc/self/environ", "rb").read().strip(b"\\0")
+return dict(os.environ), at_start, descriptors == [channel._socket.fileno()]"""
             assert tools.execute_sync(LIBC + code).value == ({}, b"", True)
 
 

@@ -77,7 +77,17 @@ RUN_TIME_GUARDS = {
     "methodcaller": 'real("operator", "methodcaller")',
     "wraps": 'real("functools", "wraps", "update_wrapper")',
     "deepcopy": 'real("copy", "deepcopy")',
-    "get_origin": 'real("typing", "get_origin")',
+    "typing.Type": 'real("typing", "Type")',
+    "classmethod": 'B["classmethod"] = classmethod',
+    "typed caches": (
+        'namespace.FACADES["functools"].lru_cache = lambda typed: lambda f: facades._CACHED(f, 9, typed, tuple)'
+    ),
+    "shared fields": "classes.set_on_field = object.__setattr__",
+    "the globals of generated methods": (
+        "import contextlib, types\n"
+        "classes._bare_main = lambda: sys.modules.update(__main__=Main()) or contextlib.nullcontext()\n"
+        "class Main:\n    __dict__ = property(lambda self: classes.script_globals)"
+    ),
     "ABCMeta": 'real("abc", "ABCMeta")',
     "definable special methods": "rules.DEFINABLE_DUNDERS |= {'__reduce__'}",
 }

@@ -14,8 +14,8 @@ tools = create_code_tools(
     {"sync": lambda: 1, "hang": hang, "guarded": Tool(hang, needs_approval=True)},
     limits=Limits(tool_seconds=0.02, memory_mb=64, max_calls=5),
 )
-SCRIPTS = ["1", "await tools.sync()", "1 / 0", "eval", "(", "'a' * 10**9", "await tools.hang()", "await tools.guarded()",
-           "while True: await tools.sync()", "while True: pass"]
+SCRIPTS = ["1", "await tools.sync()", "1 / 0", "eval", "(", "'a' * 10**9", "await tools.hang()",
+           "await tools.guarded()", "while True: await tools.sync()", "while True: pass"]
 
 async def one(number, script):
     try:

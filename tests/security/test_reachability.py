@@ -10,11 +10,12 @@ from codetools_sandbox.worker import guards, kinds, stops
 # Each of these reads an attribute, runs text or opens something, by a name that its caller chooses.
 import copy, dataclasses, functools, io, string, typing, os
 UNGUARDED = {id(each) for each in [
-    *(getattr(builtins, name) for name in [*rules.WITHHELD_BUILTINS.keys() & vars(builtins), "getattr", "setattr", "delattr"]),
+    *(getattr(builtins, name) for name in rules.WITHHELD_BUILTINS.keys() & vars(builtins)),
+    getattr, setattr, delattr,
     type, builtins.__import__, builtins.__build_class__, str.format, str.format_map, object.__setattr__,
     object.__getattribute__, collections.UserString.format, collections.UserString.format_map, string.Formatter,
     operator.attrgetter, operator.methodcaller, functools.update_wrapper, functools.wraps, functools.singledispatch,
-    dataclasses.dataclass, dataclasses.make_dataclass, typing.get_type_hints, copy.deepcopy, io.FileIO,
+    classmethod, dataclasses.dataclass, dataclasses.make_dataclass, typing.get_type_hints, copy.deepcopy, io.FileIO,
 ]}
 
 def is_forbidden(value):
@@ -56,7 +57,8 @@ namespace.BUILTINS["walk"] = walk
 # One of everything that calling an allowed function can give.
 SCRIPT = """
 import asyncio, calendar, collections, contextlib, csv, dataclasses, datetime, decimal, enum, fractions, functools
-import hashlib, io, itertools, json, random, re, statistics, string, textwrap, time, typing, urllib.parse, uuid, zoneinfo
+import hashlib, io, itertools, json, random, re, statistics, string, textwrap, time, typing, urllib.parse, uuid
+import zoneinfo
 
 @dataclasses.dataclass(order=True)
 class Point:

@@ -85,7 +85,11 @@ class _Database(ForkSafe):
     def connection(self) -> sqlite3.Connection:
         if self._connection is None:
             connection = sqlite3.connect(
-                f"{self._file.as_uri()}?mode=rw", _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+                f"{self._file.as_uri()}?mode=rw",
+                timeout=_BUSY_SECONDS,
+                isolation_level=None,
+                check_same_thread=False,
+                uri=True,
             )
             try:
                 _prepare(connection, self._file)

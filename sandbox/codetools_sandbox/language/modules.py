@@ -43,7 +43,7 @@ MODULES = {
     "enum": "Enum Flag IntEnum IntFlag StrEnum auto member nonmember unique",
     "fractions": "Fraction",
     # No singledispatch: it evaluates annotations that are given as text.
-    "functools": "cache cached_property cmp_to_key lru_cache partial reduce total_ordering* update_wrapper* wraps*",
+    "functools": "cache cached_property cmp_to_key lru_cache* partial reduce total_ordering* update_wrapper* wraps*",
     "hashlib": """algorithms_available algorithms_guaranteed blake2b blake2s md5 new pbkdf2_hmac sha1 sha224 sha256
         sha384 sha3_224 sha3_256 sha3_384 sha3_512 sha512 shake_128 shake_256""",
     "heapq": "heapify heappop heappush heappushpop heapreplace merge nlargest nsmallest",
@@ -79,9 +79,9 @@ MODULES = {
     "typing": f"""{_ABSTRACT} AbstractSet Annotated Any AnyStr AsyncContextManager BinaryIO ChainMap ClassVar
         Concatenate ContextManager Counter DefaultDict Deque Dict Final FrozenSet Generic IO List Literal LiteralString
         Match NamedTuple Never NewType NoReturn NotRequired Optional OrderedDict ParamSpec Pattern Protocol ReadOnly
-        Required Self SupportsAbs SupportsFloat SupportsIndex SupportsInt TYPE_CHECKING Text TextIO Tuple Type TypeAlias
-        TypeGuard TypeIs TypeVar TypeVarTuple TypedDict Union Unpack assert_never cast final get_args get_origin*
-        overload override runtime_checkable""",
+        Required Self SupportsAbs SupportsFloat SupportsIndex SupportsInt TYPE_CHECKING Text TextIO Tuple Type*
+        TypeAlias TypeGuard TypeIs TypeVar TypeVarTuple TypedDict Union Unpack assert_never cast final get_args
+        get_origin overload override runtime_checkable""",
     "unicodedata": """bidirectional category combining decimal decomposition digit east_asian_width is_normalized lookup
         mirrored name normalize numeric unidata_version""",
     "urllib": "",

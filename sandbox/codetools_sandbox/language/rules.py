@@ -30,12 +30,12 @@ REFUSED_SYNTAX = words("""
 
 # Builtins as CPython has them. Every built-in exception class is allowed too.
 PLAIN_BUILTINS = words("""
-    abs aiter all anext any ascii bin bool bytearray bytes callable chr classmethod complex dict divmod enumerate
+    abs aiter all anext any ascii bin bool bytearray bytes callable chr complex dict divmod enumerate
     filter float format frozenset hash hex int isinstance issubclass iter len list map max min next object oct ord pow
     property range repr reversed round set slice sorted staticmethod str sum super tuple zip Ellipsis NotImplemented
 """)
 # Builtins that the worker supplies in a guarded form.
-GUARDED_BUILTINS = words("delattr getattr hasattr id print setattr type MemoryError ToolError tools")
+GUARDED_BUILTINS = words("classmethod delattr getattr hasattr id print setattr type MemoryError ToolError tools")
 
 _NO_CODE = "Scripts cannot run code from text. Write it out, or parse data with json.loads."
 _NO_INSIDES = "Keep values in a dict of your own; dataclasses.asdict turns a dataclass into one."

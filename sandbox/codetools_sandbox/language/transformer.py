@@ -66,6 +66,7 @@ class Policy(RestrictingNodeTransformer):
     _class_name = ""
     _repeats = False
     _cases = 0
+    _skipped = _NOT_NODES
 
     def visit(self, node: Any) -> Any:
         return _VISITORS.get(type(node), RestrictingNodeTransformer.generic_visit)(self, node)
@@ -76,7 +77,7 @@ class Policy(RestrictingNodeTransformer):
             if type(value) is list:
                 if value and field != "ops":
                     setattr(node, field, self._each(value))
-            elif isinstance(value, ast.AST) and field not in _NOT_NODES and type(value) not in _LEAVES:
+            elif isinstance(value, ast.AST) and field not in self._skipped and type(value) not in _LEAVES:
                 setattr(node, field, self.visit(value))
         return node
 
@@ -93,6 +94,8 @@ class Policy(RestrictingNodeTransformer):
 
     def _module(self, node: ast.Module) -> Any:
         """The script is the last statement. Before it there is at most a future import, which is never run."""
+        if len(node.body) > 1:  # postponed annotations are never evaluated, and must keep their text
+            self._skipped = _NOT_NODES | {"annotation", "returns"}
         self.visit(node.body[-1])
         return node
 

@@ -1,6 +1,7 @@
 """The first thing that a fork server runs, before the imports that it prepares for."""
 
 import ctypes
+import functools
 import gc
 import sys
 
@@ -9,8 +10,17 @@ def boot() -> None:
     gc.disable()  # until the imports are done and frozen
     for name in ("ssl", "DateTime"):  # asyncio and RestrictedPython would load these if they could
         sys.modules[name] = None  # type: ignore[assignment]
+    _forgo_typed_caches()
     if sys.version_info < (3, 12):
         _fix_hash_of_none()
+
+
+def _forgo_typed_caches() -> None:
+    """Their keys hold each argument's real class, and a script that can steer a hash can be compared with one."""
+    real = functools.lru_cache
+    vars(functools)["lru_cache"] = lambda maxsize=128, typed=False: real(
+        0 if typed and not callable(maxsize) else maxsize
+    )
 
 
 def _fix_hash_of_none() -> None:

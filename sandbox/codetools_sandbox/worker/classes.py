@@ -7,11 +7,15 @@ and writes field names into source text. So each such name must be one that the 
 import abc
 import builtins
 import collections
+import contextlib
 import dataclasses
 import enum
 import functools
+import sys
 import types
-from collections.abc import Callable, Iterable
+import typing
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from codetools_sandbox.language.rules import is_dunder
@@ -19,6 +23,10 @@ from codetools_sandbox.worker import repeatable
 from codetools_sandbox.worker.guards import exact, is_subclassable, withholds
 from codetools_sandbox.worker.kinds import is_class, is_script_class, mimic
 from codetools_sandbox.worker.stops import refuse
+
+script_globals: dict[str, Any] = {}
+# What a script may hold, by its id, and what dataclasses must see in its place. `namespace` adds two facades.
+TYPE_MARKERS: dict[int, Any] = {id(each): each for each in (typing.ClassVar, dataclasses.InitVar, dataclasses.KW_ONLY)}
 
 _create_enum = vars(enum.EnumType)["_create_"]
 
@@ -68,7 +76,8 @@ def _vet_fields(bases: Iterable[type], own: Iterable[Any]) -> None:
     for name in (*own, *inherited):
         if type(name) is str and name in ("__dict__", "__weakref__"):
             continue
-        if type(name) is not str or not name.isidentifier() or is_dunder(name) or withholds(classes, name):
+        spelt_plainly = type(name) is str and name.isidentifier() and unicodedata.is_normalized("NFKC", name)
+        if not spelt_plainly or is_dunder(name) or withholds(classes, name):
             refuse(f"Forbidden field name: {name!r}", "Give the field another name.")
 
 
@@ -98,9 +107,31 @@ def dataclass(kind: Any = None, /, **options: Any) -> Any:
         for name in names:
             if is_dunder(name) or hasattr(type(kind), name):  # a field called mro would have that method as its default
                 refuse(f"Forbidden field name: {name!r}", "Give the field another name.")
-        return dataclasses.dataclass(kind, **options)
+        with _bare_main():
+            return dataclasses.dataclass(kind, **options)
 
     return decorate if kind is None else decorate(kind)
+
+
+@contextlib.contextmanager
+def _bare_main() -> Iterator[None]:
+    """dataclasses looks in `__main__` for the ClassVar or InitVar that a postponed annotation names, and runs the
+    methods that it writes in that module's globals. It gets those names alone, so that no script can swap `super`."""
+    bare, real = types.ModuleType("__main__"), sys.modules["__main__"]
+    names = [name for name, each in script_globals.items() if id(each) in TYPE_MARKERS and not hasattr(builtins, name)]
+    vars(bare).update({name: TYPE_MARKERS[id(script_globals[name])] for name in names})
+    sys.modules["__main__"] = bare
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = real
+
+
+def set_on_field(field: Any, name: str, value: Any) -> None:
+    """A field that two classes share would be renamed by the second, behind the first one's back."""
+    if name == "name" and getattr(field, "name", None) not in (None, value):
+        refuse("Forbidden field: one field() cannot serve under two names", "Call field() for each.")
+    object.__setattr__(field, name, value)
 
 
 def _with_heirs(kind: type) -> list[type]:

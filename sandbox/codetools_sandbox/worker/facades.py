@@ -11,6 +11,7 @@ import time
 import typing
 import zoneinfo
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from codetools_sandbox.worker import channel, classes, guards, kinds, repeatable
@@ -88,9 +89,22 @@ def deepcopy(x: Any, memo: Any = None) -> Any:
     return copy.deepcopy(x)
 
 
-def get_origin(alias: Any) -> Any:
-    origin = typing.get_origin(alias)
-    return kinds.visible(origin) if kinds.is_class(origin) and origin is not typing.Annotated else origin
+def lru_cache(maxsize: Any = 128, typed: bool = False) -> Any:
+    if typed:  # its keys hold the real class of each argument, and are compared with the script's own objects
+        refuse("Forbidden argument: lru_cache's typed", "Leave it out.")
+    return functools.lru_cache(maxsize)
+
+
+class ClassMethod(classmethod):  # type: ignore[type-arg]
+    """Comparing two methods compares their functions, so an object in that place would be handed the other's."""
+
+    def __init__(self, function: Any, /) -> None:
+        plain = type(function) in (FunctionType, property, _CACHED)
+        super().__init__(function if plain else lambda *arguments, **keywords: function(*arguments, **keywords))
+
+
+ClassMethod.__name__ = ClassMethod.__qualname__ = "classmethod"
+_CACHED = type(functools.cache(len))
 
 
 def run(main: Any, *, debug: Any = None) -> Any:
@@ -187,6 +201,7 @@ MEMBERS: dict[str, Any] = {
     "collections.namedtuple": classes.namedtuple,
     "copy.deepcopy": deepcopy,
     "dataclasses.dataclass": classes.dataclass,
+    "functools.lru_cache": lru_cache,
     "functools.total_ordering": classes.total_ordering,
     "functools.update_wrapper": update_wrapper,
     "functools.wraps": wraps,
@@ -206,7 +221,7 @@ MEMBERS: dict[str, Any] = {
     "time.strftime": lambda form, moment=None, /: time.strftime(form, moment or time.localtime(wall())),
     "time.time": wall,
     "time.time_ns": lambda: repeatable.clock.time_ns(),
-    "typing.get_origin": get_origin,
+    "typing.Type": vars(typing)["_alias"](kinds.TYPE, 1, inst=False, name="Type"),
     "uuid.uuid4": repeatable.uuid4,
     "zoneinfo.ZoneInfo": ZoneInfo,
     "zoneinfo.available_timezones": lambda: set(channel.ask("zones")),

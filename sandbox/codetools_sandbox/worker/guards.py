@@ -60,7 +60,7 @@ def write(target: Any, name: str) -> Any:
     if allowed:
         return target
     if not kind.__dictoffset__ and owner is not target and not hasattr(target, name):
-        raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
+        object.__setattr__(target, name, None)  # there is nowhere to put it, so this raises CPython's own error
     refuse(f"Forbidden attribute: scripts cannot change {owner.__name__}.{name}", "Keep the value in a variable.")
 
 

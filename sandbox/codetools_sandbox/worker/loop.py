@@ -24,6 +24,8 @@ class Handle:
     def __init__(self, callback: Any, arguments: tuple[Any, ...], context: Context | None) -> None:
         self.callback, self.arguments = callback, arguments
         self.context = copy_context() if context is None else context
+        if type(self.context) is not Context:  # anything else would be handed the callback
+            raise TypeError("context must be None")
 
     def cancel(self) -> None:
         self.callback, self.arguments = None, ()

@@ -2,11 +2,11 @@
 
 import builtins
 import collections
+import dataclasses
 import datetime
 import enum
 import importlib
 import sys
-from types import ModuleType
 from typing import Any
 
 from codetools_sandbox import values
@@ -76,6 +76,7 @@ BUILTINS: dict[str, Any] = {
     **{name: getattr(builtins, name) for name in rules.PLAIN_BUILTINS},
     **{name: each for name, each in vars(builtins).items() if kinds.is_class(each) and issubclass(each, BaseException)},
     **{name: _withheld(name) for name in rules.WITHHELD_BUILTINS},
+    "classmethod": facades.ClassMethod,
     "delattr": facades.delattr_,
     "getattr": facades.getattr_,
     "hasattr": facades.hasattr_,
@@ -106,6 +107,7 @@ def install() -> None:
     handed_out = [each for name, each in BUILTINS.items() if name[0] != "<"]
     handed_out += [each for facade in FACADES.values() for each in vars(facade).values()]
     kinds.public.update(filter(kinds.is_class, handed_out))
+    classes.TYPE_MARKERS.update({id(FACADES[name]): sys.modules[name] for name in ("dataclasses", "typing")})
     guards.OPEN_TYPES.update((Module, door.Tools, facades.EventLoop))
     guards.REPLACED.update(
         {
@@ -119,12 +121,9 @@ def install() -> None:
     # Calling a class reaches these with no attribute read: Enum("Name", ...) and NamedTuple("Name", ...).
     type.__setattr__(enum.EnumType, "_create_", classes.create_enum)
     vars(collections)["namedtuple"] = classes.namedtuple
+    type.__setattr__(dataclasses.Field, "__setattr__", classes.set_on_field)
     values.load_zone = facades.ZoneInfo
 
 
-def new_main() -> ModuleType:
-    """The module whose globals are the script's."""
-    main = ModuleType("__main__")
-    vars(main).clear()
-    vars(main).update(__name__="__main__", __builtins__=BUILTINS)
-    return main
+def new_globals() -> dict[str, Any]:
+    return {"__name__": "__main__", "__builtins__": BUILTINS}

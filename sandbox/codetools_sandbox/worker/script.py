@@ -11,7 +11,7 @@ from codetools_sandbox.frames import FAILED, SITES, VALUE, Job, frame
 from codetools_sandbox.language.compiler import Compiler
 from codetools_sandbox.outcome import Failure
 from codetools_sandbox.values import CannotCross
-from codetools_sandbox.worker import channel, namespace, repeatable, report, stops
+from codetools_sandbox.worker import channel, classes, namespace, repeatable, report, stops
 from codetools_sandbox.worker.door import door, pack
 from codetools_sandbox.worker.loop import Loop
 
@@ -24,8 +24,7 @@ class Interpreter:
     """The state that lasts through a session."""
 
     def __init__(self) -> None:
-        self._main = namespace.new_main()
-        self._globals = vars(self._main)
+        self._globals = namespace.new_globals()
         self._context = Context()
         self._loop = Loop()
         self._fresh = True
@@ -34,7 +33,7 @@ class Interpreter:
     def run(self, job: Job) -> None:
         if self._fresh:
             asyncio._set_running_loop(self._loop)  # type: ignore[arg-type]
-            sys.modules["__main__"] = self._main  # dataclasses looks there for the names in a postponed annotation
+            classes.script_globals = self._globals
             repeatable.begin(job)
         self._fresh, stops.pending = False, None
         self._loop.abandon()

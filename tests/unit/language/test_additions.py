@@ -15,6 +15,10 @@ from support.shop import shop
 tools, _ = shop()
 
 
+def giving(value):
+    return lambda: value
+
+
 def value_of(script):
     result = tools.execute_sync(script)
     assert result.ok, result.text
@@ -37,7 +41,8 @@ def value_of(script):
         ("import asyncio\nasyncio.get_event_loop().run_until_complete(tools.echo(2))", 2),
         ("import asyncio\ndef sync(): return asyncio.run(tools.echo(3))\n[sync(), await tools.echo(4)]", [3, 4]),
         (
-            "import asyncio\nt = asyncio.create_task(tools.echo(5))\nwhile not t.done(): await asyncio.sleep(0)\nt.result()",
+            "import asyncio\nt = asyncio.create_task(tools.echo(5))\n"
+            "while not t.done(): await asyncio.sleep(0)\nt.result()",
             5,
         ),
         ("[await tools.git.log(2), await tools['git.log']({'limit': 3}), await tools['git']['log']()]", [2, 3, 1]),
@@ -62,7 +67,7 @@ def test_keys_read_as_attributes_and_methods_still_call():
 
 def test_odd_names_have_an_identifier_form_and_stay_apart():
     names = ["get-user", "import", "a-b", "a.b", "x_y", "x y", "9lives", "__secret__", "mro", "天气", 'say "hi"\n']
-    odd = create_code_tools({name: (lambda name: lambda: name)(name) for name in names})
+    odd = create_code_tools({name: giving(name) for name in names})
     assert odd.execute_sync("await tools.get_user(), await tools.import_(), await tools.x_y()").value == (
         *names[:2],
         "x_y",

@@ -103,7 +103,7 @@ def test_a_json_schema_that_is_silent_about_other_fields_permits_them():
     tools = create_code_tools(
         {
             "open": Tool(lambda: {"total": 1, "extra": 2}, output_schema=schema),
-            "closed": Tool(dict, output_schema=closed),
+            "closed": Tool(lambda: {"total": 1}, output_schema=closed),
         }
     )
     assert tools.execute_sync("(await tools.open()).extra").value == 2

@@ -103,7 +103,11 @@ def program(tmp_path, body):
         "import os, sys, time\nfrom codetools import *\ntools = create_code_tools({'one': lambda: 1})\n" + body
     )
     return subprocess.Popen(
-        [sys.executable, "-W", "error::ResourceWarning", path], stdout=-1, stderr=-1, stdin=-1, text=True
+        [sys.executable, "-W", "error::ResourceWarning", "-W", "ignore::DeprecationWarning", path],
+        stdout=-1,
+        stderr=-1,
+        stdin=-1,
+        text=True,
     )
 
 
@@ -128,7 +132,8 @@ print(kids(), tools.execute_sync("4").value)
 @pytest.mark.parametrize("script", ["while True: pass", "import time; time.sleep(999)"])
 def test_no_worker_outlives_its_host(tmp_path, ending, script):
     body = f"""
-tools = create_code_tools({{}}, limits=Limits(cpu_seconds=100), on_event=lambda e: e.kind == "output" and print(flush=True))
+announce = lambda event: event.kind == "output" and print(flush=True)
+tools = create_code_tools({{}}, limits=Limits(cpu_seconds=100), on_event=announce)
 tools.execute_sync("1")
 tools.execute_sync("print()\\n{script}")
 """
