@@ -14,16 +14,15 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
+from catalogs import Catalog, data_folder
 from fastmcp.server.transforms.search.base import _extract_searchable_text
 from fastmcp.server.transforms.search.bm25 import _BM25Index
 from fastmcp.tools import Tool
 
 from codetools.discovery import Embed, Entry, Index, signature
 
-Catalog = list[dict[str, Any]]
 Search = Callable[[str], list[str]]
 
 TOP = 5
@@ -120,19 +119,11 @@ def report_signatures(tools: Catalog) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, help="the folder of catalogs and queries")
+    parser.add_argument("data", type=data_folder, help="the folder of catalogs and queries")
     parser.add_argument("--semantic", action="store_true", help="also search with the default embedding model")
     options = parser.parse_args()
     logging.disable(logging.WARNING)  # FastMCP warns of every name that MCP would not take
-    catalogs = {
-        path.name.partition(".")[0]: json.loads(path.read_bytes()) for path in sorted(options.data.glob("*.tools.json"))
-    }
-    sets = {
-        path.name.partition(".")[0]: [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
-        for path in sorted(options.data.glob("*.queries.jsonl"))
-    }
-    if not catalogs or not sets:
-        parser.error(f"{options.data} needs at least one *.tools.json and one *.queries.jsonl")
+    catalogs, sets = options.data
     largest = max(catalogs, key=lambda name: len(catalogs[name]))
     queries = [case["query"] for cases in sets.values() for case in cases if case["catalog"] == largest]
     tools = [tool for catalog in catalogs.values() for tool in catalog]

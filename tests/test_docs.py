@@ -15,7 +15,8 @@ ROOT = Path(__file__).resolve().parent.parent
 PAGES = [*filter(Path.exists, (ROOT / "README.md", ROOT / "SECURITY.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 
 FENCE = re.compile(
-    r"(?:^ *<!-- from (?P<example>\S+) -->\s*?\n)?^ *(?P<fence>```+)(?P<language>\w*).*\n(?P<code>(?s:.*?))^ *(?P=fence) *$",
+    r"(?:^ *<!-- from (?P<example>\S+) -->\s*?\n)?"
+    r"^ *(?P<fence>```+)(?P<language>\w*).*\n(?P<code>(?s:.*?))^ *(?P=fence) *$",
     re.MULTILINE,
 )
 LINK = re.compile(r"\]\(([^)\s]+)[^)]*\)|(?:src|href)=\"([^\"]+)\"|^\[[^\]]+\]: +(\S+)", re.MULTILINE)

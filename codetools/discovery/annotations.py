@@ -14,6 +14,8 @@ _MAX_DEPTH = 24
 _MAX_NODES = 5000  # references can make a small schema stand for an enormous one
 
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+_HOLDERS: dict[str, list[type]] = {"string": [str], "boolean": [bool], "null": [type(None)], "object": [dict]}
+_HOLDERS |= {"integer": [int, float], "number": [int, float], "array": [list, tuple]}
 _RESERVED = frozenset("Any Decimal False Literal Never None NotRequired True TypedDict UUID Unpack".split())
 _CONSTRAINTS = {
     "format": "format",
@@ -115,8 +117,29 @@ class Annotator:
             # `default: null` on a type that rejects null means "leave it out".
             if len(default) > 200 or (default == "None" and not {"None", "Any"} & set(annotation.split(" | "))):
                 default = "..."
-            members.append(Member(str(name), annotation, name in required, default, self._note(flat)))
+            note = self._note(flat)
+            if default not in ("...", "None") and self._rules_out(flat, flat["default"]):
+                # Written as `= "false"` beside `bool`, it would be copied into a call, and the call refused.
+                note = f"{note} (leave it out for {default})".strip() if self._detail.prose != 0 else note
+                default = "..."
+            members.append(Member(str(name), annotation, name in required, default, note))
         return members
+
+    def _rules_out(self, schema: Schema, value: object, depth: int = 0) -> bool:
+        """Whether the schema's own type or choices are sure to refuse this JSON value."""
+        if (choices := _list(schema.get("enum"))) and value not in choices:
+            return True
+        if depth > _MAX_DEPTH:
+            return False
+        branches = _list(schema.get("anyOf")) or _list(schema.get("oneOf"))
+        if branches and all(self._rules_out(self.flatten(each), value, depth + 1) for each in branches):
+            return True
+        if isinstance(value, list) and "prefixItems" not in schema:
+            items = self.flatten(schema.get("items"))
+            if any(self._rules_out(items, each, depth + 1) for each in value):
+                return True
+        kinds = _list(schema.get("type")) or [schema.get("type")]
+        return all(isinstance(kind, str) and type(value) not in _HOLDERS.get(kind, [type(value)]) for kind in kinds)
 
     def annotate(self, schema: object, hint: str, depth: int = 0) -> str:
         """The annotation for a schema. `hint` names its class if it needs one and has no title."""

@@ -98,3 +98,24 @@ def test_any_definition_gives_python(name, description, schema, output):
     source = signature(Entry(name, f"tools[{name!r}]", description, schema, output))
     compile(source, "signature", "exec")
     assert isinstance(function(source), ast.AsyncFunctionDef)
+
+
+@pytest.mark.parametrize(
+    ("member", "fits", "clashes"),
+    [
+        ({"type": "boolean"}, False, "false"),
+        ({"type": "integer"}, 1, "1"),
+        ({"type": "string", "enum": ["open", "shut"]}, "open", "all"),
+        ({"type": "array", "items": {"enum": ["a", "b"]}}, ["a"], ["c"]),
+        ({"anyOf": [{"type": "number"}, {"type": "null"}]}, 2, "none"),
+    ],
+)
+def test_a_default_that_its_own_schema_refuses_is_not_offered_as_a_value(member, fits, clashes):
+    def written(default):
+        source = signature(entry({"type": "object", "properties": {"x": member | {"default": default}}}))
+        return source, ast.literal_eval(ast.parse(source).body[-1].args.defaults[0])
+
+    assert written(fits)[1] == fits
+    source, default = written(clashes)
+    assert default is ...
+    assert "leave it out for" in source
