@@ -46,6 +46,11 @@ def create_code_tools(
         "limits": (limits, isinstance(limits, Limits), "a Limits, such as Limits(cpu_seconds=5)"),
         "approve": (approve, approve is None or callable(approve), "a function of the call"),
         "on_event": (on_event, on_event is None or _is_plain_function(on_event), "a plain function, not an async one"),
+        "tracer_provider": (
+            tracer_provider,
+            tracer_provider is None or hasattr(tracer_provider, "get_tracer"),
+            "an OpenTelemetry TracerProvider",
+        ),
         "require_isolation": (require_isolation, required <= PROTECTIONS, f"a bool, or some of {sorted(PROTECTIONS)}"),
         "max_workers": (max_workers, type(max_workers) is int and max_workers > 0, "a positive whole number"),
     }
@@ -66,7 +71,8 @@ def create_code_tools(
         from codetools.settings import Settings
 
         watchers = Watchers(on_event, tracer_provider, record_arguments)
-        return Engine(Settings(limits, opened, approve and Approver(approve), watchers, required), max_workers)
+        approver = None if approve is None else Approver(approve)
+        return Engine(Settings(limits, opened, approver, watchers, required), max_workers)
 
     shared = Shared(catalog, limits, opened, build_engine)
     shared.owns_store = store is not None and opened is not store

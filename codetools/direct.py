@@ -7,7 +7,8 @@ from typing import Any
 
 from codetools.catalog import Catalog
 from codetools.errors import ToolError
-from codetools.gate import Gate, snapshot
+from codetools.gate import Gate
+from codetools.runs.frozen import private_copy, snapshot
 from codetools.runs.record import Record
 from codetools.runs.tally import Tally
 from codetools.settings import Settings
@@ -28,7 +29,7 @@ class MustPause(Exception):
     """The call awaits a person. Only a script can be paused and resumed, so here is one that makes it."""
 
     def __init__(self, name: str, arguments: Any) -> None:
-        call = f"await tools[{name!r}]({arguments!r})"
+        call = f"await tools[{name!r}](**{arguments!r})"
         self.script = "\n".join([*(line for sign, line in _IMPORTS.items() if sign in call), call])
 
 
@@ -41,6 +42,8 @@ async def call_directly(
     gate = Gate(catalog, settings, Record(os.urandom(8).hex()), None, tally)
     gate.observer = settings.watchers.observer()
     keywords = dict(arguments)
+    if (tool := catalog.tools.get(catalog.find((name,)) or "")) and tool.needs_approval:
+        keywords = private_copy(keywords)  # the caller's may change while a person thinks
     step = gate.request(Request((name,), (), keywords, snapshot(((name,), (), keywords))), approved=approved)
     try:
         while gate.active:

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Protocol, TypeVar
 
 import anyio
 
 from codetools.catalog import Catalog
 from codetools.events import logger
-from codetools.gate import inside_a_tool
 from codetools.result import Result
-from codetools.run import Run
+from codetools.run import Run, callers
 from codetools.runs import approval, journal
 from codetools.runs.journal import Journal
 from codetools.runs.record import VERSION, Effect, Record
@@ -24,9 +24,17 @@ from codetools_sandbox.host.transcript import Transcript
 from codetools_sandbox.language.source import unwrap
 from codetools_sandbox.outcome import PROTECTIONS, Failure
 
+T = TypeVar("T")
+
 _ATTEMPTS = 3
 
 _warned = False
+
+
+class Holder(Protocol):
+    """A session, in whose worker a paused run waits."""
+
+    async def carry_on(self, entries: Journal, stored: Record, decisions: Mapping[str, bool]) -> Result: ...
 
 
 class Engine:
@@ -34,19 +42,43 @@ class Engine:
         self.settings = settings
         self.pool = pool.shared
         self.slots = Slots(max_workers)
-        # A paused run of a session waits in that session's worker. Each has the function that carries it on.
-        self.held: dict[str, Callable[[Journal, Record, Mapping[str, bool]], Awaitable[Result]]] = {}
+        self.held: dict[str, Holder] = {}
 
-    async def execute(self, catalog: Catalog, code: object, retry_of: object, tally: Tally | None) -> Result:
-        run = await self.open(catalog, code, retry_of, tally)
+    async def execute(
+        self, catalog: Catalog, code: object, retry_of: object, tally: Tally | None, entries: Journal | None = None
+    ) -> Result:
+        run = await self.open(catalog, code, retry_of, tally, entries)
         return await self.perform(run, self._alone)
 
+    async def once(
+        self, catalog: Catalog, run_id: str, tally: Tally | None, start: Callable[[Journal], Awaitable[Result]]
+    ) -> Result:
+        """Start the run of this id. If it has been started before, by any process, take that one up instead."""
+        entries = Journal(self.settings.store, run_id)
+        try:
+            await self._claim(entries)
+            try:
+                record = await self.read(run_id)
+            except LookupError:
+                record = None
+            return await (self._take_up(catalog, record, entries, {}, tally) if record else start(entries))
+        finally:
+            entries.release()
+
     async def open(
-        self, catalog: Catalog, code: object, retry_of: object, tally: Tally | None, *, in_session: bool = False
+        self,
+        catalog: Catalog,
+        code: object,
+        retry_of: object,
+        tally: Tally | None,
+        entries: Journal | None,
+        *,
+        in_session: bool = False,
     ) -> Run:
         """A new run, which has failed already if its input is no good."""
         entropy, limits = os.urandom(24), self.settings.limits
-        record = Record(entropy[:8].hex(), seed=int.from_bytes(entropy[8:]), in_session=in_session)
+        entries = entries or Journal(self.settings.store, entropy[:8].hex())
+        record = Record(entries.run_id, seed=int.from_bytes(entropy[8:]), in_session=in_session)
         failure = None
         if not isinstance(code, str):
             failure = Failure.of("validation", f"The script is {type(code).__name__}, not text", "Send Python source.")
@@ -62,7 +94,6 @@ class Engine:
             except (LookupError, StoreError) as error:
                 hint = "Give the id from the failure's text, or leave retry_of out to make every call afresh."
                 failure = Failure.of("validation", f"retry_of cannot be used: {error}", hint)
-        entries = Journal(self.settings.store, record.run_id)
         entries.add(("start", VERSION, record.code, record.seed, in_session, list(map(tuple, record.inherited))))
         run = Run(catalog, self.settings, record, entries, tally)
         run.failure = failure
@@ -70,23 +101,35 @@ class Engine:
 
     async def _effects(self, run_id: object) -> list[Effect]:
         record = await self.read(str(run_id))
-        if record.status == "running":  # its host has died, unless someone holds its claim
-            probe = Journal(self.settings.store, record.run_id)
+        if self._may_be_lost(record):
+            entries = Journal(self.settings.store, record.run_id)
             try:
-                if not await in_thread(probe.claim):
+                if not await self._with_store(entries.claim):
                     raise LookupError(f"Run {record.run_id} is still running.")
-                record = await self.read(record.run_id)
+                if self._may_be_lost(record := await self.read(record.run_id)):
+                    why = "The run lost its host or its session, and was retried"
+                    await self._with_store(journal.cut_short, record, entries, why)
+                    return record.effects()
             finally:
-                probe.release()
+                entries.release()
         if record.status == "paused":
             raise LookupError(f"Run {record.run_id} has not failed: it awaits a person's approval.")
         return record.effects()
 
+    def _may_be_lost(self, record: Record) -> bool:
+        """It is, unless someone holds its claim."""
+        is_stranded = record.status == "paused" and record.in_session and record.run_id not in self.held
+        return record.status == "running" or is_stranded
+
     async def read(self, run_id: str) -> Record:
-        store = self.settings.store
-        return (
-            await in_thread(journal.read, store, run_id) if journal.is_durable(store) else journal.read(store, run_id)
-        )
+        return await self._with_store(journal.read, self.settings.store, run_id)
+
+    async def _with_store(self, work: Callable[..., T], *arguments: Any) -> T:
+        return await in_thread(work, *arguments) if journal.is_durable(self.settings.store) else work(*arguments)
+
+    async def _claim(self, entries: Journal) -> None:
+        while not await self._with_store(entries.claim):
+            await anyio.sleep(0.02)  # someone else is carrying it on, and this will give their result
 
     async def perform(self, run: Run, converse: Callable[[Run], Awaitable[None]]) -> Result:
         run.announce()
@@ -102,7 +145,7 @@ class Engine:
         return await run.conclude()
 
     async def _alone(self, run: Run) -> None:
-        if inside_a_tool.get():  # the script that called the tool holds a slot, and waits for this one
+        if callers.get():  # the script that called the tool holds a slot, and waits for this one
             return await self._on_a_fresh_worker(run)
         async with self.slots:
             await self._on_a_fresh_worker(run)
@@ -150,24 +193,29 @@ class Engine:
         return set(worker.protections)
 
     async def resume(self, catalog: Catalog, run_id: str, decisions: Mapping[str, bool], tally: Tally | None) -> Result:
-        limit = self.settings.limits.max_output_chars
         entries = Journal(self.settings.store, (await self.read(run_id)).run_id)
         try:
-            while not (await in_thread(entries.claim) if entries.durable else entries.claim()):
-                await anyio.sleep(0.02)  # someone else is carrying it on, and this will give their result
-            record = await self.read(run_id)
-            if record.status == "finished":
-                return record.result(limit)
-            journal.check_decisions(record, decisions)
-            if carry_on := self.held.pop(run_id, None):
-                return await carry_on(entries, record, decisions)
-            if obstacle := _obstacle(catalog, record):
-                record.error = describe(obstacle, record.code)
-                return record.result(limit)
-            journal.add_decisions(record, entries, decisions)
-            return await self.perform(Run(catalog, self.settings, record, entries, tally), self._alone)
+            await self._claim(entries)
+            return await self._take_up(catalog, await self.read(run_id), entries, decisions, tally)
         finally:
             entries.release()
+
+    async def _take_up(
+        self, catalog: Catalog, record: Record, entries: Journal, decisions: Mapping[str, bool], tally: Tally | None
+    ) -> Result:
+        limit = self.settings.limits.max_output_chars
+        if record.status == "finished":
+            return record.result(limit)
+        journal.check_decisions(record, decisions)
+        if session := self.held.get(record.run_id):
+            return await session.carry_on(entries, record, decisions)
+        if obstacle := _obstacle(catalog, record):
+            record.error = describe(obstacle, record.code)
+            return record.result(limit)
+        journal.add_decisions(record, entries, decisions)
+        if record.status == "paused" and len(record.awaiting()) == sum(s.status == "pending" for s in record.steps):
+            return record.result(limit)  # nothing was decided, so a replay would only come to the same pause
+        return await self.perform(Run(catalog, self.settings, record, entries, tally), self._alone)
 
     def close(self) -> None:
         self.pool.leave(self)

@@ -39,7 +39,9 @@ class Watchers:
             from codetools.tracing import Spans
 
             spans = Spans.if_recording(self.tracer_provider, self.record_arguments)
-        return Observer(self, spans) if self.on_event or spans or logger.isEnabledFor(logging.INFO) else None
+        return (
+            Observer(self, spans) if self.on_event is not None or spans or logger.isEnabledFor(logging.INFO) else None
+        )
 
 
 class Observer:
@@ -59,8 +61,11 @@ class Observer:
         elif event.kind == "script_started":
             logger.debug("script_started %s", event.run_id)
         if self.spans:
-            self.spans.note(event)
-        if self._watchers.on_event:
+            try:
+                self.spans.note(event)
+            except Exception:
+                logger.exception("Tracing failed; the run goes on")
+        if self._watchers.on_event is not None:
             try:
                 self._watchers.on_event(event)
             except Exception:

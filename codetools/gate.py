@@ -3,11 +3,12 @@
 The gate holds the calls of one run. It never waits for a tool that it has given up on.
 """
 
+import contextlib
 import inspect
 import math
 from collections import deque
 from collections.abc import Callable
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from time import monotonic
 from typing import Any
 
@@ -18,34 +19,33 @@ from codetools.contract import Prepared
 from codetools.errors import ToolError
 from codetools.events import Event, Observer, logger
 from codetools.runs import approval
+from codetools.runs.frozen import prepare_as_shown, snapshot
 from codetools.runs.journal import Journal
-from codetools.runs.ledger import Ledger, canonical
-from codetools.runs.record import Record, Step
+from codetools.runs.ledger import Ledger
+from codetools.runs.record import HOST_STOPPED, Record, Step
 from codetools.runs.stores import StoreError
-from codetools.runs.tally import Key, Tally
+from codetools.runs.tally import Tally
 from codetools.settings import Settings
 from codetools.text.reply import NOT_REACHED
 from codetools_sandbox import wire
 from codetools_sandbox.host import parcel
 from codetools_sandbox.host.messages import Request
 from codetools_sandbox.host.tasks import detach, in_thread
-from codetools_sandbox.values import CannotCross, simplify
-
-inside_a_tool: ContextVar[bool] = ContextVar("inside_a_tool", default=False)
+from codetools_sandbox.values import CannotCross
 
 _STATUS = {"denied": "denied", "timeout": "unknown", "unknown": "unknown"}
-_HOST_STOPPED = "The host stopped during the call, which may have had its effect."
 _LONGEST_ERROR = 20_000
+_LARGE_READ = 100_000  # a read's result waits in memory for the store's next write, unless it has more bytes than this
 
 
 class _Open:
     """A call that has passed validation and has not settled."""
 
-    __slots__ = ("cancel", "deadline", "key", "made", "prepared", "step")
+    __slots__ = ("cancel", "counted", "deadline", "made", "prepared", "step")
 
     def __init__(self, step: Step, prepared: Prepared) -> None:
         self.step, self.prepared = step, prepared
-        self.key: Key | None = None
+        self.counted = False
         self.cancel: Callable[[], Any] | None = None
         self.deadline = math.inf
         self.made = False
@@ -65,6 +65,7 @@ class Gate:
         self.broken: StoreError | None = None
         self.value: Any = None
         self.tasks = 0
+        self.has_asked = False  # the `approve` function
         self._catalog, self._settings, self._record = catalog, settings, record
         self._shared_tally = tally is not None
         self._tally = tally or Tally("script")
@@ -93,19 +94,20 @@ class Gate:
 
     def revive(self, step: Step) -> None:
         """Take up a call as the journal left it."""
-        tool = self._catalog.tools.get(step.tool)
         made = step.started is not None or step.reused is not None
-        try:
-            if step.status == "pending" and not (made and not step.read_only):
+        if step.status == "pending" and (step.read_only or not made):
+            try:
                 self._admit(_Open(step, self._prepare_again(step)))
-                return
-            if tool and tool.max_runs is not None and made and not self._shared_tally:
-                self._tally.count(step.tool, tool, self._prepare_again(step).arguments, enforce=False)
-            if step.status == "pending":
-                raise ToolError(_HOST_STOPPED, kind="unknown")
-        except Exception as error:
-            if step.status == "pending":
+            except Exception as error:
                 self._fail(step, error)
+            return
+        tool = self._catalog.tools.get(step.tool)
+        if tool and tool.max_runs is not None and made and not (self._shared_tally and step.reused is not None):
+            with contextlib.suppress(ToolError):  # it has been made, so there is nothing left to refuse
+                arguments = self._prepare_again(step).arguments if tool.run_key else {}
+                self._tally.count(step, tool, arguments, enforce=False)
+        if step.status == "pending":
+            self._fail(step, ToolError(HOST_STOPPED, kind="unknown"))
 
     def reconsider(self) -> None:
         """Act on the decisions that have been made about parked calls."""
@@ -118,7 +120,9 @@ class Gate:
 
     def abandon(self, step: Step) -> None:
         """Settle a call from the journal that will not be taken up."""
-        self._fail(step, ToolError(NOT_REACHED) if step.started is None else ToolError(_HOST_STOPPED, kind="unknown"))
+        if self._shared_tally and step.started is None:
+            self._tally.forget(step)
+        self._fail(step, ToolError(NOT_REACHED) if step.started is None else ToolError(HOST_STOPPED, kind="unknown"))
 
     def close(self) -> None:
         self._queue.clear()
@@ -163,18 +167,13 @@ class Gate:
         if request.positional:
             step.shown = snapshot(arguments)
         prepared = tool.contract.prepare(arguments)
-        if not _is_unchanged(prepared.arguments, arguments):
+        if tool.needs_approval or not _is_unchanged(prepared.arguments, arguments):
             step.shown = snapshot(prepared.arguments)
         return prepared
 
     def _prepare_again(self, step: Step) -> Prepared:
-        """What runs must be what was shown, even if a default or a validator gives something else each time."""
-        tool, shown = self._catalog.tools[step.tool], canonical(step.arguments())
-        for arguments in (bind(tool, *wire.decode(step.request)[1:]), step.arguments()):
-            prepared = tool.contract.prepare(arguments)
-            if canonical(wire.decode(snapshot(prepared.arguments))) == shown:
-                return prepared
-        raise ToolError("The call was not made: its arguments no longer validate to those that were recorded.")
+        tool = self._catalog.tools[step.tool]
+        return prepare_as_shown(tool.contract, bind(tool, *wire.decode(step.request)[1:]), step.arguments())
 
     def _admit(self, call: _Open) -> None:
         step = call.step
@@ -186,8 +185,9 @@ class Gate:
                 f"Not made: the same call ({effect.id}) was started in an earlier run and its outcome is unknown. "
                 "Check whether it had its effect. To make it regardless, send a script with no retry_of."
             )
-        if tool.max_runs is not None and not (self._shared_tally and (effect or not fresh)):
-            call.key = self._tally.count(step.tool, tool, call.prepared.arguments, enforce=fresh and not effect)
+        if tool.max_runs is not None and not (self._shared_tally and effect):
+            self._tally.count(step, tool, call.prepared.arguments, enforce=not effect)
+            call.counted = True
         if effect:
             step.reused, step.completed = index, True
             lost = ("The call was made in an earlier run, and its result was too large to keep.", "tool")
@@ -214,6 +214,8 @@ class Gate:
             if step.status == "pending":
                 self._enqueue(call)
             return
+        if step.status != "pending":
+            return
         if approver:
             self._count_askers(+1)
             try:
@@ -234,6 +236,7 @@ class Gate:
         now = monotonic()
         self._asked_for, self._asking_since = self.seconds_asking(now), now
         self._askers += change
+        self.has_asked = True
 
     def _enqueue(self, call: _Open) -> None:
         call.cancel = None
@@ -270,13 +273,15 @@ class Gate:
         step.started = monotonic() - self._began
         self._note("started", step.number, step.started)
         durable = bool(self.journal and self.journal.durable)
-        if durable and not step.read_only and not await self._write():
-            raise ToolError("The call was not made, since the run's store could not be written.")
+        if durable and not step.read_only:
+            if not await self._write():
+                raise ToolError("The call was not made, since the run's store could not be written.")
+            if step.status != "pending":  # trio does not cancel a task that has been woken already
+                return
         if self.observer:
             self.observer.emit(Event("call_started", step.run_id, step.public()))
             if self.observer.spans:
                 self.observer.spans.enter(step.id)
-        inside_a_tool.set(True)
         call.made = True
         result = call.prepared.invoke() if contract.is_async else await in_thread(call.prepared.invoke)
         if contract.is_async or inspect.isawaitable(result):
@@ -292,7 +297,7 @@ class Gate:
         else:
             self.value = value
             self._settle(step, b"", None)
-        if durable and not step.read_only:
+        if durable and (not step.read_only or len(step.parcel or b"") > _LARGE_READ):
             await self._write()
 
     async def _pack(self, value: Any, storable: bool) -> bytes:
@@ -324,7 +329,8 @@ class Gate:
         if call.step.completed:
             error = ToolError("It ran, but the script did not wait for its result.")
         elif not call.made:
-            error = ToolError(f"{why} before it was made." if why and kind == "unknown" else why or NOT_REACHED)
+            why = "The call ran out of time" if kind == "timeout" else why
+            error = ToolError(f"{why} before it was made." if why else NOT_REACHED)
         elif kind == "unknown":
             error = ToolError(f"{why or 'The script ended during the call'}; it may have had its effect.", kind=kind)
         else:
@@ -352,8 +358,8 @@ class Gate:
         call = self.active.pop(step.number, None) or self.parked.pop(step.number, None)
         if call and not call.made:
             step.started = None
-            if call.key:
-                self._tally.refund(call.key)
+            if call.counted:
+                self._tally.forget(step)
         if step.started is not None and call:
             step.seconds = monotonic() - self._began - step.started
         step.parcel, step.error, step.status = packed, error, _STATUS.get(error[1], "error") if error else "ok"
@@ -394,18 +400,3 @@ def _is_unchanged(validated: dict[str, Any], given: dict[str, Any]) -> bool:
         and len(validated) == len(given)
         and all(given.get(k, given) is v for k, v in validated.items())
     )
-
-
-def _plain_or_text(value: Any) -> Any:
-    try:
-        return simplify(value)
-    except CannotCross:
-        return str(value)
-
-
-def snapshot(value: Any) -> bytes:
-    """A copy that nothing can change, with text in the place of whatever is not plain data."""
-    try:
-        return wire.encode(value, convert=_plain_or_text)
-    except CannotCross as error:
-        raise ToolError(f"Invalid arguments: {error.describe('arguments')}", kind="arguments") from None

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from dataclasses import replace
 from time import monotonic
 from typing import Any
@@ -20,12 +20,16 @@ from codetools.runs.record import Record, Step
 from codetools.runs.stores import StoreError
 from codetools.runs.tally import Tally
 from codetools.settings import Settings
+from codetools.text.failure import describe
 from codetools_sandbox.frames import Job
 from codetools_sandbox.host.conversation import Conversation, Stopped
 from codetools_sandbox.host.messages import Question, Request, Sites, Turn, Value
 from codetools_sandbox.host.tasks import in_thread
 from codetools_sandbox.host.transcript import Transcript
 from codetools_sandbox.outcome import Failure, Problem
+
+# The runs that are waiting for this code, which is one of their tools or callbacks.
+callers: ContextVar[tuple[str, ...]] = ContextVar("callers", default=())
 
 # A script that ends while its writes are under way waits this long for them, so that their outcome is known.
 _GRACE_SECONDS = 5.0
@@ -50,7 +54,8 @@ class Run:
         self.transcript = Transcript()
         self.failure: Failure | None = None
         self._catalog, self._settings = catalog, settings
-        self._recorded = not record.in_session and (journal.durable or (catalog.may_ask and not settings.approver))
+        may_resume = journal.durable or bool(record.steps) or (catalog.may_ask and not settings.approver)
+        self._recorded = may_resume and not record.in_session
         self.gate.fingerprints = self._recorded
         self._wakes = deque(record.wakes)
         self._replaying = bool(record.steps)
@@ -65,6 +70,12 @@ class Run:
         self._idle_since, self._idle_turns = 0.0, 0
         self._asked_for = 0.0
         self._paused_at: float | None = None
+        self._unstored: StoreError | None = None
+
+    @property
+    def is_suspended(self) -> bool:
+        """Whether the script was left waiting for an answer."""
+        return self._paused_at is not None
 
     def job(self) -> Job:
         record, limits = self.record, self._settings.limits
@@ -72,7 +83,8 @@ class Run:
         return Job(record.code, record.seed, *bounds, record.in_session, self._recorded, tuple(record.ticks))
 
     def announce(self) -> None:
-        self.gate.context = copy_context()
+        self.gate.context = context = copy_context()
+        context.run(callers.set, (*callers.get(), self.record.run_id))
         self.gate.observer = observer = self._settings.watchers.observer()
         if observer:
             observer.emit(Event("script_started", self.record.run_id, text=self.record.code))
@@ -105,7 +117,7 @@ class Run:
 
     def _next_look(self) -> float:
         """When the gate next needs attention. Time spent on the `approve` function is added to the deadline."""
-        if not self.gate.active and not self._asked_for:
+        if not self.gate.active and not self.gate.has_asked:
             return math.inf
         now = monotonic()
         asked_for = self.gate.seconds_asking(now)
@@ -151,7 +163,8 @@ class Run:
     def _dispatch(self) -> None:
         """Hand the new calls to the gate. After a replay, that is the first thing that can have an effect."""
         if self._replaying:
-            if self._wakes or self._requested < self._to_replay:
+            overshot = self.record.status == "paused" and (self._requests or self._value or self.failure)
+            if self._wakes or self._requested < self._to_replay or overshot:
                 raise Stopped(_DIVERGED)
             self._replaying = False
             delivered = {number for _, numbers in self.record.wakes for number in numbers}
@@ -240,33 +253,42 @@ class Run:
 
     async def conclude(self) -> Result:
         """Stop what is left, store the outcome, and give it. It is safe to call while being cancelled."""
-        record, gate, paused = self.record, self.gate, self._paused_at is not None
-        record.stdout = "" if self._problems else self.transcript.text()
-        if paused:
-            record.status = "paused"
+        record, gate, failure = self.record, self.gate, self.failure
+        if self._replaying and failure and failure.kind == "crash" and failure is not _DIVERGED:
+            # The fault is this host's and nothing new was done, so the run stays as it is for another try.
+            record.error = describe(failure, record.code, ["No new call was made. The run can be resumed again."])
+        elif self._paused_at is not None:
+            record.status, record.stdout = "paused", self.transcript.text()
             self.journal.add(("paused", record.stdout))
         else:
+            record.stdout = "" if self._problems else self.transcript.text()
             gate.close()
             self._finish()
         try:
-            if self.journal.durable:
+            if self.journal.durable or gate.tasks:
                 with anyio.CancelScope(shield=True):
-                    await in_thread(self._store)
-            else:
-                self._store()
-        except StoreError as error:
+                    if self.journal.durable:
+                        await in_thread(self._store)
+                    if gate.tasks:  # give cancelled tools a moment to clean up
+                        await gate.wait(monotonic() + 0.05)
+        finally:  # no shield stops asyncio's own Task.cancel()
+            self._store()
+            result = self._result()
+        return result
+
+    def _result(self) -> Result:
+        record, gate = self.record, self.gate
+        if error := self._unstored:
+            self._unstored = None
             logger.error("Run %s could not be stored: %s", record.run_id, error)
             record.notes.append(f"This run could not be stored, so it cannot be resumed or retried: {error}")
-            if paused:
+            if self._paused_at is not None:
                 gate.close()
                 record.status, record.error = "finished", Error("crash", f"The run could not be paused: {error}")
-        if gate.tasks:
-            with anyio.CancelScope(shield=True):  # give cancelled tools a moment to clean up
-                await gate.wait(monotonic() + 0.05)
-        shown = replace(record, steps=[replace(step) for step in record.steps]) if paused else record
-        result = shown.result(
-            self._settings.limits.max_output_chars, None if record.error or not self._value else self._value.value
-        )
+        if record.status == "paused":  # a session goes on with these very steps
+            record = replace(record, steps=[replace(step) for step in record.steps], notes=record.notes[:])
+        value = self._value.value if self._value and not record.error else None
+        result = record.result(self._settings.limits.max_output_chars, value)
         if gate.observer:
             gate.observer.emit(Event("script_ended", record.run_id, result=result))
         return result
@@ -297,6 +319,6 @@ class Run:
 
     def _store(self) -> None:
         try:
-            self.journal.write(self.record.status)
-        finally:
-            self.journal.release()
+            self.journal.close(self.record.status)
+        except StoreError as error:
+            self._unstored = error

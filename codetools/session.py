@@ -1,17 +1,19 @@
 """Scripts that share their variables, by sharing one worker."""
 
+import contextlib
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from codetools.catalog import Catalog
 from codetools.engine import Engine
-from codetools.result import Result
-from codetools.run import Run
+from codetools.result import Error, Result
+from codetools.run import Run, callers
 from codetools.runs import journal
 from codetools.runs.journal import Journal
 from codetools.runs.record import Record
+from codetools.runs.stores import StoreError
 from codetools.runs.tally import Tally
 from codetools_sandbox.host.conversation import Conversation, Stillborn
 from codetools_sandbox.host.tasks import Slots
@@ -31,37 +33,53 @@ class SessionRunner:
         self._lock = threading.RLock()
         self._worker: Worker | None = None
         self._conversation: Conversation
+        self._release: Callable[[], object]  # closes the worker, now or when the session is collected
         self._reaper: threading.Timer | None = None
         self._paused: Run | None = None
         self._lost = ""
-        self._busy: set[int] = set()
+        self._running: str | None = None
+        self._closing = False
 
-    async def execute(self, catalog: Catalog, code: object, retry_of: object) -> Result:
-        from codetools.gate import inside_a_tool
-
-        run = await self._engine.open(catalog, code, retry_of, self.tally, in_session=True)
-        if inside_a_tool.get() and self._busy:
+    async def execute(self, catalog: Catalog, code: object, retry_of: object, entries: Journal | None = None) -> Result:
+        run = await self._engine.open(catalog, code, retry_of, self.tally, entries, in_session=True)
+        if self._running in callers.get():
             run.failure = Failure.of("validation", "A tool cannot run a script in the session that is calling it")
             return await self._engine.perform(run, self._converse)
         async with self._turn:
-            if self._paused and not run.failure:
-                message = f"The session's run {self._paused.record.run_id} awaits a person's approval"
+            if self._paused and not await self._still_waits(self._paused):
+                self.lose("its paused run was ended or pruned")
+            if (paused := self._paused) and not run.failure:
+                message = f"The session's run {paused.record.run_id} awaits a person's approval"
                 run.failure = Failure.of("validation", message, "The session takes no script until they have decided.")
             return await self._perform(run)
 
+    async def _still_waits(self, run: Run) -> bool:
+        try:
+            return (await self._engine.read(run.record.run_id)).status != "finished"
+        except LookupError:
+            return False
+        except StoreError:
+            return True
+
     async def _perform(self, run: Run) -> Result:
-        self._stop_reaper()
-        self._busy.add(id(run))
+        with self._lock:
+            self._stop_reaper()
+            self._running = run.record.run_id
         try:
             return await self._engine.perform(run, self._converse)
         finally:
-            self._busy.clear()
             if run.record.status == "paused":
-                self._paused, self._engine.held[run.record.run_id] = run, self._carry_on
-            elif self._worker and not self._paused:
-                self._reaper = threading.Timer(self._idle_seconds, _reap, [weakref.ref(self)])
-                self._reaper.daemon = True
-                self._reaper.start()
+                self._paused, self._engine.held[run.record.run_id] = run, self
+            elif run.is_suspended:
+                self.lose("its script's pause could not be stored")
+            with self._lock:
+                self._running, closing, self._closing = None, self._closing, False
+                if closing:
+                    self.close()
+                elif self._worker and not self._paused:
+                    self._reaper = threading.Timer(self._idle_seconds, _reap, [weakref.ref(self)])
+                    self._reaper.daemon = True
+                    self._reaper.start()
 
     async def _converse(self, run: Run) -> None:
         try:
@@ -74,6 +92,7 @@ class SessionRunner:
     async def _on_the_worker(self, run: Run) -> None:
         if run is self._paused:
             self._paused = None
+            self._engine.held.pop(run.record.run_id, None)
             return await run.converse(self._conversation)
         if self._worker:
             try:
@@ -87,21 +106,41 @@ class SessionRunner:
             run.record.notes.append(f"The session was lost, because {lost}. This script began with no variables.")
         self._conversation = await self._engine.start(run)
         self._worker = self._conversation.worker
-        weakref.finalize(self, self._worker.close)
+        self._release = weakref.finalize(self, self._worker.close)
         if lost and run.failure and any(problem.undefined for problem in run.failure.problems):
             first, *others = run.failure.problems
             first = first._replace(message=f"The session was lost, and its variables with it. {first.message}")
             run.failure = Failure("crash", (first, *others))
 
-    async def _carry_on(self, entries: Journal, stored: Record, decisions: Mapping[str, bool]) -> Result:
+    async def carry_on(self, entries: Journal, stored: Record, decisions: Mapping[str, bool]) -> Result:
         async with self._turn:
-            run = self._paused
-            assert run
+            if not (run := self._paused) or run.record.run_id != stored.run_id:  # it was closed meanwhile
+                stored.error = Error("crash", _CLOSED)
+                return stored.result(self._engine.settings.limits.max_output_chars)
             run.journal = run.gate.journal = entries
             for step, known in zip(run.record.steps, stored.steps, strict=True):
                 step.approved = known.approved  # another process may have decided some
             journal.add_decisions(run.record, entries, decisions)
             return await self._perform(run)
+
+    def close(self) -> None:
+        """A script that is running ends first. One that is paused is finished, so that it can be retried."""
+        with self._lock:
+            if self._running:
+                self._closing = True
+                return
+            paused = self._paused
+            if self._worker:
+                self.lose("it was closed")
+        if paused:
+            store, run_id = self._engine.settings.store, paused.record.run_id
+            entries = Journal(store, run_id)
+            with contextlib.suppress(LookupError, StoreError):  # a retry finishes it all the same
+                try:
+                    if entries.claim() and (stored := journal.read(store, run_id)).status == "paused":
+                        journal.cut_short(stored, entries, _CLOSED)
+                finally:
+                    entries.release()
 
     def lose(self, why: str) -> None:
         with self._lock:
@@ -109,9 +148,12 @@ class SessionRunner:
         self._stop_reaper()
         if self._paused:
             self._engine.held.pop(self._paused.record.run_id, None)
+            for step in self._paused.record.steps:
+                if step.status == "pending":
+                    self.tally.forget(step)
             self._paused = None
         if worker:
-            worker.close()
+            self._release()
 
     def _stop_reaper(self) -> None:
         with self._lock:
@@ -128,6 +170,7 @@ class SessionRunner:
         self._stop_reaper()
 
 
+_CLOSED = "The run's session was closed while it was paused. Its pending calls were not made."
 _LOST = "The session was lost with this script: its variables are gone, and the next script starts afresh."
 
 

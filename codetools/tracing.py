@@ -37,7 +37,8 @@ class Spans:
 
     def enter(self, call_id: str) -> None:
         """Make the call's span the parent of the tool's own. The call has a context to itself, so nothing is undone."""
-        context.attach(trace.set_span_in_context(self._open[call_id]))
+        if span := self._open.get(call_id):
+            context.attach(trace.set_span_in_context(span))
 
     def _start(self, key: str, tool: str, arguments: Any, parent: trace.Span | None) -> None:
         attributes = {

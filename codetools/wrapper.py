@@ -6,7 +6,7 @@ What is slow to import (the event loop's side, the index, each SDK) is imported 
 import json
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -23,6 +23,7 @@ from codetools_sandbox.limits import Limits
 if TYPE_CHECKING:
     from codetools.discovery import Match
     from codetools.engine import Engine
+    from codetools.runs.journal import Journal
     from codetools.runs.stores import Store
     from codetools.runs.tally import Tally
 
@@ -74,13 +75,23 @@ class CodeTools(Exports, Mapping[str, Tool]):
         """Every tool that scripts can reach, kept or not. Calls to these pass the gate too."""
         return {name: self._gated(name) for name in self._shared.catalog().tools}
 
-    async def execute(self, code: str, *, retry_of: str | None = None) -> Result:
-        """Run a script. Its failure is a result, and never an exception."""
-        return await self._shared.engine().execute(self._shared.catalog(), code, retry_of, self._tally())
+    async def execute(self, code: str, *, retry_of: str | None = None, idempotency_key: str | None = None) -> Result:
+        """Run a script. Its failure is a result, and never an exception.
 
-    def execute_sync(self, code: str, *, retry_of: str | None = None) -> Result:
+        The same script with the same `idempotency_key` is one run for as long as the store keeps it: sending it again
+        gives that run's result or its pause, or carries it on if its host died.
+        """
+        if idempotency_key is None:
+            return await self._start(code, retry_of, None)
+        from codetools.runs.journal import keyed_id
+
+        run_id, start = keyed_id(idempotency_key, code, retry_of), partial(self._start, code, retry_of)
+        return await self._shared.engine().once(self._shared.catalog(), run_id, self._tally(), start)
+
+    def execute_sync(self, code: str, *, retry_of: str | None = None, idempotency_key: str | None = None) -> Result:
         self._shared.engine()
-        return _run_sync(self.execute, code, retry_of=retry_of)  # type: ignore[no-any-return]
+        result: Result = _run_sync(self.execute, code, retry_of=retry_of, idempotency_key=idempotency_key)
+        return result
 
     async def resume(self, run_id: str, decisions: Mapping[str, bool] | None = None) -> Result:
         """Carry on a paused run, or one whose host died. A call that is left undecided pauses it again."""
@@ -122,10 +133,12 @@ class CodeTools(Exports, Mapping[str, Tool]):
     async def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> str:
         """The text to send back for a model's tool call. `arguments` is a dict, or the SDK's JSON string."""
         from codetools.integrations.names import original_name
+        from codetools.integrations.outbound.calls import without_null_options
         from codetools.text.clip import clip
 
         try:
-            value = await self.invoke(original_name(self, name), _parsed(arguments))
+            name = original_name(self, name)
+            value = await self.invoke(name, without_null_options(self, name, _parsed(arguments)))
         except ApprovalRequired as pause:
             return str(pause)
         except ToolError as error:
@@ -137,7 +150,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
 
     def render(self, value: Any) -> str:
         """A tool's result as text for a model, within `max_output_chars`."""
-        from codetools.gate import snapshot
+        from codetools.runs.frozen import snapshot
         from codetools.text.clip import clip
         from codetools_sandbox.wire import decode
 
@@ -219,6 +232,12 @@ class CodeTools(Exports, Mapping[str, Tool]):
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {len(self._shared.catalog().tools)} tools, {len(self) - 2} of them kept>"
 
+    def _start(self, code: str, retry_of: str | None, entries: "Journal | None") -> Awaitable[Result]:
+        return self._shared.engine().execute(self._shared.catalog(), code, retry_of, self._tally(), entries)
+
+    def _may_pause(self) -> bool:
+        return self._shared.catalog().may_ask and self._shared.engine(for_a_script=False).settings.approver is None
+
     def _is_kept(self, name: str) -> bool:
         if isinstance(self._keep, bool):
             return self._keep
@@ -277,12 +296,12 @@ class Session(CodeTools):
         super().__init__(shared, keep)
         self._runner: SessionRunner = SessionRunner(shared.engine(for_a_script=False), idle_seconds)
 
-    async def execute(self, code: str, *, retry_of: str | None = None) -> Result:
-        return await self._runner.execute(self._shared.catalog(), code, retry_of)
-
     def close(self) -> None:
-        """End the session's worker, and its variables with it."""
-        self._runner.lose("it was closed")
+        """End the session's worker, and its variables with it. A script that is running ends first."""
+        self._runner.close()
+
+    def _start(self, code: str, retry_of: str | None, entries: "Journal | None") -> Awaitable[Result]:
+        return self._runner.execute(self._shared.catalog(), code, retry_of, entries)
 
     def _tally(self) -> "Tally":
         return self._runner.tally

@@ -1,12 +1,13 @@
 """The `for_*` methods of `CodeTools`. Each imports its module of `outbound`, and its SDK, when it is called."""
 
 import importlib
+from abc import ABC, abstractmethod
 from typing import Any
 
 from codetools.extras import require
 
 
-class Exports:
+class Exports(ABC):
     """Gives the tools in the form that each SDK wants. The same tools always give the same bytes."""
 
     def for_openai(self) -> list[Any]:
@@ -30,17 +31,21 @@ class Exports:
     def for_openai_agents(self) -> list[Any]:
         """`tools=` for an OpenAI Agents `Agent`."""
         require("agents", "openai-agents")
-        return self._export("openai_agents")
+        return self._export("openai_agents", self._may_pause)
 
     def for_pydantic_ai(self) -> list[Any]:
         """`tools=` for a pydantic-ai `Agent`."""
         require("pydantic_ai", "pydantic-ai")
-        return self._export("pydantic_ai")
+        return self._export("pydantic_ai", self._may_pause)
 
     def for_langchain(self) -> list[Any]:
         """`tools=` for `create_agent`, `bind_tools` or a `ToolNode`."""
         require("langchain_core", "langchain")
-        return self._export("langchain")
+        return self._export("langchain", self._may_pause)
+
+    @abstractmethod
+    def _may_pause(self) -> bool:
+        """Whether a call may need an approval that no `approve` function will give."""
 
     def _export(self, module: str, *settings: Any) -> list[Any]:
         return list(importlib.import_module(f"codetools.integrations.outbound.{module}").export(self, *settings))

@@ -1,4 +1,4 @@
-"""Asks whether a call needs approval and whether it has it, and keeps what was approved from changing."""
+"""Asks whether a call needs approval and whether it has it."""
 
 import hashlib
 import inspect
@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from codetools.errors import ToolError
 from codetools.result import Call
+from codetools.runs.frozen import private_copy
 from codetools.tool import Tool
 from codetools_sandbox.host.tasks import Slots, in_thread
 
@@ -19,7 +20,7 @@ async def is_needed(tool: Tool, arguments: dict[str, Any]) -> bool:
     if not callable(tool.needs_approval):
         return tool.needs_approval
     try:
-        answer = tool.needs_approval(arguments)
+        answer = tool.needs_approval(private_copy(arguments))
         return bool(await answer if inspect.isawaitable(answer) else answer)
     except ToolError:
         raise

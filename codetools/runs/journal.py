@@ -1,17 +1,26 @@
 """Writes a run's entries to its store, and reads them back."""
 
+import hashlib
 import pickle
 import threading
 from collections.abc import Mapping
 from typing import Any
 
-from codetools.runs.record import Record
+from codetools.runs.record import HOST_STOPPED, Record
 from codetools.runs.stores import Claim, MemoryStore, Store, StoreError
+from codetools.text.reply import NOT_REACHED
 from codetools_sandbox import wire
 
 
 def is_durable(store: Store) -> bool:
     return not isinstance(store, MemoryStore)
+
+
+def keyed_id(key: object, code: object, retry_of: object) -> str:
+    """The id of the one run of this script under this idempotency key."""
+    if not isinstance(key, str) or not key:
+        raise TypeError(f"idempotency_key is {key!r:.80}; make it a string that is not empty.")
+    return hashlib.sha256(ascii((key, code, retry_of or None)).encode()).hexdigest()[:24]
 
 
 class Journal:
@@ -21,15 +30,18 @@ class Journal:
         self.durable = is_durable(store)
         self.entries: list[tuple[Any, ...]] = []
         self.add = self.entries.append
-        self._store, self._run_id = store, run_id
+        self._store, self.run_id = store, run_id
         self._claim: Claim | None = None
         self._released = False
         self._lock = threading.RLock()
 
     def claim(self) -> bool:
         with self._lock:
-            if not self._released:
-                self._claim = self._claim or self._store.claim(self._run_id)
+            if not self._released and not self._claim:
+                try:
+                    self._claim = self._store.claim(self.run_id)
+                except Exception as error:
+                    raise _as_store_error(error)  # noqa: B904 - it sets the cause
             return self._claim is not None
 
     def write(self, status: str = "running") -> None:
@@ -38,19 +50,41 @@ class Journal:
             if not (batch := self.entries[:]):
                 return
             if not self.claim() or not self._claim:
-                raise StoreError(f"Run {self._run_id} is held by another process.")
+                raise StoreError(f"Run {self.run_id} is held by another process.")
+            if batch[-1][0] in ("paused", "finished"):  # a call's late write may be the one that carries these
+                status = batch[-1][0]
             # In memory, one pickle of the batch is far cheaper, and never leaves the process that made it.
-            self._claim.append(
-                [wire.encode(each) for each in batch] if self.durable else [pickle.dumps(batch, 5)], status
-            )
+            encoded = [wire.encode(each) for each in batch] if self.durable else [pickle.dumps(batch, 5)]
+            try:
+                self._claim.append(encoded, status)
+            except Exception as error:
+                raise _as_store_error(error)  # noqa: B904
             del self.entries[: len(batch)]
+
+    def close(self, status: str) -> None:
+        """Write what is left and give up the claim, unless that has been done."""
+        with self._lock:
+            if not self._released:
+                try:
+                    self.write(status)
+                finally:
+                    self.release()
 
     def release(self) -> None:
         with self._lock:
             self._released = True
-            if self._claim:
-                self._claim.release()
-                self._claim = None
+            claim, self._claim = self._claim, None
+            if claim:
+                claim.release()
+
+
+def _as_store_error(error: Exception) -> StoreError:
+    """A store of the user's own may raise anything."""
+    if isinstance(error, StoreError):
+        return error
+    wrapped = StoreError(f"The store raised {error!r:.200}.")
+    wrapped.__cause__ = error
+    return wrapped
 
 
 def read(store: Store, run_id: str) -> Record:
@@ -61,6 +95,17 @@ def read(store: Store, run_id: str) -> Record:
     if is_durable(store):
         return Record.read(run_id, map(wire.decode, stored))
     return Record.read(run_id, (entry for batch in stored for entry in pickle.loads(batch)))
+
+
+def cut_short(record: Record, journal: Journal, why: str) -> None:
+    """Finish a claimed run that nobody will carry on, so that a retry of it and a resume cannot both happen."""
+    for step in record.steps:
+        if step.status == "pending":
+            made = step.started is not None
+            outcome = ("unknown", None, (HOST_STOPPED, "unknown")) if made else ("error", None, (NOT_REACHED, "tool"))
+            journal.add(("settled", step.number, *outcome, False, None, None, 0.0))
+    journal.add(("finished", record.stdout, None, ("crash", why, None, why), []))
+    journal.write()
 
 
 def check_decisions(record: Record, decisions: Mapping[str, bool]) -> None:

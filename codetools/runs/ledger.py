@@ -7,6 +7,8 @@ from typing import Any
 from codetools.runs.record import Effect, Step
 from codetools_sandbox import wire
 
+_MASK = "*" * 10  # how pydantic shows every secret, so two that look the same may differ
+
 
 class Ledger:
     def __init__(self, effects: Sequence[Effect], used: Collection[int | None]) -> None:
@@ -32,8 +34,9 @@ def _keys(call: Effect | Step) -> list[str]:
     """By validated arguments, so that a default written out makes no difference; and by the request, so that a
     default that differs each time, such as a fresh UUID, makes none either."""
     _, positional, keywords = wire.decode(call.request)
-    validated = wire.decode(call.shown) if call.shown else keywords
-    return [f"{call.tool!r} {canonical(validated)}", f"{call.tool!r} sent {canonical([positional, keywords])}"]
+    validated = canonical(wire.decode(call.shown) if call.shown else keywords)
+    sent = f"{call.tool!r} sent {canonical([positional, keywords])}"
+    return [sent] if _MASK in validated else [f"{call.tool!r} {validated}", sent]
 
 
 def canonical(value: Any) -> str:

@@ -19,6 +19,7 @@ from codetools.runs.stores import StoreError
 from codetools_sandbox import wire
 
 VERSION = 1
+HOST_STOPPED = "The host stopped during the call, which may have had its effect."
 
 
 @dataclass(slots=True)
@@ -84,6 +85,7 @@ class Record:
     ticks: list[int] = field(default_factory=list)
     wakes: list[tuple[int, list[int]]] = field(default_factory=list)
     status: str = "running"
+    first_pause: int = 0  # how many calls it had requested by then
     stdout: str = ""
     value: bytes | None = None
     error: Error | None = None
@@ -95,7 +97,7 @@ class Record:
         try:
             for entry in entries:
                 record._apply(entry)
-        except (wire.Malformed, ValueError, TypeError, IndexError) as error:
+        except (wire.Malformed, wire.TooLarge, ValueError, TypeError, IndexError) as error:
             raise StoreError(
                 f"The journal of run {run_id} is damaged ({error}). Restore the store from a backup."
             ) from None
@@ -119,7 +121,7 @@ class Record:
             case "settled", number, *outcome:
                 step = self.steps[number]
                 step.status, step.parcel, step.error, step.completed, step.reused, step.metadata, step.seconds = outcome
-                if step.status != "unknown" and not step.seconds:
+                if step.status not in ("ok", "unknown") and not step.seconds:
                     step.started = None  # it was stopped between its intent and the call
             case "ticks", readings:
                 self.ticks += readings
@@ -128,6 +130,7 @@ class Record:
                 self.status = "running"
             case "paused", stdout:
                 self.status, self.stdout = "paused", stdout
+                self.first_pause = self.first_pause or len(self.steps)
             case "finished", stdout, value, error, notes:
                 self.status, self.stdout, self.value, self.notes = "finished", stdout, value, notes
                 self.error = error and Error(*error)

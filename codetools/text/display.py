@@ -35,7 +35,7 @@ def timeline(result: "Result") -> str:
     for call, start, width in _bars(result):
         left = min(int(start * _BAR), _BAR - 1)
         bar = "" if call.started is None else " " * left + "#" * min(max(1, round(width * _BAR)), _BAR - left)
-        lines.append(f"{_status(call):<7} |{bar:<{_BAR}}| {_duration(call):>9}  {written(call, 70)}")
+        lines.append(f"{_status(call):<7} |{bar:<{_BAR}}| {_duration(call):>9}  {_one_line(written(call, 70))}")
     return printable("\n".join([*lines, *_omitted(result)]))
 
 
@@ -53,7 +53,7 @@ def for_notebook(result: "Result") -> str:
         f'<tr><td>{_status(call)}</td><td style="width:12em"><div style="height:.7em;min-width:2px;'
         f'margin-left:{start:.1%};width:{width:.1%};background:{_COLOURS[call.status]}"></div></td>'
         f'<td>{_duration(call)}</td><td style="text-align:left">'
-        f"<code>{escape(printable(written(call)))}</code></td></tr>"
+        f"<code>{escape(printable(_one_line(written(call))))}</code></td></tr>"
         for call, start, width in _bars(result)
     ]
     return f"<div>{''.join(parts)}<table>{''.join(rows)}</table>{''.join(_omitted(result))}</div>"
@@ -85,6 +85,11 @@ def _bars(result: "Result") -> Iterator[tuple["Call", float, float]]:
 
 def _omitted(result: "Result") -> list[str]:
     return [f"and {len(result.calls) - _ROWS:,} more calls"] if len(result.calls) > _ROWS else []
+
+
+def _one_line(text: str) -> str:
+    """A script chooses the names in a call, and must not be able to forge a row."""
+    return text.replace("\n", "\\n")
 
 
 def _status(call: "Call") -> str:

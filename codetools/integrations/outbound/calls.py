@@ -1,22 +1,22 @@
 """Answers a model's tool call as `CodeTools.call` does, but says also whether it failed or awaits a person."""
 
-import threading
-from collections import OrderedDict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from codetools.catalog import META_TOOLS
 from codetools.errors import ApprovalRequired, ToolError
 from codetools.result import Result
-from codetools.runs import approval
+from codetools.runs import approval, journal
 from codetools.runs.stores import StoreError
 from codetools.text.plain import jsonable
+from codetools_sandbox.host.tasks import in_thread
 
 if TYPE_CHECKING:
     from codetools.wrapper import CodeTools
 
-_REMEMBERED = 1000
+# Whether a call may need an approval that no `approve` function will give. A live toolkit can change the answer.
+MayPause = Callable[[], bool]
 
 
 class Reply(NamedTuple):
@@ -35,16 +35,22 @@ class Reply(NamedTuple):
         return cls(result.text, result.error is not None, result.run_id, calls, result.value)
 
 
-async def answer(tools: "CodeTools", name: str, arguments: Any, *, approved: bool = False) -> Reply:
-    """`approved` is for a kept tool, and must come from the SDK's own record of a person's yes."""
-    arguments = _without_null_options(tools, name, arguments)
+async def answer(
+    tools: "CodeTools", name: str, arguments: Any, *, approved: bool = False, key: str | None = None
+) -> Reply:
+    """`approved` is for a kept tool, and must come from the SDK's own record of a person's yes.
+
+    `key` names the SDK's call, for SDKs that enter a tool again from the top: its script is started only once.
+    """
+    arguments = without_null_options(tools, name, arguments)
     try:
         if name == "execute_tools" and _is_a_script(arguments):
-            return Reply.of(await tools.execute(arguments["code"], retry_of=arguments.get("retry_of")))
+            code, retry_of = arguments["code"], arguments.get("retry_of")
+            return Reply.of(await tools.execute(code, retry_of=retry_of, idempotency_key=key))
         return Reply(tools.render(await tools.invoke(name, arguments, approved=approved)))
     except ApprovalRequired as pause:
         return Reply.of(pause.result)
-    except ToolError as error:
+    except (ToolError, StoreError) as error:
         return Reply(tools.render(f"Error: {error}"), failed=True)
 
 
@@ -55,23 +61,27 @@ async def carry_on(tools: "CodeTools", run_id: str, decisions: Mapping[str, bool
         return lost(str(error))
 
 
+async def approve_first_pause(tools: "CodeTools", key: str, arguments: dict[str, Any]) -> Reply:
+    """For a yes that names no calls. One for a second pause could not be told from the first yes sent twice."""
+    run_id = journal.keyed_id(key, arguments.get("code"), arguments.get("retry_of"))
+    try:
+        record = await in_thread(journal.read, tools.store, run_id)
+    except (LookupError, StoreError) as error:
+        return lost(str(error))
+    return await carry_on(tools, run_id, {step.id: True for step in record.steps[: record.first_pause] if step.asked})
+
+
 def lost(reason: str) -> Reply:
     advice = "Calls before its pause were made, so do not send it again: tell the user."
     return Reply(f"Error: The paused script cannot go on. {reason} {advice}", failed=True)
 
 
-def may_pause(tools: "CodeTools") -> bool:
-    """Whether a call may need an approval that no `approve` function will give."""
-    shared = tools._shared
-    return shared.catalog().may_ask and shared.engine(for_a_script=False).settings.approver is None
-
-
 async def must_ask(tools: "CodeTools", name: str, arguments: Any) -> bool:
     """Whether this call to a kept tool needs the SDK to ask a person first. If in doubt no: the gate checks again."""
-    if name in META_TOOLS or name not in tools or not may_pause(tools) or not tools[name].needs_approval:
+    if name in META_TOOLS or name not in tools or not tools[name].needs_approval:
         return False
     try:
-        prepared = tools[name].contract.prepare(_without_null_options(tools, name, arguments))
+        prepared = tools[name].contract.prepare(without_null_options(tools, name, arguments))
         return await approval.is_needed(tools[name], prepared.arguments)
     except ToolError:
         return False
@@ -86,25 +96,6 @@ def within(tools: "CodeTools", run: Hashable | None, *contexts: AbstractContextM
         yield
 
 
-class Started:
-    """The latest scripts, by the SDK's call, for SDKs that enter a tool again from the top after an approval."""
-
-    def __init__(self) -> None:
-        self._runs: OrderedDict[Hashable, tuple[str, list[str]]] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def note(self, call: Hashable, reply: Reply) -> None:
-        with self._lock:
-            if reply.run_id:
-                self._runs[call] = reply.run_id, [each["id"] for each in reply.pending]
-            if len(self._runs) > _REMEMBERED:
-                self._runs.popitem(last=False)
-
-    def find(self, call: Hashable) -> tuple[str, list[str]] | None:
-        """The run's id, and the ids of the calls at its first pause."""
-        return self._runs.get(call)
-
-
 def _is_a_script(arguments: Any) -> bool:
     return (
         isinstance(arguments, dict)
@@ -114,11 +105,13 @@ def _is_a_script(arguments: Any) -> bool:
     )
 
 
-def _without_null_options(tools: "CodeTools", name: str, arguments: Any) -> Any:
+def without_null_options(tools: "CodeTools", name: str, arguments: Any) -> Any:
     """Models send null for an optional parameter that they mean to leave out."""
-    if not isinstance(arguments, dict) or name in META_TOOLS or name not in tools:
+    if not isinstance(arguments, Mapping) or all(value is not None for value in arguments.values()):
         return arguments
-    contract = tools[name].contract
+    if name in META_TOOLS or (tool := tools.get(name) or tools.catalog.get(name)) is None:
+        return arguments
+    contract = tool.contract
     return {
         key: value
         for key, value in arguments.items()

@@ -8,7 +8,7 @@ from langchain_core.tools import StructuredTool, ToolException
 
 from codetools.blocking import run_sync
 from codetools.integrations.context import LANGCHAIN_CONFIG, LANGCHAIN_RUNTIME, providing
-from codetools.integrations.outbound.calls import answer, may_pause, within
+from codetools.integrations.outbound.calls import MayPause, answer, within
 from codetools.integrations.outbound.forms import Form, for_any_provider, forms
 
 if TYPE_CHECKING:
@@ -25,9 +25,9 @@ except ImportError:
 _RUNTIME = "codetools_runtime"
 
 
-def export(tools: "CodeTools") -> Iterator[StructuredTool]:
+def export(tools: "CodeTools", may_pause: MayPause) -> Iterator[StructuredTool]:
     for form in map(for_any_provider, forms(tools)):
-        yield _tool(tools, form)
+        yield _tool(tools, form, may_pause)
 
 
 class _Tool(StructuredTool):
@@ -40,13 +40,13 @@ class _Tool(StructuredTool):
         return (arguments,), {_RUNTIME: runtime if isinstance(runtime, ToolRuntime) else None}
 
 
-def _tool(tools: "CodeTools", form: Form) -> StructuredTool:
+def _tool(tools: "CodeTools", form: Form, may_pause: MayPause) -> StructuredTool:
     async def respond(arguments: dict[str, Any], runtime: Any, *, blocking: bool) -> str:
         config = ensure_config()
         messages = _messages(runtime)
         contexts = providing(LANGCHAIN_CONFIG, config), providing(LANGCHAIN_RUNTIME, runtime)
         with within(tools, _run_of(config, messages), *contexts):
-            if runtime and config["configurable"].get("__pregel_checkpointer") and may_pause(tools):
+            if runtime and config["configurable"].get("__pregel_checkpointer") and may_pause():
                 from codetools.integrations.outbound.langgraph import Interruptible
 
                 alone = bool(messages) and len(getattr(messages[-1], "tool_calls", ())) == 1

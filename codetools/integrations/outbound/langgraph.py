@@ -11,14 +11,11 @@ from langgraph.func import task
 from langgraph.types import interrupt
 
 from codetools.blocking import run_sync
-from codetools.integrations.outbound.calls import Reply, Started, answer, carry_on, must_ask
+from codetools.integrations.outbound.calls import Reply, answer, carry_on, must_ask
 from codetools.text.plain import jsonable
 
 if TYPE_CHECKING:
     from codetools.wrapper import CodeTools
-
-# Tasks are matched by the order of their calls, which threads that share a node do not keep.
-_started = Started()
 
 
 class Interruptible:
@@ -27,7 +24,9 @@ class Interruptible:
     def __init__(self, tools: "CodeTools", runtime: Any, blocking: bool, alone: bool) -> None:
         self._tools, self._blocking, self._alone = tools, blocking, alone
         self._id: str = runtime.tool_call_id
-        self._key = runtime.config["configurable"].get("checkpoint_ns"), self._id
+        # Tasks are matched by the order of their calls, which threads that share a node do not keep.
+        place = runtime.config["configurable"]
+        self._key = f"langgraph {place.get('thread_id')} {place.get('checkpoint_ns')} {self._id}"
 
     async def answer(self, name: str, arguments: dict[str, Any]) -> Reply:
         if asks := await must_ask(self._tools, name, arguments):
@@ -41,11 +40,7 @@ class Interruptible:
         return reply
 
     async def _start(self, name: str, arguments: dict[str, Any], approved: bool) -> Reply:
-        if begun := _started.find(self._key):
-            return await carry_on(self._tools, begun[0], {})
-        reply = await answer(self._tools, name, arguments, approved=approved)
-        _started.note(self._key, reply)
-        return reply
+        return await answer(self._tools, name, arguments, approved=approved, key=self._key)
 
     def _ask(self, reply: Reply) -> dict[str, bool]:
         """Until an answer decides at least one of the calls."""

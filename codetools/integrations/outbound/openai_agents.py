@@ -12,7 +12,7 @@ from agents import FunctionTool, RunContextWrapper
 from agents.tool_context import ToolContext
 
 from codetools.integrations.context import AGENTS_CONTEXT, providing
-from codetools.integrations.outbound.calls import answer, may_pause, must_ask, within
+from codetools.integrations.outbound.calls import MayPause, answer, must_ask, within
 from codetools.integrations.outbound.forms import Form, for_openai, forms
 
 if TYPE_CHECKING:
@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 _runs: dict[int, object] = {}
 
 
-def export(tools: "CodeTools") -> Iterator[FunctionTool]:
+def export(tools: "CodeTools", may_pause: MayPause) -> Iterator[FunctionTool]:
     for form in map(for_openai, forms(tools)):
-        yield _tool(tools, form)
+        yield _tool(tools, form, may_pause)
 
 
-def _tool(tools: "CodeTools", form: Form) -> FunctionTool:
-    asks = bool(tools[form.tool].needs_approval) and may_pause(tools)
+def _tool(tools: "CodeTools", form: Form, may_pause: MayPause) -> FunctionTool:
+    asks = bool(tools[form.tool].needs_approval) and may_pause()
 
     async def needs_approval(context: RunContextWrapper[Any], arguments: dict[str, Any], _call_id: str) -> bool:
         with providing(AGENTS_CONTEXT, context):

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import threading
 
 import pytest
 from langchain.agents import create_agent
@@ -16,8 +17,6 @@ from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Command
 
 from codetools import create_code_tools
-from codetools.integrations.outbound import langgraph as export
-from codetools.integrations.outbound.calls import Started
 from support.bank import ONE_PAUSE, TWO_PAUSES
 from support.scripted_provider import SHOPPING
 
@@ -111,11 +110,10 @@ def test_a_kept_tool_interrupts_until_the_answer_is_a_decision(bank, run, approv
     assert bank.effects == [7] * approved
 
 
-def test_a_script_goes_through_two_interrupts_and_restarts_and_repeats_nothing(bank, run, tmp_path, monkeypatch):
+def test_a_script_goes_through_two_interrupts_and_restarts_and_repeats_nothing(bank, run, tmp_path):
     saver = InMemorySaver()
 
     def restarted():
-        monkeypatch.setattr(export, "_started", Started())
         tools = bank.tools(store=tmp_path / "runs.db")
         return agent(tools, ("execute_tools", {"code": TWO_PAUSES}), checkpointer=saver)
 
@@ -134,6 +132,32 @@ def test_calls_that_share_a_node_with_an_interrupt_are_made_once(bank, run):
     [call] = run(node, {"messages": [calls]})["__interrupt__"][0].value["pending"]
     assert run(node, Command(resume=True))["__interrupt__"]  # with two calls, a bare yes could be for either
     assert heard(run(node, Command(resume={call["id"]: True}))["messages"]) == ["noted", "refunded 1"]
+    assert sorted(map(str, bank.effects)) == ["1", "began", "beside"]
+
+
+def test_a_new_wrapper_that_resumes_a_node_of_parallel_calls_starts_no_script_again(bank, run, tmp_path):
+    saver, order = InMemorySaver(), ["beside", "began"]
+
+    def restarted():
+        """Its threads reach their tools in the opposite order to the last one's."""
+        order.reverse()
+        first, begun = order[0], threading.Event()
+        tools = bank.tools(store=tmp_path / "runs.db", on_event=lambda event: begun.set())
+
+        def in_order(request, execute):
+            if first not in request.tool_call["args"]["code"]:
+                begun.wait(0.3)
+            return execute(request)
+
+        async def as_they_come(request, execute):
+            return await execute(request)
+
+        node = ToolNode(tools.for_langchain(), wrap_tool_call=in_order, awrap_tool_call=as_they_come)
+        return StateGraph(MessagesState).add_node("tools", node).add_edge(START, "tools").compile(saver)
+
+    calls = calling(("execute_tools", {"code": "await tools.note('beside')"}), ("execute_tools", {"code": ONE_PAUSE}))
+    [call] = run(restarted(), {"messages": [calls]})["__interrupt__"][0].value["pending"]
+    assert heard(run(restarted(), Command(resume={call["id"]: True}))["messages"]) == ["noted", "refunded 1"]
     assert sorted(map(str, bank.effects)) == ["1", "began", "beside"]
 
 

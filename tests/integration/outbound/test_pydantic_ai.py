@@ -8,8 +8,6 @@ from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolRetu
 from pydantic_ai.models.function import FunctionModel
 
 from codetools import create_code_tools
-from codetools.integrations.outbound import pydantic_ai as export
-from codetools.integrations.outbound.calls import Started
 from support.bank import ONE_PAUSE, TWO_PAUSES
 
 
@@ -60,21 +58,30 @@ def test_a_call_is_deferred_until_a_person_decides(bank, call, before, approved)
     assert bank.effects == before + [1] * approved
 
 
-def test_metadata_carries_a_script_through_restarts_with_a_decision_for_each_call(bank, tmp_path, monkeypatch):
+def test_metadata_carries_a_script_through_restarts_with_a_decision_for_each_call(bank, tmp_path):
     def restarted():
-        monkeypatch.setattr(export, "_started", Started())
         return agent(bank.tools(store=tmp_path / "runs.db"), ("execute_tools", {"code": TWO_PAUSES}))
 
     first = restarted().run_sync("Go")
     [shown] = first.output.metadata.values()
     assert [call["arguments"] for call in shown["pending"]] == [{"order": 1}, {"order": 2}]
-    assert "did not pass the request's metadata" in heard(decide(restarted(), first))[0]
     shown["pending"][0]["approved"] = False
     second = decide(restarted(), first, metadata=True)
     decide(restarted(), first, metadata=True)  # the same yes, sent twice, approves nothing more
     assert bank.effects == ["began", 2]
     assert "refunded 3" in heard(decide(restarted(), second, metadata=True))[0]
     assert bank.effects == ["began", 2, 3]
+
+
+def test_without_metadata_a_yes_decides_only_the_first_pause_and_never_starts_the_script_again(bank, tmp_path):
+    def restarted(store):
+        return agent(bank.tools(store=store), ("execute_tools", {"code": TWO_PAUSES}))
+
+    first = restarted(tmp_path / "runs.db").run_sync("Go")
+    assert "cannot go on" in heard(decide(restarted(None), first))[0]
+    for _ in range(2):
+        assert "await a person's approval" in heard(decide(restarted(tmp_path / "runs.db"), first))[0]
+    assert sorted(map(str, bank.effects)) == ["1", "2", "began"]
 
 
 @pytest.mark.parametrize("arguments", ["[1]", "null", '{"code":'])
