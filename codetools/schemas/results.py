@@ -12,9 +12,9 @@ from codetools.schemas.repair import Schema
 from codetools.schemas.typed import Describer, Typed
 
 # By the names that pydantic's core schemas give them.
-_SCALARS = {kind.__name__.lower(): kind for kind in (bytes, complex, Decimal, UUID)}
+_SCALARS: dict[str, type] = {kind.__name__.lower(): kind for kind in (bytes, complex, Decimal, UUID)}
 _SCALARS |= {kind.__name__: kind for kind in (dt.date, dt.time, dt.datetime, dt.timedelta)}
-_CONTAINERS = {kind.__name__: kind for kind in (tuple, set, frozenset, dict)}
+_CONTAINERS: dict[str, type] = {kind.__name__: kind for kind in (tuple, set, frozenset, dict)}
 
 
 class _ArrivalDescriber(Describer):
@@ -26,10 +26,21 @@ class _ArrivalDescriber(Describer):
         if kind := _SCALARS.get(schema["type"]):
             return {key: described[key] for key in described.keys() & {"description"}} | {ARRIVES_AS: kind}
         if kind := _CONTAINERS.get(schema["type"]):
-            described = {key: value for key, value in described.items() if key != "uniqueItems"} | {ARRIVES_AS: kind}
+            implied = ("minItems", "maxItems") if "prefixItems" in described else ("uniqueItems",)
+            described = {key: value for key, value in described.items() if key not in implied} | {ARRIVES_AS: kind}
             if "keys_schema" in schema:
                 described[KEYS] = self.generate_inner(schema["keys_schema"])
         return described
+
+    def field_is_required(self, field: Any, total: bool) -> bool:
+        """An instance has every field, those with defaults too."""
+        if field["type"] == "typed-dict-field" or field.get("serialization_exclude_if"):
+            return super().field_is_required(field, total)
+        return True
+
+    def default_schema(self, schema: Any) -> Schema:
+        """A default says nothing of a result, and its JSON form would suggest the wrong type."""
+        return self.generate_inner(schema["schema"])
 
     def ser_schema(self, schema: Any) -> Schema | None:
         """A model crosses as `model_dump()` gives it, so a serializer that is only for JSON has no say."""

@@ -55,7 +55,7 @@ def test_the_result_is_named_as_it_arrives(annotation, value, shown, explicit):
 
 @dataclass
 class Line:
-    price: Decimal
+    price: Decimal = Decimal(1)
 
 
 class Bill(BaseModel):
