@@ -80,5 +80,5 @@ def test_the_exported_schema_is_plain_and_whoever_declares_with_it_is_shown_json
     assert json.loads(json.dumps(schema))["properties"]["price"] | {"title": "Price"} == pydantics
     declared = Tool(lambda: None, name="give", output_schema=schema)
     remote = Tool(lambda: None, name="give").returning(schema)
-    assert "price: str" in signature_of(declared)
-    assert "price: str" in signature_of(remote)
+    assert "price: NotRequired[str]" in signature_of(declared)
+    assert "price: NotRequired[str]" in signature_of(remote)
