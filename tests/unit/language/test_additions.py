@@ -10,7 +10,7 @@ from decimal import Decimal
 import pytest
 
 from codetools import create_code_tools
-from support.shop import shop
+from support.order_tools import shop
 
 tools, _ = shop()
 

@@ -3,7 +3,7 @@
 import pytest
 
 from codetools import Tool, create_code_tools
-from support.shop import SEND, shop
+from support.order_tools import SEND, shop
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 import codetools
 from codetools import DefinitionError, Tool, ToolError, create_code_tools
-from support.shop import shop
+from support.order_tools import shop
 
 META = ["discover_tools", "execute_tools"]
 

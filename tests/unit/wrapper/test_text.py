@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from codetools import Limits, create_code_tools
 from codetools.text.clip import clip
 from security.fuzzing import FUZZ
-from support.shop import SEND, shop
+from support.order_tools import SEND, shop
 from support.values import plain_values
 
 
