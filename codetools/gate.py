@@ -7,7 +7,7 @@ import contextlib
 import inspect
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import copy_context
 from time import monotonic
 from typing import Any
@@ -114,9 +114,14 @@ class Gate:
         for call in [each for each in self.parked.values() if each.step.approved is not None]:
             self._proceed(self.parked.pop(call.step.number))
 
-    def cancel(self, number: int) -> None:
-        if call := self.active.get(number) or self.parked.get(number):
-            self._give_up(call, "The script cancelled the call")
+    def cancel(self, numbers: Iterable[int]) -> None:
+        for number in sorted(numbers, key=self._running.__contains__):  # or a freed place would start a queued one
+            if call := self.active.get(number) or self.parked.get(number):
+                self._give_up(call, "The script cancelled the call")
+
+    def withdraw(self, numbers: Iterable[int]) -> None:
+        """Cancel these calls, except that one which has been made may finish, so that its outcome is known."""
+        self.cancel([number for number in numbers if number in self.active and not self.active[number].made])
 
     def abandon(self, step: Step) -> None:
         """Settle a call from the journal that will not be taken up."""

@@ -181,8 +181,8 @@ class Run:
         if turn.ticks:
             self.journal.add(("ticks", turn.ticks))
         self._dispatch()
-        for number in turn.cancelled:
-            gate.cancel(number)
+        if turn.cancelled:
+            gate.cancel(turn.cancelled)
         wake_at = math.inf if turn.timeout is None else monotonic() + turn.timeout
         if not gate.settled:
             await checkpoint()
@@ -247,6 +247,8 @@ class Run:
             self.failure = message
         if not self._problems:
             self._dispatch()
+            if self._conversation.dropped:
+                self.gate.withdraw(self._conversation.dropped)
             until = min(monotonic() + _GRACE_SECONDS, self._conversation.deadline)
             while self.gate.active and self.gate.is_writing() and monotonic() < until:
                 await self.gate.wait(until)

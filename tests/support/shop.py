@@ -1,58 +1,52 @@
-"""A few ordinary tools, which keep a list of the emails that they send."""
+"""Tools whose effects a test can count, and a store that fails or stalls on cue."""
 
-import datetime
-import uuid
-from decimal import Decimal
-from typing import Any, Literal
-
-from pydantic import BaseModel
-
-from codetools import Toolkit, create_code_tools
-
-SEND = 'await tools.send_email(to="a@example.com", body="hi")\n'
+from codetools import Tool, create_code_tools
+from codetools.runs.stores import open_store
 
 
-class Line(BaseModel):
-    sku: str
+class Shop:
+    def __init__(self):
+        self.made = []
+
+    async def write(self, n: int, note: str = "") -> int:
+        """Gives how many effects there have been, so that a repeat shows in the result too."""
+        self.made.append(n)
+        return len(self.made)
+
+    async def refund(self, order: int) -> str:
+        self.made.append(f"refund {order}")
+        return f"refunded {order}"
+
+    def tools(self, *others, write=None, refund=None, **settings):
+        own = Tool(self.write, **write or {}), Tool(self.refund, **{"needs_approval": True} | (refund or {}))
+        return create_code_tools([*own, *others], **settings)
 
 
-class Invoice(BaseModel):
-    id: uuid.UUID
-    total: Decimal
-    due: datetime.date
-    lines: list[Line]
+def all_of(result, approved=True):
+    return {call.id: approved for call in result.pending}
 
 
-def shop(**options):
-    """(the wrapper, the emails sent)."""
-    outbox = []
+def statuses(result):
+    return [call.status for call in result.calls]
 
-    async def get_order(order_id: int) -> dict[str, Any]:
-        """Look up one order."""
-        if order_id < 0:
-            raise LookupError(f"there is no order {order_id}")
-        return {"id": order_id, "items": [{"sku": "A"}], "customer": {"email": "a@example.com"}}
 
-    def list_orders(status: Literal["open", "paid"] = "paid", limit: int = 3) -> list[dict[str, Any]]:
-        """List orders."""
-        return [{"id": n, "status": status} for n in range(limit)]
+class WatchedStore:
+    """A real store that calls `before` and `after` around each append, with the status to be written."""
 
-    def get_invoice(order_id: int) -> Invoice:
-        """Fetch an invoice."""
-        due = datetime.date(2027, 1, 31)
-        return Invoice(id=uuid.UUID(int=order_id), total=Decimal("19.99"), due=due, lines=[Line(sku="A")])
+    def __init__(self, where, before=lambda status: None, after=lambda status: None):
+        self.real, self.before, self.after = open_store(where), before, after
+        self.read, self.runs, self.prune, self.close = self.real.read, self.real.runs, self.real.prune, self.real.close
 
-    def send_email(to: str, body: str) -> bool:
-        """Send an email."""
-        outbox.append(to)
-        return True
+    def claim(self, run_id):
+        claim = self.real.claim(run_id)
+        return claim and _WatchedClaim(self, claim)
 
-    def echo(value: Any) -> Any:
-        return value
 
-    def log(limit: int = 1) -> int:
-        """Show commits."""
-        return limit
+class _WatchedClaim:
+    def __init__(self, store, claim):
+        self._store, self._claim, self.release = store, claim, claim.release
 
-    tools = [get_order, list_orders, get_invoice, send_email, echo, Toolkit("git", [log], "Read only.")]
-    return create_code_tools(tools, **options), outbox
+    def append(self, entries, status):
+        self._store.before(status)
+        self._claim.append(entries, status)
+        self._store.after(status)

@@ -48,6 +48,7 @@ class Conversation:
         self.worker = worker
         self.deadline = monotonic() + limits.wall_seconds  # the caller moves it on while an approval is awaited
         self.on_output: Callable[[str], None] | None = None
+        self.dropped: list[int] = []  # the calls that the script cancelled after its last turn
         self._limits = limits
         self._transcript = transcript
         self._buffer = bytearray()
@@ -199,6 +200,8 @@ class Conversation:
                 return messages.Question(messages.path(parts))
             case "zone", str(key):
                 await self.reply(await in_thread(zones.data, key))
+            case "dropped", list(numbers) if all(type(each) is int for each in numbers):
+                self.dropped = numbers
             case ("zones",):
                 await self.reply(await in_thread(zones.keys))
             case _:

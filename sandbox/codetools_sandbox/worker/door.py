@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from codetools_sandbox import wire
-from codetools_sandbox.frames import CALL, PICKLED, PRINT, TURN, Job, frame
+from codetools_sandbox.frames import ASK, CALL, PICKLED, PRINT, TURN, Job, frame
 from codetools_sandbox.language.rules import FILENAME, is_dunder
 from codetools_sandbox.values import CannotCross, simplify
 from codetools_sandbox.worker import channel, repeatable, stops
@@ -136,6 +136,12 @@ class Door:
     def take_unsent(self) -> bytes:
         frames, self._unsent = self._unsent, []
         return b"".join(frames)
+
+    def take_last(self) -> bytes:
+        """What is unsent when the script ends. The host must not go on to start a call that was cancelled."""
+        if self._cancelled:
+            self._unsent.append(frame(ASK, wire.encode(("dropped", self._cancelled))))
+        return self.take_unsent()
 
     @contextmanager
     def letting_calls_finish(self) -> Iterator[None]:

@@ -23,7 +23,7 @@ class Clock:
         self._replay = deque(list(ticks[at : at + 3]) for at in range(0, len(ticks), 3))
         self._log: list[int] = []
         self._tick = (0, 0)
-        self._repeats = 0
+        self._repeats = (0, 0)
         self._behind = 0  # time spent paused, which the monotonic clock leaves out
 
     def monotonic_ns(self) -> int:
@@ -59,9 +59,10 @@ class Clock:
             else:
                 self._log += (*tick, 1)
         # Readings within a millisecond still advance, so that nobody divides by an elapsed time of zero.
-        self._repeats = min(self._repeats + 1, 999) if tick[0] == self._tick[0] else 0
-        self._tick = tick
-        return tick[0] * _MILLISECOND + self._repeats * 1000, tick[1] * _MILLISECOND + self._repeats * 1000
+        steady = min(self._repeats[0] + 1, 999) if tick[0] == self._tick[0] else 0
+        wall = min(self._repeats[1] + 1, 999) if tick[1] == self._tick[1] else 0
+        self._tick, self._repeats = tick, (steady, wall)
+        return tick[0] * _MILLISECOND + steady * 1000, tick[1] * _MILLISECOND + wall * 1000
 
 
 clock = Clock()

@@ -61,7 +61,7 @@ class Interpreter:
             last = self._explain(error, job.source)
         if stops.pending:
             return self._explain(stops.pending, job.source)
-        return door.take_unsent() + last
+        return door.take_last() + last
 
     @staticmethod
     def _explain(error: BaseException, source: str) -> bytes:

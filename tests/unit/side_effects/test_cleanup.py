@@ -1,0 +1,128 @@
+"""Cancellation and failing stores: the record stays true, and nothing is left behind."""
+
+import asyncio
+import contextlib
+import gc
+import os
+import threading
+
+import anyio
+import pytest
+
+from codetools import Limits, StoreError
+from codetools.runs import journal
+from support.processes import eventually
+from support.shop import WatchedStore, all_of, statuses
+
+
+def is_free(store, run_id):
+    claim = store.claim(run_id)
+    return claim is not None and claim.release() is None
+
+
+@pytest.mark.parametrize("error", [StoreError("The disk is full."), OSError("The disk is full.")])
+def test_no_call_is_made_whose_intent_cannot_be_stored(shop, tmp_path, error):
+    def fail_after_one_effect(status):
+        if shop.made:
+            raise error
+
+    tools = shop.tools(store=WatchedStore(tmp_path / "runs.db", fail_after_one_effect))
+    result = tools.execute_sync("for n in range(3):\n    try: await tools.write(n)\n    except ToolError: pass")
+    assert (result.error.kind, shop.made) == ("crash", [0])
+    assert "The disk is full" in result.text
+    assert is_free(tools.store, result.run_id)
+
+
+@pytest.mark.anyio
+async def test_a_call_that_is_cancelled_while_its_intent_is_stored_is_not_made(shop, tmp_path):
+    given_up = threading.Event()
+    store = WatchedStore(tmp_path / "runs.db", lambda status: given_up.wait(5))
+    tools = shop.tools(store=store, on_event=lambda event: event.kind == "call_ended" and given_up.set())
+    result = await tools.execute("import asyncio\nawait asyncio.wait_for(tools.write(1), 0.05)")
+    assert (statuses(result), shop.made) == (["error"], [])
+    assert (await tools.execute("await tools.write(1)", retry_of=result.run_id)).value == 1
+
+
+def test_the_status_follows_the_journal_whichever_write_carries_its_end(shop, tmp_path):
+    store = shop.tools(store=tmp_path / "runs.db").store
+    entries = journal.Journal(store, "a")
+    entries.add(("paused", ""))
+    entries.write()
+    entries.close("paused")
+    assert store.runs()[0].status == "paused"
+
+
+@pytest.mark.anyio
+async def test_a_cancelled_run_is_stored_with_its_call_in_doubt(shop, store):
+    async def cancel() -> None:
+        scope.cancel()
+        await anyio.sleep_forever()
+
+    tools = shop.tools(cancel, store=store)
+    with anyio.CancelScope() as scope:
+        await tools.execute("await tools.write(1)\nawait tools.cancel()")
+    [run] = tools.store.runs("finished")
+    assert statuses(await tools.resume(run.run_id)) == ["ok", "unknown"]
+
+
+def test_a_task_that_is_cancelled_over_and_over_still_stores_its_run_and_ends_its_events(shop, tmp_path):
+    events = []
+    tools = shop.tools(store=tmp_path / "runs.db", on_event=events.append)
+
+    async def main():
+        task = asyncio.create_task(tools.execute("import asyncio\nawait tools.write(1)\nawait asyncio.sleep(100)"))
+        while not shop.made:
+            await asyncio.sleep(0.001)
+        while task.cancel():
+            await asyncio.sleep(0)
+
+    asyncio.run(main())
+    [run] = tools.store.runs("finished")
+    assert is_free(tools.store, run.run_id)
+    assert events[-1].kind == "script_ended"
+
+
+@pytest.mark.anyio
+async def test_runs_cancelled_at_any_moment_leave_no_descriptor_thread_or_claim(shop, store):
+    tools = shop.tools(store=store)
+
+    async def lifetime(runner):
+        paused = await runner.execute(
+            "await tools.write(1)\nawait tools.refund(1)", idempotency_key=os.urandom(8).hex()
+        )
+        await runner.resume(paused.run_id, all_of(paused))
+
+    def held():
+        gc.collect()
+        return len(os.listdir("/proc/self/fd")), sum(each.is_alive() for each in threading.enumerate())
+
+    await lifetime(tools)
+    await anyio.sleep(0.01)
+    before = held()
+    for step in range(24):
+        with tools.session() if step % 2 else contextlib.nullcontext(tools) as runner, anyio.move_on_after(step / 1000):
+            await lifetime(runner)
+    await anyio.sleep(0.01)
+    assert eventually(lambda: all(now <= then for now, then in zip(held(), before, strict=True)))
+    assert all(is_free(tools.store, run.run_id) for run in tools.store.runs())
+    assert tools.store.runs("running") == []
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(("then", "first"), [("", "ok"), ("await asyncio.sleep(0.01)", "unknown")])
+async def test_queued_calls_that_the_script_cancelled_are_never_started(shop, then, first):
+    given_up = anyio.Event()
+
+    async def slow() -> None:
+        shop.made.append("slow")
+        await given_up.wait()
+
+    limits = Limits(max_concurrency=1)
+    tools = shop.tools(slow, limits=limits, on_event=lambda event: event.kind == "call_ended" and given_up.set())
+    code = f"""
+    import asyncio
+    try: await asyncio.wait_for(asyncio.gather(*[tools.slow() for _ in range(3)]), 0.05)
+    except TimeoutError: pass
+    {then}
+    """
+    assert (statuses(await tools.execute(code)), shop.made) == ([first, "error", "error"], ["slow"])

@@ -1,0 +1,144 @@
+"""Scripts whose variables last."""
+
+import gc
+import os
+import signal
+
+import anyio
+import pytest
+
+from codetools import Limits, StoreError, create_code_tools
+from codetools.runs.stores import MemoryStore
+from support.processes import eventually, is_alive
+from support.shop import WatchedStore, all_of
+
+
+def pid_of(session):
+    return session._runner._worker.pid
+
+
+def test_variables_last_through_failures_and_sessions_never_see_each_other(shop):
+    tools = shop.tools()
+    one, two = tools.session(), tools.session()
+    one.execute_sync("import math\nx = 4\ndef root(): return math.sqrt(x)")
+    failures = [one.execute_sync(code).error.kind for code in ("x = 9\n1 / 0", "def (", "await tools.nope()", "")]
+    assert failures == ["runtime", "syntax", "validation", "validation"]
+    assert one.execute_sync("root()").value == 3
+    assert not two.execute_sync("x").ok
+    assert not tools.execute_sync("x").ok
+
+
+@pytest.mark.parametrize("how", ["idle", "killed", "closed", "stopped"])
+def test_a_lost_session_says_so_and_starts_afresh(shop, how):
+    session = shop.tools(limits=Limits(max_calls=0)).session(idle_seconds=0.1 if how == "idle" else 600)
+    session.execute_sync("x = 1")
+    pid = pid_of(session)
+    if how == "killed":
+        os.kill(pid, signal.SIGKILL)
+    elif how == "closed":
+        session.close()
+    elif how == "stopped":
+        assert "session was lost" in session.execute_sync("await tools.write(1)").text
+    assert eventually(lambda: not is_alive(pid))
+    result = session.execute_sync("x")
+    assert (result.error.kind, "session was lost" in result.error.message) == ("crash", True)
+    assert session.execute_sync("x = 2\nx").value == 2
+
+
+def test_a_session_that_is_dropped_lets_its_process_go(shop):
+    session = shop.tools().session()
+    session.call_sync("execute_tools", {"code": "x = 1"})
+    pid = pid_of(session)
+    del session
+    gc.collect()
+    assert eventually(lambda: not is_alive(pid))
+
+
+@pytest.mark.anyio
+async def test_a_pause_keeps_the_variables_and_admits_no_other_script(shop, store):
+    tools = shop.tools(store=store)
+    session = tools.session()
+    await session.execute("seen = []")
+    paused = await session.execute("for n in range(2): seen.append(await tools.refund(n))")
+    assert "awaits a person" in (await session.execute("seen.clear()")).error.message
+    paused = await session.resume(paused.run_id, all_of(paused))
+    assert (await tools.resume(paused.run_id, all_of(paused))).ok
+    assert (await session.execute("seen")).value == ["refunded 0", "refunded 1"]
+
+
+@pytest.mark.parametrize("closed", [True, False])
+def test_a_paused_run_that_is_parted_from_its_session_can_only_be_retried(shop, store, closed):
+    session = shop.tools(store=store).session()
+    paused = session.execute_sync("await tools.write(1)\nawait tools.refund(1)")
+    if closed:
+        session.close()
+    elsewhere = shop.tools(store=session.store)
+    assert "session was" in elsewhere.resume_sync(paused.run_id, all_of(paused)).error.message
+    assert elsewhere.execute_sync("await tools.write(1)", retry_of=paused.run_id).ok
+    assert not session.resume_sync(paused.run_id, all_of(paused)).ok
+    assert "session was lost" in session.execute_sync("1").text
+    assert shop.made == [1]
+
+
+def test_a_session_is_not_blocked_by_a_paused_run_that_the_store_has_dropped(shop):
+    session = shop.tools(store=MemoryStore()).session()
+    session.execute_sync("await tools.refund(1)")
+    session.store.prune(0, paused=True)
+    assert session.execute_sync("1").value == 1
+
+
+def test_a_pause_that_cannot_be_stored_loses_the_session_and_says_so(shop, tmp_path):
+    def refuse_pauses(status):
+        if status == "paused":
+            raise StoreError("The disk is full.")
+
+    session = shop.tools(store=WatchedStore(tmp_path / "runs.db", refuse_pauses)).session()
+    assert "could not be paused: The disk is full" in session.execute_sync("await tools.refund(1)").error.message
+    following = session.execute_sync("1")
+    assert (following.value, "session was lost" in following.text, shop.made) == (1, True, [])
+
+
+@pytest.mark.anyio
+async def test_scripts_sent_together_take_turns(shop):
+    session = shop.tools().session()
+    await session.execute("count = 0")
+    async with anyio.create_task_group() as group:
+        for _ in range(10):
+            group.start_soon(session.execute, "before = count\nawait tools.write(1)\ncount = before + 1")
+    assert (await session.execute("count")).value == 10
+
+
+@pytest.mark.anyio
+async def test_a_cancelled_script_loses_the_session():
+    async def cancel() -> None:
+        scope.cancel()
+        await anyio.sleep_forever()
+
+    session = create_code_tools([cancel]).session()
+    await session.execute("x = 1")
+    with anyio.CancelScope() as scope:
+        await session.execute("await tools.cancel()")
+    assert "because its script was cancelled" in (await session.execute("x")).text
+
+
+@pytest.mark.parametrize("earlier", ["", "x = 0"])
+def test_closing_during_a_script_takes_effect_when_it_ends(earlier):
+    session = create_code_tools({"close": lambda: session.close()}).session()
+    session.execute_sync(earlier)
+    assert session.execute_sync("x = 1\nawait tools.close()\nx").value == 1
+    assert "it was closed" in session.execute_sync("x").text
+
+
+@pytest.mark.anyio
+async def test_only_a_tool_that_the_session_is_waiting_for_is_kept_out_of_it():
+    async def inner() -> str:
+        return (await session.execute("1 + 1")).text
+
+    tools = create_code_tools([inner])
+    session = tools.session()
+    assert (
+        "cannot run a script in the session that is calling it" in (await session.execute("await tools.inner()")).text
+    )
+    async with anyio.create_task_group() as group:
+        group.start_soon(session.execute, "import time\ntime.sleep(0.1)")
+        assert (await tools.execute("await tools.inner()")).value == "2"
