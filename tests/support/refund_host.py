@@ -5,6 +5,7 @@ the child's result and exit code. The children borrow this process's imports and
 """
 
 import asyncio
+import faulthandler
 import gc
 import itertools
 import json
@@ -12,6 +13,7 @@ import os
 import signal
 import sys
 import tempfile
+import threading
 import traceback
 
 from codetools import Limits, Tool, create_code_tools
@@ -75,9 +77,13 @@ def main():
         carry_out(f"{folder}/runs.db", f"{folder}/effects", TWENTY, die_at=-1)
     pool.shared.discard_spares()
     pool._pools.clear()  # or a child would disown the fork server
+    gc.collect()
     gc.freeze()
+    for thread in set(threading.enumerate()) - {threading.current_thread()}:
+        thread.join()  # a child must not inherit a lock that one of them holds
     for line in sys.stdin:
         if not (pid := os.fork()):
+            faulthandler.dump_traceback_later(60, exit=True)
             try:
                 print(json.dumps(carry_out(**json.loads(line))), end="", flush=True)
             except BaseException:

@@ -9,7 +9,7 @@ import threading
 import anyio
 import pytest
 
-from codetools import Limits, StoreError
+from codetools import Limits, StoreError, Tool
 from codetools.runs import journal
 from support.processes import eventually
 from support.shop import WatchedStore, all_of, statuses
@@ -126,3 +126,13 @@ async def test_queued_calls_that_the_script_cancelled_are_never_started(shop, th
     {then}
     """
     assert (statuses(await tools.execute(code)), shop.made) == ([first, "error", "error"], ["slow"])
+
+
+def test_after_the_grace_a_running_write_is_in_doubt_and_a_queued_one_is_not_made(shop, monkeypatch):
+    monkeypatch.setattr("codetools.run._GRACE_SECONDS", 0.05)
+    tools = shop.tools(Tool(anyio.sleep_forever, name="hang"), limits=Limits(max_concurrency=1))
+    code = "import asyncio\nboth = asyncio.gather(tools.hang(), tools.write(1))\nawait asyncio.sleep(0.001)"
+    result = tools.execute_sync(code)
+    assert (result.ok, statuses(result), shop.made) == (True, ["unknown", "error"], [])
+    assert "may have had their effect:\n- hang()" in result.text
+    assert "were not made:\n- write(n=1" in result.text
