@@ -184,7 +184,7 @@ class Run:
         if turn.cancelled:
             gate.cancel(turn.cancelled)
         wake_at = math.inf if turn.timeout is None else monotonic() + turn.timeout
-        if not gate.settled:
+        if not gate.settled and turn.timeout is not None:
             await checkpoint()
         while not gate.settled and not gate.broken:
             now = monotonic()

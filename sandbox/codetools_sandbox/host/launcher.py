@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 # What an interpreter may need in order to start. The worker forgets these too, before it reads a script.
@@ -26,7 +25,7 @@ server.{entry}(int(sys.argv[1]))
 def _start(entry: str, prelude: str, descriptor: int, **options: Any) -> subprocess.Popen[bytes]:
     """The user's __main__ is not run again, so it needs no guard, and a worker holds none of its state."""
     packages = (find_spec(name) for name in ("codetools_sandbox", "RestrictedPython"))
-    folders = dict.fromkeys(str(Path(each.origin).parent.parent) for each in packages if each and each.origin)
+    folders = dict.fromkeys(os.path.dirname(os.path.dirname(each.origin)) for each in packages if each and each.origin)
     environment = {name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ}
     program = _PROGRAM.format(entry=entry, prelude=prelude)
     return subprocess.Popen(

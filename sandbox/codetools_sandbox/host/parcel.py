@@ -9,6 +9,7 @@ from codetools_sandbox.host.tasks import in_thread
 from codetools_sandbox.values import CannotCross, put_together, same, simplify, take_apart
 
 _INLINE_BYTES = 200_000  # more than this is packed in a thread, which lets the event loop run meanwhile
+_SMALL = (int, float, bool, type(None))
 
 
 class _Sink:
@@ -47,6 +48,8 @@ def _pack(value: Any, budget: int, storable: bool) -> bytes:
 
 async def pack(value: Any, budget: int, *, storable: bool) -> bytes:
     """Raises `CannotCross` or `wire.TooLarge`."""
+    if type(value) in _SMALL and not storable and (type(value) is not int or value.bit_length() < 64):
+        return PICKLED + pickle.dumps(value, 5)
     try:
         return _pack(value, min(budget, _INLINE_BYTES), storable)
     except wire.TooLarge:

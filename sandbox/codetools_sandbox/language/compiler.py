@@ -31,6 +31,7 @@ class Compiled(NamedTuple):
     code: CodeType | None
     failure: Failure | None = None
     sites: tuple[tuple[Any, ...], ...] = ()
+    uses_asyncio: bool = False
 
 
 class Compiler:
@@ -58,21 +59,22 @@ class Compiler:
         survey = Survey(ast.parse(source, FILENAME), self._members)
         reacher = Reacher(survey)
         calls = {} if session and "tools" in session else tool_calls(survey)
-        problems = [
-            *sorted(validator.refusals(survey, session or ()), key=lambda problem: problem.span or ()),
-            *mistakes.undefined_names(survey, reacher, self._builtins, session or ()),
-            *mistakes.missing_members(survey, reacher),
-            *mistakes.forgotten_awaits(survey, reacher, calls),
-        ]
-        reader = SiteReader(survey, reacher)
-        sites = tuple(site for call, path in calls.items() if (site := reader.site(call, path)))
+        problems = validator.refusals(survey, session or ())
+        if survey.loads:
+            problems += mistakes.undefined_names(survey, reacher, self._builtins, session or ())
+        if ast.Import in survey.nodes:
+            problems += mistakes.missing_members(survey, reacher)
+        if calls or ast.AsyncFunctionDef in survey.nodes:
+            problems += mistakes.forgotten_awaits(survey, reacher, calls)
+        sites = SiteReader(survey, reacher).sites(calls) if calls else ()
         if problems:
             return Compiled(None, Failure("validation", tuple(problems[:_MOST_PROBLEMS])), sites)
         tree = toplevel.wrap(survey, self._builtins, lasting=session is not None)
         result = compile_restricted_exec(tree, FILENAME, policy=self._policy)
         if result.code is None:
             return Compiled(None, Failure("validation", tuple(map(Problem, result.errors))))
-        return Compiled(next(each for each in result.code.co_consts if type(each) is CodeType), None, sites)
+        code = next(each for each in result.code.co_consts if type(each) is CodeType)
+        return Compiled(code, None, sites, "asyncio" in survey.imported)
 
 
 def _syntax_problem(error: SyntaxError, source: str) -> Problem:

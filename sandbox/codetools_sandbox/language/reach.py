@@ -8,6 +8,13 @@ from typing import Any
 from codetools_sandbox.language.survey import Survey
 
 
+# A script made only of these has no branch, no handler, and, with no import, no way to collect errors.
+_STRAIGHT = {
+    *(ast.Module, ast.Expr, ast.Assign, ast.Await, ast.Call, ast.keyword, ast.Name, ast.Constant, ast.Attribute),
+    *(ast.Subscript, ast.List, ast.Tuple, ast.Dict, ast.JoinedStr, ast.FormattedValue, ast.BinOp, ast.Add, ast.Mult),
+}
+
+
 class Reach(IntEnum):
     SURE = 0  # on the script's main line; a loop's body counts
     BRANCH = 1  # depends on data
@@ -18,9 +25,12 @@ class Reacher:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self._functions: dict[ast.AST, Reach] = {}
+        self._is_straight = survey.nodes.keys() <= _STRAIGHT
 
     def reach(self, node: Any) -> Reach:
         level = Reach.SURE
+        if self._is_straight:
+            return level
         if self._collects_errors and not self._is_awaited(node):
             return Reach.DOUBTFUL
         line, dead, exits = node.lineno, *self._endings

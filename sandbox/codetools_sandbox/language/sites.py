@@ -38,7 +38,10 @@ class SiteReader:
         self._survey = survey
         self._reacher = reacher
 
-    def site(self, call: ast.Call, path: tuple[str, ...]) -> tuple[Any, ...] | None:
+    def sites(self, calls: dict[ast.Call, tuple[str, ...]]) -> tuple[tuple[Any, ...], ...]:
+        return tuple(filter(None, map(self._site, calls, calls.values())))
+
+    def _site(self, call: ast.Call, path: tuple[str, ...]) -> tuple[Any, ...] | None:
         """The fields of a `Site`, less those at the end that have their defaults."""
         if (reach := self._reacher.reach(call)) is Reach.DOUBTFUL:
             return None

@@ -27,6 +27,7 @@ class Survey:
         self.up: dict[ast.AST, tuple[Any, str]] = {}
         self.bindings: dict[str, list[Any]] = {}
         self.loads: dict[str, list[ast.Name]] = {}
+        self.imported: set[str] = set()
         self._walk()
         for node in self.all(ast.Name):
             (self.loads if type(node.ctx) is ast.Load else self.bindings).setdefault(node.id, []).append(node)
@@ -35,6 +36,7 @@ class Survey:
                 if name := getattr(node, _BINDERS[kind]):
                     self.bindings.setdefault(name, []).append(node)
         for alias in self.all(ast.alias):
+            self.imported.add(getattr(self.up[alias][0], "module", None) or alias.name)
             starred = members.get(self.up[alias][0].module, ()) if alias.name == "*" else None
             for name in [alias.asname or alias.name.partition(".")[0]] if starred is None else starred:
                 self.bindings.setdefault(name, []).append(alias)

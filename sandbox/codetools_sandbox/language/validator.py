@@ -12,7 +12,8 @@ from codetools_sandbox.outcome import Problem
 
 def refusals(survey: Survey, defined: Collection[str]) -> list[Problem]:
     """`defined` holds the names that earlier scripts of a session left."""
-    return [*_syntax(survey), *_names(survey, defined), *_attributes(survey), *_imports(survey)]
+    found = [*_syntax(survey), *_names(survey, defined), *_attributes(survey), *_imports(survey)]
+    return sorted(found, key=lambda problem: problem.span or ()) if found else found
 
 
 def _syntax(survey: Survey) -> Iterator[Problem]:

@@ -73,6 +73,7 @@ class Tools:
 class Door:
     def __init__(self, job: Job) -> None:
         self.job = job
+        self.has_loop = True
         self.unawaited: dict[Any, tuple[Tools, int]] = {}  # calls not yet started or handed to a task, and their lines
         self.failed_calls: dict[int, tuple[int, ToolError]] = {}  # by the id() of the error
         self._waiting: dict[int, asyncio.Future[Any]] = {}
@@ -87,7 +88,10 @@ class Door:
     def call(self, path: tuple[str, ...], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         async def tool_call() -> Any:
             self.unawaited.pop(coroutine, None)
-            number, future = self._start(path, arguments, keywords)
+            number = self._start(path, arguments, keywords)
+            if not self.has_loop:  # nothing else could run meanwhile, so it simply waits
+                return _open(self._take_turn(None, False)[0][1], number)
+            future = self._waiting[number] = asyncio.Future()
             try:
                 return _open(await future, number)
             finally:
@@ -97,7 +101,7 @@ class Door:
         coroutine = tool_call()
         return coroutine
 
-    def _start(self, *call: Any) -> tuple[int, asyncio.Future[Any]]:
+    def _start(self, *call: Any) -> int:
         if stops.pending:
             raise stops.pending
         if self._count >= self.job.max_calls:
@@ -110,15 +114,19 @@ class Door:
         self._unsent.append(frame(CALL, body))
         if len(self._unsent) >= _BATCH:
             channel.send(self.take_unsent())
-        number, self._count = self._count, self._count + 1
-        future = self._waiting[number] = asyncio.Future()
-        return number, future
+        self._count += 1
+        return self._count - 1
 
     def is_busy(self) -> bool:
         return bool(self._waiting or self._unsent or self._cancelled)
 
     def exchange(self, timeout: float | None, will_move: bool) -> None:
         """Hand over the new calls, and wait for some to settle. `will_move` says that the script is only napping."""
+        for number, outcome in self._take_turn(timeout, will_move):
+            if (future := self._waiting.pop(number, None)) and not future.done():
+                future.set_result(outcome)
+
+    def _take_turn(self, timeout: float | None, will_move: bool) -> Any:
         if timeout is None and not self._cancelled and not repeatable.clock.recorded:
             self._unsent.append(_PLAIN_TURN)
         else:
@@ -129,9 +137,7 @@ class Door:
         settled, paused_for = channel.receive(soon=True)
         if paused_for:
             repeatable.clock.skip(paused_for)
-        for number, outcome in settled:
-            if (future := self._waiting.pop(number, None)) and not future.done():
-                future.set_result(outcome)
+        return settled
 
     def take_unsent(self) -> bytes:
         frames, self._unsent = self._unsent, []

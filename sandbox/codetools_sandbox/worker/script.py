@@ -32,11 +32,9 @@ class Interpreter:
 
     def run(self, job: Job) -> None:
         if self._fresh:
-            asyncio._set_running_loop(self._loop)  # type: ignore[arg-type]
             classes.script_globals = self._globals
             repeatable.begin(job)
         self._fresh, stops.pending = False, None
-        self._loop.abandon()
         door.begin(job)
         try:
             channel.send(self._conclude(job))
@@ -45,7 +43,7 @@ class Interpreter:
 
     def _conclude(self, job: Job) -> bytes:
         """Gives the last frames."""
-        code, failure, sites = compiler.compile(job.source, self._globals if job.session else None)
+        code, failure, sites, uses_asyncio = compiler.compile(job.source, self._globals if job.session else None)
         if sites:
             channel.send(frame(SITES, _encode_sites(sites, code is not None)))
             if job.session and not channel.receive():
@@ -53,7 +51,9 @@ class Interpreter:
         if code is None:
             return _failed(failure)
         try:
-            value = self._loop.run(FunctionType(code, self._globals)(), self._context)
+            main = FunctionType(code, self._globals)()
+            door.has_loop = uses_asyncio or job.session
+            value = self._on_the_loop(main) if door.has_loop else self._context.run(_straight_through, main)
             last = _failed(report.never_awaited()) if door.unawaited else _returned(value)
         except MemoryError:
             raise
@@ -63,12 +63,26 @@ class Interpreter:
             return self._explain(stops.pending, job.source)
         return door.take_last() + last
 
+    def _on_the_loop(self, main: Any) -> Any:
+        asyncio._set_running_loop(self._loop)  # type: ignore[arg-type]
+        self._loop.abandon()
+        return self._loop.run(main, self._context)
+
     @staticmethod
     def _explain(error: BaseException, source: str) -> bytes:
         try:
             return _failed(report.failure(error, source))
         except (Exception, stops.Stop):  # describing an error can run the script's own methods
             return _failed(Failure.of("runtime", type(error).__name__))
+
+
+def _straight_through(main: Any) -> Any:
+    """A script that never imports asyncio has nothing to be suspended for, and needs no loop."""
+    try:
+        main.send(None)
+    except StopIteration as end:
+        return end.value
+    raise RuntimeError("The script was suspended with no event loop")
 
 
 def _failed(failure: Failure | None) -> bytes:

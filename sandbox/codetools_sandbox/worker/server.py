@@ -14,6 +14,7 @@ from codetools_sandbox import wire
 from codetools_sandbox.confine import Confinement
 from codetools_sandbox.frames import HELLO, REPLY, Job, frame
 from codetools_sandbox.worker import channel, namespace, preload
+from codetools_sandbox.worker.pages import Pages
 from codetools_sandbox.worker.script import Interpreter
 
 # Takes the common paths once, so that a worker has its own copy of their pages before a caller is waiting.
@@ -24,9 +25,10 @@ first, second = await asyncio.gather(tools.get({"id": rows[0]["id"]}), tools.get
 print(f"{first.name}".upper())
 return {"total": sum(row["id"] for row in rows), "names": [second.name]}
 """
+_SHORTEST = "found = await tools.find(id=1)\nfound['id'] + 1"
 _ANSWER = frame(REPLY, marshal.dumps(([(n, b"P" + pickle.dumps({"id": n, "name": "a"})) for n in range(4)], 0.0)))
 _ROOM_FOR_A_DESCRIPTOR = 64
-_REHEARSALS = 12  # enough for the interpreter to specialise the code, which each worker would otherwise do again
+_REHEARSALS = 9  # enough for the interpreter to specialise the code, which each worker would otherwise do again
 _LULL_SECONDS = 0.03  # a worker that is wanted sooner than this is under load, where rehearsing only adds work
 
 # The server has one thread and no locks, so Python's after-fork work is not needed, and it doubles a fork's cost.
@@ -43,9 +45,9 @@ class _Understudy:
         return _ANSWER
 
 
-def _rehearse() -> None:
+def _rehearse(script: str = _REHEARSAL) -> None:
     channel.attach(_Understudy())  # type: ignore[arg-type]
-    Interpreter().run(Job(_REHEARSAL, 0))
+    Interpreter().run(Job(script, 0))
 
 
 def _prepare() -> tuple[Confinement, Interpreter]:
@@ -64,6 +66,7 @@ def _prepare() -> tuple[Confinement, Interpreter]:
 
 def serve(descriptor: int) -> NoReturn:
     control = socket.socket(fileno=descriptor)
+    pages = Pages()
     confinement, interpreter = _prepare()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps the workers
     rehearsals = _REHEARSALS
@@ -74,13 +77,17 @@ def serve(descriptor: int) -> NoReturn:
             )
             if _fork() == 0:
                 os.close(descriptor)
+                pages.close()
+                pages.claim()
                 _work(end, confinement, interpreter)
             end.close()  # if the fork failed, the host finds the channel closed, and asks again
             if rehearsals:  # only now, so that the first script does not wait for them
                 for _ in range(rehearsals):
                     _rehearse()
+                    _rehearse(_SHORTEST)
                 rehearsals = 0
                 gc.freeze()
+                pages.learn(_fork, lambda: _rehearse(_SHORTEST))
     finally:
         os.killpg(0, signal.SIGKILL)  # the host has gone, and the workers go with it
         os._exit(0)
@@ -100,6 +107,7 @@ def _work(end: socket.SocketType, confinement: Confinement, interpreter: Interpr
         channel.send(hello)
         if not channel.has_input(_LULL_SECONDS):
             _rehearse()
+            _rehearse(_SHORTEST)
             channel.attach(end)
         job = Job(*channel.receive())
         confinement.limit(job.memory_mb, None if job.session else job.cpu_seconds)
