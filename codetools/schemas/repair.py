@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import quote, unquote, urldefrag, urljoin
 
 from codetools.errors import DefinitionError
 from codetools.schemas.problems import brief
@@ -68,7 +67,7 @@ def normalize_arguments(schema: Mapping[str, Any]) -> Schema:
 
 def resolve(root: Any, reference: str) -> Any:
     """What a `#/...` reference points at, or None."""
-    for step in unquote(reference).split("/")[1:]:
+    for step in _urls().unquote(reference).split("/")[1:]:
         step = step.replace("~1", "/").replace("~0", "~")
         try:
             root = root[int(step) if isinstance(root, list | tuple) else step]
@@ -104,11 +103,15 @@ def _type_name(spelling: Any) -> str | None:
 
 
 def _malformed(pointer: str, wanted: str, value: Any) -> DefinitionError:
-    return DefinitionError(f"the schema has {brief(value)} at {unquote(pointer)}; write {wanted} there")
+    return DefinitionError(f"the schema has {brief(value)} at {_urls().unquote(pointer)}; write {wanted} there")
 
 
 def _step(name: str) -> str:
-    return name if name.isascii() and name.isidentifier() else quote(name.replace("~", "~0").replace("/", "~1"), "$")
+    return (
+        name
+        if name.isascii() and name.isidentifier()
+        else _urls().quote(name.replace("~", "~0").replace("/", "~1"), "$")
+    )
 
 
 class _Repair:
@@ -127,9 +130,9 @@ class _Repair:
             given = {"type": given}
         given = _upgrade(dict(given))
         if isinstance(identifier := given.pop("$id", None) or given.pop("id", None), str):
-            address = urljoin(base, identifier).removesuffix("#")
+            address = _urls().urljoin(base, identifier).removesuffix("#")
             self._named[address] = pointer
-            base = urldefrag(address).url or base
+            base = _urls().urldefrag(address).url or base
         node: Schema = {}
         for key, value in given.items():
             if key == "type":
@@ -177,7 +180,7 @@ class _Repair:
         for node, base in self._references:  # grows while we go, when a target is moved
             reference = node["$ref"]
             address, _, fragment = reference.partition("#")
-            address = urljoin(base, address) if address else base
+            address = _urls().urljoin(base, address) if address else base
             if address not in self._named:
                 raise DefinitionError(
                     f"the schema refers to {reference!r}, and remote schemas are never fetched; copy it into $defs"
@@ -185,7 +188,7 @@ class _Repair:
             if fragment and not fragment.startswith("/"):
                 pointer = self._named.get(f"{address}#{fragment}", f"#/{fragment}")
             else:
-                pointer = self._named[address] + quote(unquote(fragment), "/$~")
+                pointer = self._named[address] + _urls().quote(_urls().unquote(fragment), "/$~")
             if not _leads_to_schema(pointer) or resolve(root, pointer) is None:
                 # The target sits under a keyword that was renamed or that JSON Schema lacks, such as `components`.
                 if pointer not in moved:
@@ -265,3 +268,10 @@ def _as_data(value: Any) -> Any:
     from codetools.schemas.meaning import as_json
 
     return as_json(value)
+
+
+def _urls() -> Any:
+    """Only references need it, and it takes a seventh of the time that importing codetools does."""
+    import urllib.parse
+
+    return urllib.parse

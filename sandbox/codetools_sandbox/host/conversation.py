@@ -15,7 +15,7 @@ from codetools_sandbox import frames, wire
 from codetools_sandbox.frames import HEADER, Job
 from codetools_sandbox.host import messages, zones
 from codetools_sandbox.host.pool import Worker
-from codetools_sandbox.host.tasks import in_thread
+from codetools_sandbox.host.tasks import in_thread, readable
 from codetools_sandbox.host.transcript import Transcript
 from codetools_sandbox.limits import Limits
 from codetools_sandbox.outcome import Failure
@@ -162,8 +162,7 @@ class Conversation:
                 if data is None:
                     data = self.worker.socket.recv(65536)
             except BlockingIOError:
-                with anyio.move_on_after(min(until, self.deadline, self._cpu_check) - now):
-                    await anyio.wait_readable(self.worker.socket)
+                await readable(self.worker.socket, min(until, self.deadline, self._cpu_check) - now)
                 self._yielded = monotonic()
                 continue
             except OSError:  # a reset means that it died with the job unread

@@ -1,5 +1,6 @@
 """Packs a tool's result for a script. Pickle is fast, and is safe in this direction; a stored journal needs `wire`."""
 
+import contextlib
 import pickle
 from typing import Any
 
@@ -50,10 +51,10 @@ async def pack(value: Any, budget: int, *, storable: bool) -> bytes:
     """Raises `CannotCross` or `wire.TooLarge`."""
     if type(value) in _SMALL and not storable and (type(value) is not int or value.bit_length() < 64):
         return PICKLED + pickle.dumps(value, 5)
-    try:
-        return _pack(value, min(budget, _INLINE_BYTES), storable)
-    except wire.TooLarge:
-        return await in_thread(_pack, value, budget, storable)
+    if type(value) is not list or len(value) < _INLINE_BYTES // 20:
+        with contextlib.suppress(wire.TooLarge):
+            return _pack(value, min(budget, _INLINE_BYTES), storable)
+    return await in_thread(_pack, value, budget, storable)
 
 
 def unpack(parcel: bytes) -> Any:

@@ -95,6 +95,8 @@ class Pool:
 
     def refill(self) -> None:
         """Called when a script has ended, so that forking does not compete with it."""
+        if len(busy) >= SPARES:
+            return  # in a burst, a spare would only be forked ahead of a worker that someone is waiting for
         with self._lock, contextlib.suppress(OSError):  # take() will report it
             while self._launcher and len(self._spares) < SPARES:
                 self._spares.append(self._launch())

@@ -74,6 +74,7 @@ class Door:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.has_loop = True
+        self.latest: Any = None
         self.unawaited: dict[Any, tuple[Tools, int]] = {}  # calls not yet started or handed to a task, and their lines
         self.failed_calls: dict[int, tuple[int, ToolError]] = {}  # by the id() of the error
         self._waiting: dict[int, asyncio.Future[Any]] = {}
@@ -114,7 +115,7 @@ class Door:
         self._unsent.append(frame(CALL, body))
         if len(self._unsent) >= _BATCH:
             channel.send(self.take_unsent())
-        self._count += 1
+        self._count, self.latest = self._count + 1, None
         return self._count - 1
 
     def is_busy(self) -> bool:
@@ -164,7 +165,9 @@ door = Door(Job("", 0))
 
 def _open(outcome: bytes | tuple[str, str, str], number: int) -> Any:
     if isinstance(outcome, bytes):
-        return pickle.loads(memoryview(outcome)[1:]) if outcome[:1] == PICKLED else wire.decode(outcome[1:])
+        # Held until the next call, so that freeing the last result does not come between the script and its answer.
+        door.latest = pickle.loads(memoryview(outcome)[1:]) if outcome[:1] == PICKLED else wire.decode(outcome[1:])
+        return door.latest
     error = ToolError(outcome[0])
     error.kind, error.tool = outcome[1:]
     door.failed_calls[id(error)] = number, error

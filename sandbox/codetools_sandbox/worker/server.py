@@ -5,6 +5,7 @@ import gc
 import marshal
 import os
 import pickle
+import select
 import signal
 import socket
 import sys
@@ -29,6 +30,7 @@ _SHORTEST = "found = await tools.find(id=1)\nfound['id'] + 1"
 _ANSWER = frame(REPLY, marshal.dumps(([(n, b"P" + pickle.dumps({"id": n, "name": "a"})) for n in range(4)], 0.0)))
 _ROOM_FOR_A_DESCRIPTOR = 64
 _REHEARSALS = 9  # enough for the interpreter to specialise the code, which each worker would otherwise do again
+_FORKS_UNTRAINED = 12
 _LULL_SECONDS = 0.03  # a worker that is wanted sooner than this is under load, where rehearsing only adds work
 
 # The server has one thread and no locks, so Python's after-fork work is not needed, and it doubles a fork's cost.
@@ -64,12 +66,20 @@ def _prepare() -> tuple[Confinement, Interpreter]:
     return confinement, Interpreter()
 
 
+def _train(pages: Pages) -> None:
+    for _ in range(_REHEARSALS):
+        _rehearse()
+        _rehearse(_SHORTEST)
+    gc.freeze()
+    pages.learn(_fork, lambda: _rehearse(_SHORTEST))
+
+
 def serve(descriptor: int) -> NoReturn:
     control = socket.socket(fileno=descriptor)
     pages = Pages()
     confinement, interpreter = _prepare()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps the workers
-    rehearsals = _REHEARSALS
+    forks, trained = 0, False
     try:
         while ancillary := control.recvmsg(1, _ROOM_FOR_A_DESCRIPTOR)[1]:
             end = socket.SocketType(
@@ -81,13 +91,11 @@ def serve(descriptor: int) -> NoReturn:
                 pages.claim()
                 _work(end, confinement, interpreter)
             end.close()  # if the fork failed, the host finds the channel closed, and asks again
-            if rehearsals:  # only now, so that the first script does not wait for them
-                for _ in range(rehearsals):
-                    _rehearse()
-                    _rehearse(_SHORTEST)
-                rehearsals = 0
-                gc.freeze()
-                pages.learn(_fork, lambda: _rehearse(_SHORTEST))
+            forks += 1
+            # Not at the start, so that the first script does not wait for it: in the first lull, or soon regardless.
+            if not trained and (forks > _FORKS_UNTRAINED or not select.select([control], [], [], _LULL_SECONDS)[0]):
+                trained = True
+                _train(pages)
     finally:
         os.killpg(0, signal.SIGKILL)  # the host has gone, and the workers go with it
         os._exit(0)
