@@ -11,6 +11,13 @@ from typing import Any
 
 # What an interpreter may need in order to start. The worker forgets these too, before it reads a script.
 _NEEDED_TO_START = ("DYLD_LIBRARY_PATH", "LD_LIBRARY_PATH", "PYTHONHOME", "SYSTEMROOT", "TZ")
+_SETTINGS = {
+    "PYTHONHASHSEED": "0",  # so that a replay's sets have the same order
+    # Where glibc can, it grows the heap in huge pages: a large result then costs a few page faults, not thousands.
+    "GLIBC_TUNABLES": ":".join(
+        f"glibc.malloc.{each}" for each in ("hugetlb=1", f"mmap_threshold={2**25}", f"trim_threshold={2**25}")
+    ),
+}
 _PROGRAM = """\
 import sys
 sys.path += sys.argv[2:]
@@ -30,7 +37,7 @@ def _start(entry: str, prelude: str, descriptor: int, **options: Any) -> subproc
     program = _PROGRAM.format(entry=entry, prelude=prelude)
     return subprocess.Popen(
         [sys.executable, "-S", "-P", "-X", "utf8", "-c", program, str(descriptor), *folders],
-        env=environment | {"PYTHONHASHSEED": "0"},  # so that a replay's sets have the same order
+        env=environment | _SETTINGS,
         cwd=os.path.abspath(os.sep),
         stdout=subprocess.DEVNULL,
         **options,

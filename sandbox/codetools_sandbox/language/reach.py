@@ -7,7 +7,6 @@ from typing import Any
 
 from codetools_sandbox.language.survey import Survey
 
-
 # A script made only of these has no branch, no handler, and, with no import, no way to collect errors.
 _STRAIGHT = {
     *(ast.Module, ast.Expr, ast.Assign, ast.Await, ast.Call, ast.keyword, ast.Name, ast.Constant, ast.Attribute),

@@ -16,7 +16,7 @@ from codetools_sandbox.values import CannotCross, simplify
 from codetools_sandbox.worker import channel, repeatable, stops
 
 _PLAIN_TURN = frame(TURN, b"")
-_BATCH = 25  # calls are sent in batches of this many, so that the host starts on them while more are being made
+_BATCH = 16  # calls are sent in batches of this many, so that the host starts on them while more are being made
 
 
 class ToolError(Exception):
