@@ -6,6 +6,7 @@ value checked. Each figure is a median, divided by Monty's.
 
 import argparse
 import asyncio
+import compileall
 import itertools
 import statistics
 import subprocess
@@ -95,6 +96,8 @@ async def main():
     parser.add_argument("--quick", action="store_true", help="leave smolagents out")
     parser.add_argument("--chart", type=Path, help="also write the ratios to this SVG file")
     options = parser.parse_args()
+    for package in ("codetools", "sandbox"):  # as an installation does, and as Monty's has done
+        compileall.compile_dir(Path(__file__).parent.parent / package, quiet=1)
     names = [name for name in CONTESTANTS if not (options.quick and name == "smolagents")]
     print("| workload | Monty, ms | codetools / Monty | target | CPython / Monty | smolagents / Monty |")
     print("|---|--:|--:|--:|--:|--:|")

@@ -3,7 +3,6 @@
 What is slow to import (the event loop's side, the index, each SDK) is imported by the method that first needs it.
 """
 
-import json
 import threading
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
@@ -316,6 +315,8 @@ def _run_sync(*arguments: Any, **keywords: Any) -> Any:
 def _parsed(arguments: Any) -> Any:
     if not isinstance(arguments, str | bytes):
         return arguments
+    import json
+
     try:
         return json.loads(arguments, strict=False) if arguments.strip() else {}
     except (ValueError, RecursionError) as error:

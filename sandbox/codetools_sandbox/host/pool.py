@@ -10,7 +10,6 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 
-from codetools_sandbox import wire
 from codetools_sandbox.frames import HEADER, HELLO
 from codetools_sandbox.host.launcher import ForkServer, Spawner
 
@@ -39,6 +38,8 @@ class Worker:
 
     def greet(self, body: bytes) -> None:
         """The hello is sent before any script is read, so it can be believed."""
+        from codetools_sandbox import wire  # not at the top, which is on the way to starting the fork server
+
         self.pid, protections = wire.decode(body)
         self.protections = frozenset(protections)
 
@@ -58,7 +59,7 @@ class Worker:
             return
         self.closed = True
         if self.pid is None:
-            with contextlib.suppress(OSError, wire.Malformed):
+            with contextlib.suppress(Exception):
                 self.socket.shutdown(socket.SHUT_RD)  # a worker that says hello after this exits by itself
                 if len(data := self.socket.recv(4096)) > HEADER.size and data[4] == HELLO:
                     self.greet(data[HEADER.size : HEADER.size + HEADER.unpack_from(data)[0]])
