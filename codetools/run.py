@@ -20,6 +20,7 @@ from codetools.runs.record import Record, Step
 from codetools.runs.stores import StoreError
 from codetools.runs.tally import Tally
 from codetools.settings import Settings
+from codetools.text.clip import clip_text
 from codetools.text.failure import describe
 from codetools_sandbox.frames import Job
 from codetools_sandbox.host.conversation import Conversation, Stopped
@@ -317,7 +318,10 @@ class Run:
                 self._forget_results([step for step in record.steps if step.parcel and len(step.parcel) > _LARGE])
         record.status, error = "finished", record.error
         facts = error and (error.kind, error.message, error.line, error.detail)
-        self.journal.add(("finished", record.stdout, record.value, facts, record.notes))
+        # The result has a flood of output whole. Floods that stayed in memory as well would add up.
+        is_flood = error and error.kind == "limit" and not self.journal.durable
+        stdout = clip_text(record.stdout, _LARGE) if is_flood else record.stdout
+        self.journal.add(("finished", stdout, record.value, facts, record.notes))
 
     def _store(self) -> None:
         try:

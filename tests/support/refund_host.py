@@ -18,7 +18,7 @@ import traceback
 
 from codetools import Limits, Tool, create_code_tools
 from codetools_sandbox.host import pool
-from support.shop import WatchedStore
+from support.effects import WatchedStore
 
 TWENTY = """
 import asyncio

@@ -75,7 +75,7 @@ def _start_at_once(
 
 
 async def readable(end: socket.socket, seconds: float) -> None:
-    """Until there is something to read, or for so long. Under asyncio this costs a third of what anyio's form does."""
+    """Until there is something to read, or for so long. It is on every script's path, so asyncio is used directly."""
     if _trio() or sys.platform == "win32":
         with anyio.move_on_after(seconds):
             return await anyio.wait_readable(end)

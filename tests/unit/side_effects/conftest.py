@@ -1,6 +1,6 @@
 import pytest
 
-from support.shop import Shop
+from support.effects import Shop
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import pytest
 from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from codetools import ApprovalRequired, Limits, Tool, ToolError, create_code_tools
-from support.shop import all_of, statuses
+from support.effects import all_of, statuses
 
 GATHERED = "import asyncio\nawait asyncio.gather(*[tools.refund(order=n) for n in range(4)], return_exceptions=True)"
 

@@ -11,8 +11,8 @@ import pytest
 
 from codetools import Limits, StoreError, Tool
 from codetools.runs import journal
+from support.effects import WatchedStore, all_of, statuses
 from support.processes import eventually
-from support.shop import WatchedStore, all_of, statuses
 
 
 def is_free(store, run_id):

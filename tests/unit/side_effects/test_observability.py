@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import StatusCode
 
 from codetools import DefinitionError, create_code_tools
-from support.shop import all_of
+from support.effects import all_of
 
 SECRET = "await tools.write(1, note='hunter2')"
 

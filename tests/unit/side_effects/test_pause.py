@@ -7,7 +7,7 @@ from codetools import Limits, Tool, create_code_tools
 from codetools.runs import journal
 from codetools.runs.stores import MemoryStore
 from codetools_sandbox.host import pool
-from support.shop import all_of, statuses
+from support.effects import all_of, statuses
 
 THREE = """
 import asyncio

@@ -7,7 +7,7 @@ import pytest
 from pydantic import Field, SecretStr
 
 from codetools import Limits, Tool, create_code_tools
-from support.shop import all_of, statuses
+from support.effects import all_of, statuses
 
 TEN = "receipts = [await tools.write(n=n) for n in range(10)]\n"
 

@@ -5,7 +5,7 @@ from contextvars import copy_context
 
 import pytest
 
-from support.shop import all_of, statuses
+from support.effects import all_of, statuses
 
 
 def gathered(tool, count):

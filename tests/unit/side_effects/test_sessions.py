@@ -9,8 +9,8 @@ import pytest
 
 from codetools import Limits, StoreError, create_code_tools
 from codetools.runs.stores import MemoryStore
+from support.effects import WatchedStore, all_of
 from support.processes import eventually, is_alive
-from support.shop import WatchedStore, all_of
 
 
 def pid_of(session):
