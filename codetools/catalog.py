@@ -152,9 +152,9 @@ def is_argument_dict(tool: Tool, value: dict[Any, Any]) -> bool:
     contract = tool.contract
     if not all(type(key) is str for key in value):
         return False
-    if not value or not contract.parameters or any(key in contract.parameters for key in value):
+    if not contract.parameters or any(key in contract.parameters for key in value):
         return True
-    could_be_arguments = contract.accepts_extra and not contract.required
+    could_be_arguments = (contract.accepts_extra or not value) and not contract.required
     return could_be_arguments or contract.rejects(contract.parameters[0], value) is not None
 
 

@@ -4,6 +4,7 @@ It refuses only what the gate is sure to refuse. In a branch, an unknown tool is
 """
 
 from collections.abc import Iterator, Sequence
+from keyword import iskeyword
 from typing import Any
 
 from codetools.catalog import Catalog, is_argument_dict
@@ -77,6 +78,8 @@ def _argument(name: str, tool: Tool, argument: Argument, given: set[str], guesse
         close = nearest(parameter, [each for each in contract.parameters if each not in given], 1)
         guessed.update(close)
         hint = f"Did you mean {close[0]}?" if close else f"It takes: {', '.join(contract.parameters) or 'nothing'}."
+        if close and (iskeyword(close[0]) or not close[0].isidentifier()):
+            hint = f'Did you mean **{{"{close[0]}": ...}}?'
         yield Problem(f"Unknown argument for {name}: {parameter:.100}", hint, span_at(argument.place))
     elif argument.value is not UNKNOWN and (reason := contract.rejects(parameter, argument.value)):
         yield Problem(f"Invalid argument for {name}: {reason}", "", span_at(argument.place))

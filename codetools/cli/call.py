@@ -48,6 +48,10 @@ def read_object(text: str) -> dict[str, Any]:
 def call_and_report(
     output: Output, tools: CodeTools, name: str, given: dict[str, Any], *, as_json: bool = False
 ) -> int:
+    if name == "execute_tools" and given.keys() <= {"code", "retry_of"} and "code" in given:  # its failure is ours
+        with Progress("Running the script"):
+            result = tools.execute_sync(given["code"], retry_of=given.get("retry_of"))
+        return report(output, tools, settle(tools, result), as_json=as_json)
     value, failure = None, None
     try:
         with Progress(f"Calling {name}"):

@@ -50,8 +50,8 @@ def _effects(result: "Result", earlier: Sequence["Call"]) -> list[str]:
         )
     if any(not call.read_only for call in (*done, *unknown)):
         parts.append(
-            f'Send the corrected script with retry_of="{result.run_id}". A call with the same arguments as a '
-            "completed one then gets its recorded result, and is not made again."
+            "In a retry, a call with the same arguments as a completed one gets its recorded result, and is not made "
+            f'again. Send the corrected script with retry_of="{result.run_id}".'
         )
     elif not calls and result.error and result.error.kind in ("syntax", "validation"):
         parts.append("Nothing ran.")

@@ -77,7 +77,8 @@ RUN_TIME_GUARDS = {
     "methodcaller": 'real("operator", "methodcaller")',
     "wraps": 'real("functools", "wraps", "update_wrapper")',
     "deepcopy": 'real("copy", "deepcopy")',
-    "typing.Type": 'real("typing", "Type")',
+    "typing.Type": "namespace.typing = type(typing)('typing')\nnamespace.typing.Type = lambda: 0",
+    "copies by name": "facades.reconstruct = facades._reconstruct",
     "classmethod": 'B["classmethod"] = classmethod',
     "typed caches": (
         'namespace.FACADES["functools"].lru_cache = lambda typed: lambda f: facades._CACHED(f, 9, typed, tuple)'

@@ -32,6 +32,7 @@ class Compiled(NamedTuple):
     failure: Failure | None = None
     sites: tuple[tuple[Any, ...], ...] = ()
     uses_asyncio: bool = False
+    wraps_tools: bool = False  # it has async functions of its own, which may call tools
 
 
 class Compiler:
@@ -64,6 +65,8 @@ class Compiler:
             problems += mistakes.undefined_names(survey, reacher, self._builtins, session or ())
         if ast.Import in survey.nodes:
             problems += mistakes.missing_members(survey, reacher)
+        if ast.ExceptHandler in survey.nodes:
+            problems += mistakes.misnamed_errors(survey)
         if calls or ast.AsyncFunctionDef in survey.nodes:
             problems += mistakes.forgotten_awaits(survey, reacher, calls)
         sites = SiteReader(survey, reacher).sites(calls) if calls else ()
@@ -74,7 +77,8 @@ class Compiler:
         if result.code is None:
             return Compiled(None, Failure("validation", tuple(map(Problem, result.errors))))
         code = next(each for each in result.code.co_consts if type(each) is CodeType)
-        return Compiled(code, None, sites, "asyncio" in survey.imported)
+        wraps_tools = ast.AsyncFunctionDef in survey.nodes and "tools" in survey.loads
+        return Compiled(code, None, sites, "asyncio" in survey.imported, wraps_tools)
 
 
 def _syntax_problem(error: SyntaxError, source: str) -> Problem:

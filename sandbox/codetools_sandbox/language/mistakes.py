@@ -49,6 +49,12 @@ def missing_members(survey: Survey, reacher: Reacher) -> Iterator[Problem]:
                     yield problem
 
 
+def misnamed_errors(survey: Survey) -> Iterator[Problem]:
+    for handler in () if "tools" in survey.bindings else survey.all(ast.ExceptHandler):
+        if handler.type and ast.unparse(handler.type) == "tools.ToolError":
+            yield Problem("tools.ToolError is not an exception", "Write `except ToolError`.", span(handler.type))
+
+
 def forgotten_awaits(survey: Survey, reacher: Reacher, tool_calls: Collection[ast.Call]) -> Iterator[Problem]:
     own = [
         survey.up[load][0]

@@ -14,6 +14,7 @@ MODULES = {
         InvalidStateError LifoQueue Lock PriorityQueue Queue QueueEmpty QueueFull QueueShutDown Semaphore Task*
         TaskGroup TimeoutError all_tasks as_completed* create_task current_task ensure_future gather get_event_loop*
         get_running_loop* iscoroutine iscoroutinefunction run* shield sleep timeout timeout_at wait wait_for""",
+    "asyncio.exceptions": "CancelledError InvalidStateError TimeoutError",
     "base64": """a85decode a85encode b16decode b16encode b32decode b32encode b32hexdecode b32hexencode b64decode
         b64encode b85decode b85encode decodebytes encodebytes standard_b64decode standard_b64encode urlsafe_b64decode
         urlsafe_b64encode z85decode z85encode""",
@@ -52,6 +53,7 @@ MODULES = {
     "itertools": """accumulate batched chain combinations combinations_with_replacement compress count cycle dropwhile
         filterfalse groupby islice pairwise permutations product repeat starmap takewhile tee zip_longest""",
     "json": "JSONDecodeError JSONDecoder JSONEncoder dump dumps load loads",
+    "json.decoder": "JSONDecodeError JSONDecoder",
     "math": """acos acosh asin asinh atan atan2 atanh cbrt ceil comb copysign cos cosh degrees dist e erf erfc exp exp2
         expm1 fabs factorial floor fma fmod frexp fsum gamma gcd hypot inf isclose isfinite isinf isnan isqrt lcm ldexp
         lgamma log log10 log1p log2 modf nan nextafter perm pi pow prod radians remainder sin sinh sqrt sumprod tan tanh
@@ -79,7 +81,7 @@ MODULES = {
     "typing": f"""{_ABSTRACT} AbstractSet Annotated Any AnyStr AsyncContextManager BinaryIO ChainMap ClassVar
         Concatenate ContextManager Counter DefaultDict Deque Dict Final FrozenSet Generic IO List Literal LiteralString
         Match NamedTuple Never NewType NoReturn NotRequired Optional OrderedDict ParamSpec Pattern Protocol ReadOnly
-        Required Self SupportsAbs SupportsFloat SupportsIndex SupportsInt TYPE_CHECKING Text TextIO Tuple Type*
+        Required Self SupportsAbs SupportsFloat SupportsIndex SupportsInt TYPE_CHECKING Text TextIO Tuple Type
         TypeAlias TypeGuard TypeIs TypeVar TypeVarTuple TypedDict Union Unpack assert_never cast final get_args
         get_origin overload override runtime_checkable""",
     "unicodedata": """bidirectional category combining decimal decomposition digit east_asian_width is_normalized lookup
@@ -92,4 +94,4 @@ MODULES = {
     "zoneinfo": "ZoneInfo* ZoneInfoNotFoundError available_timezones*",
 }
 
-IMPORTABLE = ", ".join(name for name in MODULES if name != "urllib")
+IMPORTABLE = ", ".join(name for name in MODULES if name not in ("asyncio.exceptions", "json.decoder", "urllib"))

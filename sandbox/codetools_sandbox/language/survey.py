@@ -36,7 +36,7 @@ class Survey:
                 if name := getattr(node, _BINDERS[kind]):
                     self.bindings.setdefault(name, []).append(node)
         for alias in self.all(ast.alias):
-            self.imported.add(getattr(self.up[alias][0], "module", None) or alias.name)
+            self.imported.add((getattr(self.up[alias][0], "module", None) or alias.name).partition(".")[0])
             starred = members.get(self.up[alias][0].module, ()) if alias.name == "*" else None
             for name in [alias.asname or alias.name.partition(".")[0]] if starred is None else starred:
                 self.bindings.setdefault(name, []).append(alias)

@@ -63,6 +63,8 @@ def _is_forbidden(name: str) -> bool:
 
 
 def _attribute_hint(name: str) -> str:
+    if name in rules.INTERNAL_ATTRIBUTES:
+        return f'{rules.DUNDER_HINT} A key or a tool by this name is written ["{name}"].'
     return rules.DUNDER_HINTS.get(name, rules.DUNDER_HINT)
 
 

@@ -74,6 +74,7 @@ class Door:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.has_loop = True
+        self.forgotten: tuple[str, int] | None = None  # other work that was made and never started, and its line
         self.latest: Any = None
         self.unawaited: dict[Any, tuple[Tools, int]] = {}  # calls not yet started or handed to a task, and their lines
         self.failed_calls: dict[int, tuple[int, ToolError]] = {}  # by the id() of the error

@@ -89,6 +89,14 @@ def deepcopy(x: Any, memo: Any = None) -> Any:
     return copy.deepcopy(x)
 
 
+def reconstruct(original: Any, memo: Any, maker: Any, arguments: Any, *rest: Any, **options: Any) -> Any:
+    """Replaces the last step of copy, which finds a method again by its function's name: one that a script can set."""
+    return _reconstruct(original, memo, guards.method if maker is getattr else maker, arguments, *rest, **options)
+
+
+_reconstruct = vars(copy)["_reconstruct"]
+
+
 def lru_cache(maxsize: Any = 128, typed: bool = False) -> Any:
     if typed:  # its keys hold the real class of each argument, and are compared with the script's own objects
         refuse("Forbidden argument: lru_cache's typed", "Leave it out.")
@@ -221,7 +229,6 @@ MEMBERS: dict[str, Any] = {
     "time.strftime": lambda form, moment=None, /: time.strftime(form, moment or time.localtime(wall())),
     "time.time": wall,
     "time.time_ns": lambda: repeatable.clock.time_ns(),
-    "typing.Type": vars(typing)["_alias"](kinds.TYPE, 1, inst=False, name="Type"),
     "uuid.uuid4": repeatable.uuid4,
     "zoneinfo.ZoneInfo": ZoneInfo,
     "zoneinfo.available_timezones": lambda: set(channel.ask("zones")),

@@ -8,7 +8,9 @@ import heapq
 from collections import deque
 from collections.abc import Callable, Coroutine
 from contextvars import Context, copy_context
+from inspect import CORO_CREATED, getcoroutinestate
 from itertools import count
+from types import CoroutineType
 from typing import Any
 
 from codetools_sandbox.worker import repeatable, stops
@@ -42,6 +44,11 @@ class Task(asyncio.Task[Any]):
 
     def __hash__(self) -> int:
         return self.number
+
+
+def _has_not_started(task: Task) -> bool:
+    work = task.get_coro()
+    return not task.cancelling() and type(work) is CoroutineType and getcoroutinestate(work) == CORO_CREATED
 
 
 class Loop:
@@ -100,6 +107,8 @@ class Loop:
             if tidy and (
                 left := [task for number, task in self._tasks.items() if number > earlier and not task.done()]
             ):
+                if any(_has_not_started(task) for task in left):
+                    door.forgotten = door.forgotten or ("A task", 0)
                 with door.letting_calls_finish():
                     for task in left:
                         task.cancel()

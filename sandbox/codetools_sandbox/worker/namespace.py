@@ -2,11 +2,13 @@
 
 import builtins
 import collections
+import copy
 import dataclasses
 import datetime
 import enum
 import importlib
 import sys
+import typing
 from typing import Any
 
 from codetools_sandbox import values
@@ -122,6 +124,8 @@ def install() -> None:
     type.__setattr__(enum.EnumType, "_create_", classes.create_enum)
     vars(collections)["namedtuple"] = classes.namedtuple
     type.__setattr__(dataclasses.Field, "__setattr__", classes.set_on_field)
+    vars(copy)["_reconstruct"] = facades.reconstruct
+    vars(vars(typing)["Type"])["__origin__"] = kinds.TYPE  # aliases hand over their origin when compared or copied
     values.load_zone = facades.ZoneInfo
 
 

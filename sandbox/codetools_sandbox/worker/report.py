@@ -1,10 +1,13 @@
 """Turns a script's exception into a failure: its place in the script, and what would help the next try."""
 
 import ast
+import gc
 from collections.abc import Mapping
+from functools import partial
+from inspect import CORO_CREATED, getcoroutinestate
 from itertools import islice
 from traceback import walk_tb
-from types import FrameType
+from types import CodeType, CoroutineType, FrameType
 from typing import Any
 
 from codetools_sandbox.language import hints
@@ -19,7 +22,8 @@ _STUMBLES = (KeyError, IndexError, AttributeError, TypeError, ValueError)
 _LONGEST = 4000
 
 
-def failure(error: BaseException, source: str) -> Failure:
+def failure(error: BaseException, source: str, code: CodeType) -> Failure:
+    _frames = partial(_frames_in, _code_ids(code))  # a function from a session's earlier script has other lines
     outer = error
     while isinstance(error, BaseExceptionGroup) and _is_from_library(error):
         error = error.exceptions[0]  # a TaskGroup's wrapping says less than what it wraps
@@ -41,20 +45,41 @@ def failure(error: BaseException, source: str) -> Failure:
     return Failure("runtime", (problem,), trace, call, isinstance(error, _STUMBLES))
 
 
-def never_awaited() -> Failure:
-    proxy, line = next(iter(door.unawaited.values()))
-    message = f"Missing await: {proxy!r}(...) was never awaited, so the call was not made"
-    return Failure.of("runtime", message, f"Write `await {proxy!r}(...)`.", (line, 0, line + 1, 0) if line else None)
+def note_unawaited(coroutine: Any) -> None:
+    """For a coroutine of the script's that has not started, and now never will."""
+    if (code := coroutine.cr_code).co_filename == FILENAME and getcoroutinestate(coroutine) == CORO_CREATED:
+        door.forgotten = door.forgotten or (f"A call of {code.co_name}()", code.co_firstlineno)
+
+
+def never_awaited(*, look_for_coroutines: bool) -> Failure | None:
+    """A script that says "sent" must not pass for a success if it never waited for the sending."""
+    if look_for_coroutines:
+        for each in gc.get_objects():
+            if type(each) is CoroutineType:
+                note_unawaited(each)
+    if door.unawaited:
+        proxy, line = next(iter(door.unawaited.values()))
+        message, hint = f"{proxy!r}(...) was never awaited, so the call was not made", f"Write `await {proxy!r}(...)`."
+    elif door.forgotten and (look_for_coroutines or not door.forgotten[1]):
+        what, line = door.forgotten
+        message, hint = f"{what} was never awaited, so it did not run", "Write `await asyncio.gather(*calls)`."
+    else:
+        return None
+    return Failure.of("runtime", f"Missing await: {message}", hint, (line, 0, line + 1, 0) if line else None)
 
 
 def _is_from_library(error: BaseException) -> bool:
     return [frame for frame, _ in walk_tb(error.__traceback__)][-1].f_code.co_filename != FILENAME
 
 
-def _frames(error: BaseException) -> list[tuple[FrameType, Span]]:
+def _code_ids(code: CodeType) -> set[int]:
+    return {id(code)}.union(*(_code_ids(each) for each in code.co_consts if type(each) is CodeType))
+
+
+def _frames_in(own: set[int], error: BaseException) -> list[tuple[FrameType, Span]]:
     steps, step = [], error.__traceback__
     while step:
-        if step.tb_frame.f_code.co_filename == FILENAME:
+        if id(step.tb_frame.f_code) in own:
             steps.append(step)
         step = step.tb_next
     found = []
@@ -83,7 +108,7 @@ def _hint(error: BaseException, source: str, frame: FrameType, place: Span) -> s
             error.name, filter(str.isidentifier, frame.f_globals | dict(frame.f_locals)), MEMBERS
         )
     if type(error) is AttributeError and text.startswith("'dict'") and not error.name:
-        return "Keys can be read as attributes, but are set with brackets: d['key'] = value."
+        return "A key cannot be assigned as an attribute. Write: d['key'] = value."
     if type(error) is AttributeError and type(error.name) is str:
         keys = _keys(error.obj, error.name) if type(error.obj) is dict else ""
         public = (name for name in dir(type(error.obj)) if name[0] != "_")
@@ -93,6 +118,8 @@ def _hint(error: BaseException, source: str, frame: FrameType, place: Span) -> s
             if type(node) is ast.Subscript and span_of(node) == place:
                 container = _peek(node.value, frame.f_globals | dict(frame.f_locals))
                 return _keys(container, text) if type(container) is dict else ""
+    if text == "unhashable type: 'list'" and "gather" in source.split("\n")[place[0] - 1]:
+        return "gather takes the calls one by one: write asyncio.gather(*calls)."
     if type(error) is RecursionError:
         return "Check that the recursion ends, or use a loop."
     return ""

@@ -2,8 +2,9 @@
 
 import asyncio
 import sys
+import warnings
 from contextvars import Context
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from codetools_sandbox import wire
@@ -28,6 +29,7 @@ class Interpreter:
         self._context = Context()
         self._loop = Loop()
         self._fresh = True
+        vars(warnings)["_warn_unawaited_coroutine"] = report.note_unawaited  # CPython calls it as it drops one
         sys.setrecursionlimit(1000 + _OUR_FRAMES)
 
     def run(self, job: Job) -> None:
@@ -43,7 +45,9 @@ class Interpreter:
 
     def _conclude(self, job: Job) -> bytes:
         """Gives the last frames."""
-        code, failure, sites, uses_asyncio = compiler.compile(job.source, self._globals if job.session else None)
+        code, failure, sites, uses_asyncio, wraps_tools = compiler.compile(
+            job.source, self._globals if job.session else None
+        )
         if sites:
             channel.send(frame(SITES, _encode_sites(sites, code is not None)))
             if job.session and not channel.receive():
@@ -54,13 +58,15 @@ class Interpreter:
             main = FunctionType(code, self._globals)()
             door.has_loop = uses_asyncio or job.session
             value = self._on_the_loop(main) if door.has_loop else self._context.run(_straight_through, main)
-            last = _failed(report.never_awaited()) if door.unawaited else _returned(value)
+            if wraps_tools or door.unawaited or door.forgotten:
+                failure = report.never_awaited(look_for_coroutines=wraps_tools and not job.session)
+            last = _failed(failure) if failure else _returned(value)
         except MemoryError:
             raise
         except BaseException as error:
-            last = self._explain(error, job.source)
+            last = self._explain(error, job.source, code)
         if stops.pending:
-            return self._explain(stops.pending, job.source)
+            return self._explain(stops.pending, job.source, code)
         return door.take_last() + last
 
     def _on_the_loop(self, main: Any) -> Any:
@@ -69,9 +75,9 @@ class Interpreter:
         return self._loop.run(main, self._context)
 
     @staticmethod
-    def _explain(error: BaseException, source: str) -> bytes:
+    def _explain(error: BaseException, source: str, code: CodeType) -> bytes:
         try:
-            return _failed(report.failure(error, source))
+            return _failed(report.failure(error, source, code))
         except (Exception, stops.Stop):  # describing an error can run the script's own methods
             return _failed(Failure.of("runtime", type(error).__name__))
 

@@ -35,6 +35,12 @@ def test_a_failure_has_the_keys_the_shape_the_output_and_the_calls_made():
         ("(await tools.list_orders()).length", "len(x)"),
         ("[tools.echo(1)][0]['id']", "await tools.echo("),
         ("calls = [tools.echo(1)]\n'done'", "never awaited"),
+        ("import asyncio\nasyncio.gather(tools.echo(1), tools.echo(2))\n'sent'", "Missing await"),
+        ("import asyncio\nasync def main(): asyncio.create_task(tools.echo(1))\nasyncio.run(main())", "Missing await"),
+        ("async def f(): await tools.echo(1)\n[f() for _ in 'ab']\n'sent'", "A call of f() was never awaited"),
+        ("async def f(): await tools.echo(1)\nkept = [f()]\n'sent'", "A call of f() was never awaited"),
+        ("import asyncio\nawait asyncio.gather([tools.echo(1)])", "gather(*calls)"),
+        ("try:\n    await tools.get_order(-1)\nexcept tools.ToolError:\n    pass", "except ToolError"),
         ("await tools.echo", "call it"),
         ("n = 'x'\nawait tools.get_order(n)", "async def get_order(order_id: int)"),
         ("await tools['get_' + 'ordr'](1)", "Did you mean tools.get_order?"),
@@ -43,6 +49,17 @@ def test_a_failure_has_the_keys_the_shape_the_output_and_the_calls_made():
 def test_a_stumble_at_run_time_says_what_to_do(script, words):
     result = shop()[0].execute_sync(script)
     assert (result.ok, words in result.text) == (False, True), result.text
+
+
+def test_an_error_in_a_function_from_an_earlier_script_is_shown_at_its_call():
+    session = shop()[0].session()
+    session.execute_sync("x = 1\ndef f(): return 1 / 0")
+    assert session.execute_sync("a = 1\nb = 2\nf()").error.line == 3
+
+
+def test_the_id_for_a_retry_survives_a_small_budget():
+    result = shop(limits=Limits(max_output_chars=200))[0].execute_sync(SEND * 9 + "1 / 0")
+    assert result.run_id in result.text
 
 
 def test_a_long_value_is_cut_for_the_model_only_and_keeps_its_structure():
