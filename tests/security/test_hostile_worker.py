@@ -1,6 +1,7 @@
 """A worker that has been taken over, and writes whatever it likes on its channel."""
 
 import asyncio
+import random
 import sys
 import tracemalloc
 
@@ -155,14 +156,19 @@ def test_fuzzed_frames_give_a_result(hostile, pieces):
 
 
 @FUZZ
-@given(plain_values, st.data())
-def test_damaged_values_are_read_or_refused(value, data):
-    damaged = bytearray(wire.encode(value))
-    for _ in range(data.draw(st.integers(1, 3))):
-        at = data.draw(st.integers(0, len(damaged)))
-        damaged[at : at + data.draw(st.integers(0, 2))] = data.draw(st.binary(max_size=2))
-    try:
-        read = wire.Decoder(10_000).decode(bytes(damaged))
-    except (wire.Malformed, wire.TooLarge):
-        return
-    assert type(wire.decode(wire.encode(read))) is type(read)
+@given(plain_values, st.integers())
+def test_damaged_values_are_read_or_refused(value, seed):
+    """Each value is damaged in twenty ways."""
+    whole, chance = wire.encode(value), random.Random(seed)
+    for _ in range(20):
+        damaged = bytearray(whole)
+        for _ in range(chance.randint(1, 3)):
+            at = chance.randint(0, len(damaged))
+            damaged[at : at + chance.randint(0, 2)] = chance.choices(
+                b"NTFifsbIltezdr\0\1\2\xff", k=chance.randint(0, 2)
+            )
+        try:
+            read = wire.Decoder(10_000).decode(bytes(damaged))
+        except (wire.Malformed, wire.TooLarge):
+            continue
+        assert type(wire.decode(wire.encode(read))) is type(read)

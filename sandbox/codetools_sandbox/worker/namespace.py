@@ -9,6 +9,7 @@ import enum
 import importlib
 import sys
 import typing
+from types import FunctionType
 from typing import Any
 
 from codetools_sandbox import values
@@ -126,6 +127,10 @@ def install() -> None:
     type.__setattr__(dataclasses.Field, "__setattr__", classes.set_on_field)
     vars(copy)["_reconstruct"] = facades.reconstruct
     vars(vars(typing)["Type"])["__origin__"] = kinds.TYPE  # aliases hand over their origin when compared or copied
+    # From Python 3.12, a member that is named like an inherited attribute reads that attribute by its name.
+    redirect = vars(enum.property)["__get__"]
+    guarded = FunctionType(redirect.__code__, vars(enum) | {"getattr": guards.read}, argdefs=redirect.__defaults__)
+    type.__setattr__(enum.property, "__get__", guarded)
     values.load_zone = facades.ZoneInfo
 
 
