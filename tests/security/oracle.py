@@ -48,7 +48,8 @@ def _is_the_librarys(value):
     if type(value) is types.FunctionType:
         return value.__code__.co_filename not in ("<script>", "<attempt>")
     owner = value if issubclass(type(value), type) else type(value)
-    return owner.__module__ != "__main__" and not issubclass(type(value), BaseException | types.MethodType)
+    lends_a_dict = issubclass(type(value), types.MethodType | types.GenericAlias)  # that of what it stands for
+    return owner.__module__ != "__main__" and not lends_a_dict and not issubclass(type(value), BaseException)
 
 
 def pick(value, number, allowed):
