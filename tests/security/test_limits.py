@@ -158,7 +158,8 @@ def test_killed_processes_are_replaced_unseen(victims):
             assert eventually(lambda server=server: len(children(server)) == pool.SPARES)
             doomed = {"workers": children(server), "server": [server], "both": [*children(server), server]}[victims]
             for pid in doomed:
-                os.kill(pid, signal.SIGKILL)
+                with contextlib.suppress(ProcessLookupError):  # the last script's worker may have just gone
+                    os.kill(pid, signal.SIGKILL)
             assert [tools.execute_sync("2").value for _ in range(8)] == [2] * 8
 
 

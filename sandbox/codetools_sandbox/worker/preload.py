@@ -51,14 +51,11 @@ class _NoMoreImports:
 def forget_environment() -> None:
     """Clear the few variables that starting Python needed, both the live ones and the copy that /proc shows."""
     zone = os.environ.get("TZ", ":/etc/localtime")
-    originals = []
-    if sys.platform == "linux":
-        getenv = ctypes.CDLL(None).getenv
-        getenv.restype = ctypes.c_void_p
-        originals = [(getenv(name) - len(name) - 1, len(name) + 1 + len(text)) for name, text in os.environb.items()]
     os.environ.clear()
-    for address, size in originals:
-        ctypes.memset(address, 0, size)
+    with contextlib.suppress(OSError, ValueError), open("/proc/self/stat", "rb") as status:
+        start, end = map(int, status.read().rpartition(b")")[2].split()[47:49])  # env_start and env_end
+        if 0 < start < end:
+            ctypes.memset(start, 0, end - start)
     if hasattr(time, "tzset"):
         os.putenv("TZ", zone)  # with none, the C library would look for the zone's file again at every mktime
         time.tzset()
