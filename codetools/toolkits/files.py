@@ -13,7 +13,7 @@ from typing import Any, Unpack
 from codetools.errors import DefinitionError, ToolError
 from codetools.textfiles import NotText, decode_text
 from codetools.tool import Tool, Toolkit
-from codetools.toolkits.selection import Selection, select
+from codetools.toolkits.selection import Selection, check_sizes, select
 
 _GUIDELINES = "Paths are relative to one folder, and cannot leave it. Search or list before you read many files."
 
@@ -27,9 +27,10 @@ def files_toolkit(
     **selection: Unpack[Selection],
 ) -> Toolkit:
     """`list_files`, `search`, `read`, `read_bytes`, `write` and `delete`, for the files under `root`."""
-    if not os.fspath(root) or not (place := Path(root).expanduser()).is_dir():
-        raise DefinitionError(f"{os.fspath(root)!r} is not a folder; create it, or check the path.")
-    folder = _Folder(place.resolve(), max_bytes, max_results)
+    if not isinstance(root, str | os.PathLike) or not os.path.isdir(place := os.path.expanduser(root)):
+        raise DefinitionError(f"{str(root)!r} is not a folder; create it, or check the path.")
+    check_sizes(max_bytes=max_bytes, max_results=max_results)
+    folder = _Folder(Path(place).resolve(), max_bytes, max_results)
     reading = [
         Tool(each, read_only=True) for each in (folder.list_files, folder.search, folder.read, folder.read_bytes)
     ]
@@ -88,6 +89,8 @@ class _Folder:
         if len(data) > self._max_bytes:
             raise ToolError(f"The content is over the limit of {self._max_bytes} bytes.")
         with self._inside(path) as place:
+            if path.endswith("/"):
+                raise ToolError(f"{path} names a folder; write a file inside it, and the folder is made too.")
             if place.exists() and not place.is_file():
                 raise ToolError(f"{path} is not a regular file.")
             place.parent.mkdir(parents=True, exist_ok=True)
@@ -125,12 +128,13 @@ class _Folder:
         with self._inside(folder) as top:
             if not top.is_dir():
                 raise ToolError(f"{folder} is not a folder.")
-        pattern = pattern.replace("**/", "")  # a star already crosses folders
+        pattern = pattern.removeprefix("./").replace("**/", "")  # a star already crosses folders
         for parent, folders, names in os.walk(top):
             folders.sort()
             for name in sorted(names):
                 path = Path(parent, name).relative_to(self._root).as_posix()
-                if fnmatchcase(name, pattern) or fnmatchcase(path, pattern):
+                below = Path(parent, name).relative_to(top).as_posix()
+                if any(fnmatchcase(each, pattern) for each in (name, below, path)):
                     with suppress(ToolError), self._inside(path) as place:
                         yield path, place.stat().st_size
 

@@ -2,26 +2,17 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any
 
-from sqlalchemy import Connection, text
+from sqlalchemy import Connection
 
-Bound = tuple[Any, ...]  # the arguments of a driver's `execute`
+from codetools.toolkits.placeholders import Bound
 
 _SQLITE_READS = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
 # What SQLite asks for on its own behalf when it opens a virtual table, such as json_each or a full-text index.
 _SQLITE_INTERNAL = ((sqlite3.SQLITE_UPDATE, "sqlite_master"), (sqlite3.SQLITE_PRAGMA, "data_version"))
-
-
-def bind(connection: Connection, statement: str, parameters: Mapping[str, Any] | None) -> Bound:
-    """Put `:name` parameters in the driver's style. Without any, a colon or a percent sign means nothing."""
-    if not parameters:
-        return (statement,)
-    compiled: Any = text(statement).compile(connection)
-    values = compiled.construct_params(parameters)
-    return str(compiled), tuple(values[name] for name in compiled.positiontup) if compiled.positional else values
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from codetools.discovery.semantic import SemanticRanker, check_embed
 from codetools.errors import DefinitionError, ToolError
 from codetools.textfiles import NotText, read_text
 from codetools.tool import Tool, Toolkit
-from codetools.toolkits.selection import Selection, select
+from codetools.toolkits.selection import Selection, check_sizes, select
 
 GUIDELINES = """\
 Search first, and try other words if the passages miss. To see more, read from a passage's start.
@@ -57,8 +57,7 @@ def retrieval_toolkit(
 ) -> Toolkit:
     """`search`, `read` and `list_documents` over a mapping of names to texts, a file, or a folder, read once, now."""
     check_embed(embed)
-    if not isinstance(passage_chars, int) or passage_chars < 50:
-        raise DefinitionError(f"passage_chars is {passage_chars!r}; make it a whole number, 50 or more.")
+    check_sizes(50, passage_chars=passage_chars)
     library = _Library(_load(documents, suffixes), passage_chars, embed)
     tools = [Tool(method, read_only=True) for method in (library.search, library.read, library.list_documents)]
     return select(Toolkit(name, tools, GUIDELINES), **selection)
@@ -117,7 +116,7 @@ def _load(documents: object, suffixes: Iterable[str]) -> dict[str, str]:
         return dict(documents)
     if not isinstance(documents, str | os.PathLike) or not os.fspath(documents):
         raise DefinitionError("documents must be the path of a file or folder, or a mapping of names to strings.")
-    root = Path(documents).expanduser()
+    root = Path(os.path.expanduser(documents))
     endings = tuple(map(str.lower, [suffixes] if isinstance(suffixes, str) else suffixes))
     try:
         if not root.is_dir():

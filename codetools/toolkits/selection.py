@@ -1,4 +1,4 @@
-"""`only`, `exclude` and per-tool `settings`, which every ready toolkit takes."""
+"""What every ready toolkit takes: `only`, `exclude`, per-tool `settings`, and sizes."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
@@ -11,7 +11,7 @@ class Selection(TypedDict, total=False):
     """For a toolkit's `**selection: Unpack[Selection]`."""
 
     only: Iterable[str] | None
-    exclude: Iterable[str]
+    exclude: Iterable[str] | None
     settings: Mapping[str, Mapping[str, Any]] | None
 
 
@@ -19,7 +19,7 @@ def select(
     toolkit: Toolkit,
     *,
     only: Iterable[str] | None = None,
-    exclude: Iterable[str] = (),
+    exclude: Iterable[str] | None = (),
     settings: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> Toolkit:
     """A toolkit of some of these tools. `settings` maps a tool's name to arguments of `Tool`, such as `max_runs`.
@@ -27,7 +27,9 @@ def select(
     A name that the toolkit lacks is an error: a misspelt `exclude` would otherwise leave the tool in reach.
     """
     tools, settings = toolkit.tools, settings or {}
-    kept, dropped = _names(tools if only is None else only), _names(exclude)
+    kept, dropped = _names(tools if only is None else only), _names(exclude or ())
+    if not isinstance(settings, Mapping) or not all(isinstance(each, Mapping) for each in settings.values()):
+        raise DefinitionError(f'Toolkit {toolkit.name!r}: write settings by tool, as in {{"read": {{"max_runs": 5}}}}.')
     for option, names in (("only", kept), ("exclude", dropped), ("settings", set(settings))):
         if unknown := names - tools.keys():
             raise DefinitionError(
@@ -39,6 +41,12 @@ def select(
         if name in kept and name not in dropped
     }
     return Toolkit(toolkit.name, chosen, toolkit.guidelines)
+
+
+def check_sizes(least: int = 1, **sizes: object) -> None:
+    for name, size in sizes.items():
+        if type(size) is not int or size < least:
+            raise DefinitionError(f"{name} is {size!r}; make it a whole number, {least} or more.")
 
 
 def _names(names: Iterable[str]) -> set[str]:

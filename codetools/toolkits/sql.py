@@ -1,25 +1,27 @@
 """A SQL database as a toolkit: its schema, a select that cannot write, and a write that needs approval."""
 
 import datetime as dt
+import math
 import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, cast
 from uuid import UUID
 
 from codetools.errors import DefinitionError, ToolError
 from codetools.extras import require
 from codetools.tool import Tool, Toolkit
-from codetools.toolkits.selection import Selection, select
+from codetools.toolkits.placeholders import Bound, bind
+from codetools.toolkits.selection import Selection, check_sizes, select
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection, Engine
+    from sqlalchemy import URL, Connection, Engine
 
 _GUIDELINES = (
     "A {dialect} database. Look at the schema before you write a query. Filter, join and aggregate in SQL: a select "
-    "gives at most {max_rows} rows. Pass values as parameters (`WHERE id = :id`), never by formatting them in."
+    "gives at most {max_rows} rows. Pass values as parameters (`id = :id`, `id IN :ids`), never by formatting them in."
 )
 # For a URL that names no driver: the driver, which is also its module, and the extra that installs it.
 _DRIVERS = {"postgresql": ("psycopg", "postgres"), "mysql": ("pymysql", "mysql"), "mariadb": ("pymysql", "mysql")}
@@ -27,7 +29,7 @@ _DATA = (type(None), int, float, str, bytes, dict, Decimal, UUID, dt.date, dt.ti
 
 
 def sql_toolkit(
-    database: "str | Engine",
+    database: "str | URL | Engine",
     *,
     name: str = "sql",
     max_rows: int = 10_000,
@@ -37,9 +39,10 @@ def sql_toolkit(
 ) -> Toolkit:
     """`schema`, `select` and `write` for a SQLAlchemy URL or engine: SQLite, PostgreSQL, MySQL or MariaDB."""
     require("sqlalchemy", "sql")
-    if max_rows < 1 or timeout_seconds <= 0:
-        raise DefinitionError("max_rows and timeout_seconds must be above zero.")
-    tools = _Database(_engine(database) if isinstance(database, str) else database, max_rows, timeout_seconds)
+    check_sizes(max_rows=max_rows)
+    if not isinstance(timeout_seconds, int | float) or not 0 < timeout_seconds < math.inf:
+        raise DefinitionError(f"timeout_seconds is {timeout_seconds!r}; make it a positive, finite number.")
+    tools = _Database(_engine(database), max_rows, timeout_seconds)
     tools.check(allow_superuser)
     members = [
         Tool(tools.schema, read_only=True),
@@ -50,11 +53,18 @@ def sql_toolkit(
     return select(Toolkit(name, members, guidelines), **selection)
 
 
-def _engine(address: str) -> "Engine":
+def _engine(database: Any) -> "Engine":
     import sqlalchemy
 
+    remedy = "give a URL such as sqlite:///shop.db or postgresql://user@host/shop"
+    if not isinstance(database, str | sqlalchemy.URL):
+        if not hasattr(database, "driver"):
+            raise DefinitionError(f"The database is a {type(database).__name__}; {remedy}, or a SQLAlchemy engine.")
+        return cast("Engine", database)
     try:
-        url = sqlalchemy.make_url(address.replace("postgres://", "postgresql://", 1))
+        url = sqlalchemy.make_url(database)
+        if url.drivername == "postgres":
+            url = url.set(drivername="postgresql")
         if url.drivername in _DRIVERS:
             driver, extra = _DRIVERS[url.drivername]
             require(driver, extra)
@@ -63,9 +73,13 @@ def _engine(address: str) -> "Engine":
             raise DefinitionError(f"There is no SQLite file {url.database!r}; check the path, or pass an engine.")
         return sqlalchemy.create_engine(url, pool_pre_ping=True)
     except sqlalchemy.exc.ArgumentError as error:
-        raise DefinitionError(
-            f"{error}; give a URL such as sqlite:///shop.db or postgresql://user@host/shop."
-        ) from None
+        raise DefinitionError(f"{error}; {remedy}.") from None
+    except ModuleNotFoundError as error:
+        raise DefinitionError(f"The driver {error.name} is not installed; {remedy}, which names none.") from None
+    except DefinitionError:
+        raise
+    except ValueError:  # its text may hold part of a password
+        raise DefinitionError(f"The URL's port or an option cannot be read; {remedy}, with any @ as %40.") from None
 
 
 class _Database:
@@ -84,6 +98,8 @@ class _Database:
             )
         try:
             with self._connection() as connection:
+                if self.engine.dialect.name == "sqlite":  # which opens any file, and looks at it only now
+                    connection.exec_driver_sql("PRAGMA schema_version")
                 asking = "SELECT has_function_privilege('lo_export(oid, text)', 'execute')"
                 mighty = self.engine.dialect.name == "postgresql" and connection.exec_driver_sql(asking).scalar()
         except ToolError as error:
@@ -108,24 +124,7 @@ class _Database:
             names = sorted(inspector.get_table_names(schema) + inspector.get_view_names(schema))
             if table is not None and table not in names:
                 raise ToolError(f"There is no table {table!r}; the tables are {', '.join(names)}.")
-            return {
-                each: {
-                    "columns": [
-                        {"name": column["name"], "type": str(column["type"]), "nullable": column["nullable"]}
-                        for column in inspector.get_columns(each, schema)
-                    ],
-                    "primary_key": inspector.get_pk_constraint(each, schema)["constrained_columns"],
-                    "foreign_keys": [
-                        {
-                            "columns": key["constrained_columns"],
-                            "table": key["referred_table"],
-                            "to": key["referred_columns"],
-                        }
-                        for key in inspector.get_foreign_keys(each, schema)
-                    ],
-                }
-                for each in (names if table is None else [table])
-            }
+            return {each: _described(inspector, each, schema) for each in (names if table is None else [table])}
 
     def select(self, query: str, parameters: dict[str, Any] | None = None) -> list[dict[str, Any]]:
         """Run one read-only SQL query on the database, and give its rows.
@@ -133,27 +132,47 @@ class _Database:
         Args:
             query: One SELECT, with `:name` where a parameter goes.
         """
-        from codetools.toolkits.read_only import READERS, bind
+        from codetools.toolkits.read_only import READERS
 
         read, most = READERS[self.engine.driver], self._max_rows + 1
         with self._connection(f" (A select runs one read-only query, for at most {self._seconds:g} s.)") as connection:
-            bound = bind(connection, query.rstrip("; \t\r\n"), parameters)
+            bound = bind(self.engine.driver, query.rstrip("; \t\r\n"), parameters)
             with read(connection, bound, self._seconds, most) as cursor:
                 return self._rows(cursor)
 
     def write(self, statement: str, parameters: dict[str, Any] | None = None) -> dict[str, Any]:
         """Change the database with one SQL statement (insert, update, delete, create, alter or drop) and commit.
 
-        Gives `rowcount`, and the `rows` of a RETURNING clause.
+        Gives `rowcount`, and the `rows` of a RETURNING clause, or None and a `note` if they cannot be given.
 
         Args:
             statement: The statement, with `:name` where a parameter goes.
         """
-        from codetools.toolkits.read_only import bind
+        bound = bind(self.engine.driver, statement, parameters)
+        with self._connection() as connection:
+            try:
+                with connection.begin():
+                    return self._written(connection.connection, bound)
+            except Exception as error:
+                if not connection.invalidated:
+                    raise
+                lost = (
+                    "The connection to the database was lost. The write may have been committed; check with a select."
+                )
+                raise ToolError(lost, kind="unknown") from error
 
-        with self._connection() as connection, connection.begin(), closing(connection.connection.cursor()) as cursor:
-            cursor.execute(*bind(connection, statement, parameters))
-            return {"rows": self._rows(cursor), "rowcount": max(cursor.rowcount, 0)}
+    def _written(self, raw: Any, bound: Bound) -> dict[str, Any]:
+        with closing(raw.cursor()) as cursor:
+            # Outside a pipeline psycopg sends stacked statements, and a failure could hide that one had committed.
+            with raw.pipeline() if self.engine.driver == "psycopg" else nullcontext():
+                cursor.execute(*bound)
+            reply: dict[str, Any]
+            try:
+                reply = {"rows": self._rows(cursor)}
+            except ToolError as error:  # not a failure, since some tables and engines cannot roll back
+                cursor.fetchall()  # SQLite counts the rows as they are read
+                reply = {"rows": None, "note": f"The write was made, but its rows are left out. {error}"}
+            return reply | {"rowcount": max(cursor.rowcount, 0)}
 
     def _rows(self, cursor: Any) -> list[dict[str, Any]]:
         names = [column[0] for column in cursor.description or ()]
@@ -173,6 +192,23 @@ class _Database:
                 yield connection
         except (SQLAlchemyError, self.engine.dialect.loaded_dbapi.Error) as error:
             raise ToolError(f"{getattr(error, 'orig', None) or error}{note}") from error
+
+
+def _described(inspector: Any, table: str, schema: str | None) -> dict[str, Any]:
+    from sqlalchemy.exc import OperationalError, UnreflectableTableError
+
+    try:
+        columns = inspector.get_columns(table, schema)
+    except (OperationalError, UnreflectableTableError) as error:  # one broken view must not hide the other tables
+        return {"columns": [], "primary_key": [], "foreign_keys": [], "error": str(getattr(error, "orig", error))}
+    return {
+        "columns": [{"name": c["name"], "type": str(c["type"]), "nullable": c["nullable"]} for c in columns],
+        "primary_key": inspector.get_pk_constraint(table, schema)["constrained_columns"],
+        "foreign_keys": [
+            {"columns": key["constrained_columns"], "table": key["referred_table"], "to": key["referred_columns"]}
+            for key in inspector.get_foreign_keys(table, schema)
+        ],
+    }
 
 
 def _as_data(value: Any) -> Any:

@@ -78,3 +78,26 @@ def test_a_missing_root_and_too_many_results_are_errors(root):
     with pytest.raises(DefinitionError, match="not a folder"):
         files_toolkit(root / "absent")
     assert "narrow" in str(failure(files_toolkit(root, max_results=1).tools["list_files"]))
+
+
+@pytest.mark.parametrize("pattern", ["b/*.csv", "./b/*", "a/b/*.csv", "*.csv"])
+def test_a_pattern_may_start_at_the_folder_or_at_the_root(root, pattern):
+    tools = files_toolkit(root, settings=UNATTENDED).tools
+    assert "names a folder" in str(failure(tools["write"], path="a/", content=""))
+    call(tools["write"], path="a/b/c.csv", content="")
+    assert call(tools["list_files"], folder="a", pattern=pattern) == [{"path": "a/b/c.csv", "size": 0}]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"root": None}, "not a folder"),
+        ({"root": "~no-such-user/notes"}, "not a folder"),
+        ({"max_results": 1e3}, "whole number"),
+        ({"max_bytes": -1}, "1 or more"),
+        ({"settings": {"needs_approval": False}}, "settings by tool"),
+    ],
+)
+def test_a_bad_option_is_reported_at_once(root, options, words):
+    with pytest.raises(DefinitionError, match=words):
+        files_toolkit(**{"root": root} | options)

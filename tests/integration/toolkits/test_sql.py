@@ -2,6 +2,7 @@
 
 import sqlite3
 import tempfile
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -97,12 +98,63 @@ def test_the_schema_is_described(url):
         ("SELECT id FROM items WHERE name = '50% :off' -- why", None, [2]),
         ("SELECT id FROM items WHERE name LIKE 'p%' AND id = :id", {"id": 1}, [1]),
         ("SELECT id FROM items WHERE name = :name", {"name": "' OR ''='"}, []),
+        ("SELECT id FROM items WHERE name = '50% :off' AND id = :id -- it's :not /* one", {"id": 2}, [2]),
+        ("SELECT id FROM items WHERE id IN :ids AND id NOT IN ( :but )", {"ids": [1, 2], "but": (2, 3)}, [1]),
+        ("SELECT id FROM items WHERE id IN (:a, :b) AND id IN (:a)", {"a": 1, "b": 2}, [1]),
+        ("SELECT id FROM items WHERE id + 0 > :least", {"least": Decimal("1.5"), "spare": 0}, [2]),
+        ("SELECT id FROM items WHERE id = 1 AND :a = '{\"b\": 1}'", {"a": {"b": 1}}, [1]),
         ("WITH RECURSIVE n(id) AS (SELECT 1 UNION SELECT id + 1 FROM n WHERE id < 3) SELECT * FROM n", None, [1, 2, 3]),
         ("SELECT id FROM items UNION SELECT 7 ORDER BY id DESC LIMIT 2", None, [7, 2]),
     ],
 )
 def test_ordinary_queries_run(url, query, parameters, ids):
     assert [row["id"] for row in call(sql_toolkit(url).tools["select"], query=query, parameters=parameters)] == ids
+
+
+@pytest.mark.parametrize(
+    ("condition", "value", "words"),
+    [
+        ("name = ':q'", " OR 1=1 OR ", "inside quotes"),
+        ("name LIKE '%:q%'", "pe", "inside quotes"),
+        ("id IN :q", [], "is empty"),
+    ],
+)
+def test_a_misplaced_parameter_is_explained_and_never_becomes_sql(url, condition, value, words):
+    query = f"SELECT id FROM items WHERE {condition}"
+    assert words in str(failure(sql_toolkit(url).tools["select"], query=query, parameters={"q": value}))
+
+
+def test_postgres_casts_slices_and_quotes_stand_beside_parameters(postgres_url):
+    select = sql_toolkit(postgres_url, allow_superuser=True).tools["select"]
+    query = r"SELECT :id::int AS a, (:xs::int[])[:1] AS b, $x$it's :id$x$ || E'\' :id' AS c"
+    assert call(select, query=query, parameters={"id": "7", "xs": [4, 5]}) == [{"a": 7, "b": [4], "c": "it's :id' :id"}]
+
+
+def test_a_write_that_fails_has_had_no_effect_and_one_that_was_made_does_not_fail(url):
+    tools = sql_toolkit(url, max_rows=1, settings=UNATTENDED).tools
+    failure(tools["write"], statement="INSERT INTO sales VALUES (1); COMMIT; INSERT INTO absent VALUES (1)")
+    assert call(tools["select"], query="SELECT * FROM sales") == []
+    reply = call(tools["write"], statement="INSERT INTO sales VALUES (1), (2), (2), (2) RETURNING item")
+    assert (reply["rowcount"], reply["rows"]) == (4, None) and "was made" in reply["note"]
+    assert call(tools["write"], statement="DELETE FROM sales")["rowcount"] == 4
+
+
+@pytest.mark.parametrize("url", ["postgresql", "mysql"], indirect=True)  # SQLite has no connection to lose
+def test_a_write_whose_connection_is_lost_has_an_unknown_outcome(url):
+    tools = sql_toolkit(url, settings=UNATTENDED).tools
+    hang_up = "KILL CONNECTION_ID()" if url.startswith("mysql") else "SELECT pg_terminate_backend(pg_backend_pid())"
+    assert failure(tools["write"], statement=hang_up).kind == "unknown"
+    assert failure(tools["write"], statement="DELETE FROM absent").kind == "tool"
+
+
+@pytest.mark.parametrize("url", ["sqlite", "mysql"], indirect=True)  # PostgreSQL lets no view break
+def test_a_broken_view_hides_no_other_table(url):
+    tools = sql_toolkit(url, settings=UNATTENDED).tools
+    for statement in "CREATE TABLE old (a INT)", "CREATE VIEW broken AS SELECT a FROM old", "DROP TABLE old":
+        call(tools["write"], statement=statement)
+    tables = call(tools["schema"])
+    call(tools["write"], statement="DROP VIEW broken")
+    assert tables["broken"]["error"] and tables["items"]["primary_key"] == ["id"]
 
 
 def test_no_select_can_write(url):
@@ -163,3 +215,21 @@ def test_a_postgres_superuser_is_refused_unless_allowed(postgres_url):
 def test_a_bad_address_is_reported_at_once(address, words, tmp_path):
     with pytest.raises(DefinitionError, match=words):
         sql_toolkit(address.format(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("database", "options", "words"),
+    [
+        (Path("shop.db"), {}, "give a URL"),
+        (None, {}, "give a URL"),
+        (f"sqlite:///{__file__}", {}, "not a database"),
+        (sqlalchemy.make_url("sqlite:///absent.db"), {}, "no SQLite file"),
+        ("postgresql://user@localhost:port/shop", {}, "port"),
+        ("postgresql+pg8000:///shop", {}, "pg8000"),
+        ("sqlite://", {"max_rows": 1e4}, "whole number"),
+        ("sqlite://", {"timeout_seconds": None}, "timeout_seconds"),
+    ],
+)
+def test_a_bad_option_is_reported_at_once(database, options, words):
+    with pytest.raises(DefinitionError, match=words):
+        sql_toolkit(database, **options)
