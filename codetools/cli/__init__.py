@@ -5,6 +5,7 @@ A command reports a user's mistake by raising `UsageError`. Only the module of t
 
 import argparse
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 
@@ -31,6 +32,10 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """The exit status: 0 for success, 1 for a failed script or call, 2 for wrong usage."""
     words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["help"] and words[1:]:
+        words = [words[1], "--help"]
+    if sys.stdin is None:  # it was closed, as some schedulers leave it
+        sys.stdin = open(os.devnull)  # noqa: SIM115
     try:
         if not words or words[0] not in COMMANDS:
             return _without_a_command(words)

@@ -14,6 +14,8 @@ from codetools.cli import options
 from codetools.cli.outcome import report, settle, whole
 from codetools.cli.terminal import Output, Progress, UsageError, claim_stdout, remark
 from codetools.errors import ApprovalRequired, ToolError
+from codetools.integrations.json_faults import without_repeats
+from codetools.integrations.outbound.calls import script_of
 from codetools.text.plain import jsonable
 from codetools.textfiles import decode_text
 from codetools.wrapper import CodeTools
@@ -37,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
 def read_object(text: str) -> dict[str, Any]:
     example = """Give one object, quoted for the shell, as in '{"city": "Oslo"}'."""
     try:
-        given = json.loads(text.strip() or "{}")
+        given = json.loads(text.strip() or "{}", object_pairs_hook=without_repeats)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"The arguments are not valid JSON ({error}). {example}") from None
     if not isinstance(given, dict):
@@ -48,9 +50,9 @@ def read_object(text: str) -> dict[str, Any]:
 def call_and_report(
     output: Output, tools: CodeTools, name: str, given: dict[str, Any], *, as_json: bool = False
 ) -> int:
-    if name == "execute_tools" and given.keys() <= {"code", "retry_of"} and "code" in given:  # its failure is ours
+    if script := script_of(name, given):  # its failure is ours
         with Progress("Running the script"):
-            result = tools.execute_sync(given["code"], retry_of=given.get("retry_of"))
+            result = tools.execute_sync(script[0], retry_of=script[1])
         return report(output, tools, settle(tools, result), as_json=as_json)
     value, failure = None, None
     try:

@@ -5,6 +5,7 @@ import secrets
 import socket
 
 from codetools.cli.terminal import UsageError
+from codetools.integrations.web import fits_a_header
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -31,4 +32,6 @@ def url_of(listener: socket.socket, host: str) -> str:
 def choose_token() -> tuple[str, bool]:
     """The token, and whether it was made here, so that the user has yet to be told it."""
     given = os.environ.get("CODETOOLS_TOKEN", "").strip()
+    if not fits_a_header(given):
+        raise UsageError("CODETOOLS_TOKEN must be printable ASCII, since it is sent in a header. Choose another.")
     return given or secrets.token_urlsafe(24), not given

@@ -73,7 +73,7 @@ def _check(arguments: argparse.Namespace) -> None:
         and len({each.partition("-")[0] for each in arguments.ids}) != 1,
         "resume needs the --tools with which the run began.": action == "resume" and not arguments.tools,
         "prune needs --older-than, such as --older-than 30d.": action == "prune" and arguments.older_than is None,
-        "-n must be 1 or more.": arguments.count < 1,
+        "-n must be from 1 to 1000000000.": not 1 <= arguments.count <= 10**9,
     }
     for message, broken in rules.items():
         if broken:

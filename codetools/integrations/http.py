@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from codetools.catalog import META_TOOLS
 from codetools.errors import ApprovalRequired, DefinitionError, ToolError
 from codetools.extras import require
 from codetools.integrations.loop import in_background, submit
+from codetools.integrations.web import fits_a_header, is_address
 from codetools.result import Call, Result
 from codetools.schemas.meaning import as_json
 from codetools.tool import Tool, Toolkit
@@ -40,7 +42,7 @@ class Unauthorized(DefinitionError):
 def load_service(url: str, *, token: str | None = None) -> dict[str, Tool | Toolkit]:
     """The tools at `url`. `token` is `CODETOOLS_TOKEN` if left out, and "" sends none."""
     token = (os.environ.get("CODETOOLS_TOKEN", "") if token is None else token).strip()
-    if not (token.isascii() and token.isprintable()):
+    if not fits_a_header(token):
         raise DefinitionError("The token holds characters that a header cannot; check CODETOOLS_TOKEN.")
     return dict(submit(_service(service_url(url), token).tools()).result())
 
@@ -49,7 +51,7 @@ def service_url(url: str) -> str:
     """The one spelling of a service's address."""
     try:
         parts = urlsplit(url.strip())
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and httpx.URL(url.strip())
+        usable = is_address(url.strip()) and httpx.URL(url.strip())
     except (ValueError, httpx.InvalidURL):
         usable = False
     if not usable or "@" in parts.netloc or parts.query:  # it is not repeated, since it may hold a secret
@@ -92,6 +94,8 @@ class _Service:
             cause = "refused the token" if self._token else "needs a token"
             raise Unauthorized(f"The service at {self._url} {cause}. Set CODETOOLS_TOKEN to its token.")
         listing = _body(reply)
+        if reply.status_code == 404 and (root := re.sub("/tools(/invoke)?$", "", self._url)) != self._url:
+            raise DefinitionError(f"There is no {url}. Name the service and not one of its routes: {root}")
         if not reply.is_success:
             raise DefinitionError(f"GET {url} failed with status {reply.status_code}: {_message(reply, listing)}")
         listing = listing.get("tools") if isinstance(listing, dict) else listing

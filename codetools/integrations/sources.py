@@ -40,11 +40,13 @@ def load_source(source: str | os.PathLike[str] | Mapping[str, Any]) -> "dict[str
     if isinstance(text, str):
         if text.lower().startswith(("http://", "https://")):
             return read_tools(importlib.import_module("codetools.integrations.http").load_service(text))
-        path = Path(text).expanduser()
+        path = Path(os.path.expanduser(text))
         if path.suffix == ".py":
             raise DefinitionError(f"Say which name in {text} holds the tools, as in {text}:tools.")
         if os.path.isfile(path) or path.suffix in (".json", ".jsonc"):
             return _load_servers(path)
+        if re.fullmatch(r"[\w.-]+:\d+(/.*)?", text):
+            raise DefinitionError(f"{text} looks like a service's address; write it as http://{text}.")
         if match := re.fullmatch(r"(.+\.py|\w[\w.]*):([\w.]+)", text):
             return _load_python(match[1], match[2])
     raise DefinitionError(
@@ -64,7 +66,7 @@ def _load_servers(source: Path | Mapping[str, Any]) -> dict[str, Tool | Toolkit]
 
 def _load_python(place: str, name: str) -> "dict[str, Tool | Toolkit] | CodeTools":
     try:
-        found: Any = _import_file(Path(place).expanduser()) if place.endswith(".py") else _import_module(place)
+        found: Any = _import_file(Path(os.path.expanduser(place))) if place.endswith(".py") else _import_module(place)
     except DefinitionError:
         raise
     except SystemExit as error:

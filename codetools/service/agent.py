@@ -12,7 +12,8 @@ from codetools.catalog import META_TOOLS
 from codetools.create import create_code_tools
 from codetools.extras import require
 from codetools.integrations.loop import on_asyncio
-from codetools.service.config import AgentConfig, ConfigError, is_url
+from codetools.integrations.web import fits_a_header, is_address
+from codetools.service.config import AgentConfig, ConfigError
 from codetools.service.sources import selected_tools
 from codetools.wrapper import CodeTools
 from codetools_sandbox.host.tasks import in_thread
@@ -117,11 +118,13 @@ class _Model:
     def __init__(self, config: AgentConfig, base_url: str | None, api_key: str | None) -> None:
         self._openai, self._name = require("openai", "openai"), config.model
         named = base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
-        self._url = (base_url or config.base_url or named).rstrip("/")
-        if not is_url(self._url):
+        self._url = (base_url or config.base_url or named).strip().rstrip("/")
+        if not is_address(self._url):
             raise ConfigError("The model's endpoint is not a URL. Write it as in http://localhost:11434/v1.")
-        self._key_withheld = not api_key and self._url != named.rstrip("/")
-        key = api_key or (None if self._key_withheld else os.environ.get("OPENAI_API_KEY"))
+        self._key_withheld = not api_key and self._url != named.strip().rstrip("/")
+        key = (api_key or ("" if self._key_withheld else os.environ.get("OPENAI_API_KEY", ""))).strip()
+        if not fits_a_header(key):
+            raise ConfigError("The API key holds characters that a header cannot; check OPENAI_API_KEY.")
         if not key and not (base_url or config.base_url or os.environ.get("OPENAI_BASE_URL")):
             raise ConfigError("Set OPENAI_API_KEY, or name another endpoint: --base-url http://localhost:11434/v1.")
         self.client = self._openai.AsyncOpenAI(base_url=self._url, api_key=key or _NO_KEY)

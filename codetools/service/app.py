@@ -13,7 +13,6 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from codetools.create import create_code_tools
-from codetools.errors import DefinitionError
 from codetools.runs.stores import StoreError
 from codetools.service import openapi
 from codetools.service.config import ConfigError
@@ -22,6 +21,7 @@ from codetools.service.editor import Editor
 from codetools.service.guards import Access, Queue, Role, read_body
 from codetools.service.replies import HEADERS, Refusal, reply
 from codetools.service.routes import ENDPOINTS, Api, Endpoint
+from codetools.toolkits.selection import check_sizes
 from codetools.wrapper import CodeTools
 
 logger = logging.getLogger("codetools.service")
@@ -48,10 +48,8 @@ def create_app(
     list runs, approve calls and edit `config`, the agent's file. `hosts` are the names that the service answers to,
     besides localhost and IP addresses. `max_active` requests work at once, and `max_queue` more wait.
     """
-    sizes = {"max_body_bytes": (max_body_bytes, 1), "max_active": (max_active, 1), "max_queue": (max_queue, 0)}
-    for name, (size, least) in sizes.items():
-        if type(size) is not int or size < least:
-            raise DefinitionError(f"{name} is {size!r}; make it a whole number, {least} or more.")
+    check_sizes(max_body_bytes=max_body_bytes, max_active=max_active)
+    check_sizes(0, max_queue=max_queue)
     access = Access(_secret(token, "CODETOOLS_TOKEN"), _secret(operator_token, "CODETOOLS_OPERATOR_TOKEN"), hosts)
     editor = None if config is None else Editor(Path(config), access)
     api = Api(tools if isinstance(tools, CodeTools) else create_code_tools(tools), editor)

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, PrivateAttr, field_validator
 
 from codetools.errors import DefinitionError
+from codetools.integrations.web import is_address
 from codetools.service.documents import Document, Unreadable, parse
 from codetools.textfiles import NotText, read_text
 
@@ -35,7 +36,7 @@ def _without_secrets(source: str) -> str:
 
 
 def _endpoint(url: str) -> str:
-    if not is_url(url) or not urlsplit(url).hostname:
+    if not is_address(url):
         raise ValueError("should be a URL, such as http://localhost:11434/v1")
     return _without_secrets(url)
 

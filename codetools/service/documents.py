@@ -1,16 +1,12 @@
 """Reads JSON from outside, a request or a file, into a model, and says in plain words what is wrong with it."""
 
 import json
-import re
 from typing import Any, NoReturn, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from codetools.integrations.json_faults import cause, without_repeats
 from codetools.schemas.problems import shorten
-
-# What the character at a syntax error gives away.
-_CAUSES = {"": "it ends too soon", "`": "remove the Markdown fence"}
-_CAUSES |= dict.fromkeys("/#", "JSON has no comments") | dict.fromkeys("'“”", 'quotes must be the plain "')
 
 
 class Unreadable(ValueError):
@@ -30,24 +26,13 @@ class Document(BaseModel):
 
 def parse(text: str | bytes) -> Any:
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_refuse)
+        return json.loads(text, object_pairs_hook=without_repeats, parse_constant=_refuse)
     except json.JSONDecodeError as error:
-        cause = _CAUSES.get(error.doc[error.pos : error.pos + 1], error.msg)
-        if re.search(r",\s*$", error.doc[: error.pos][-200:]) and error.doc.startswith(("}", "]"), error.pos):
-            cause = "a comma comes before the closing bracket"
-        raise Unreadable(f"it is not JSON at line {error.lineno}, column {error.colno} ({cause})") from None
+        raise Unreadable(f"it is not JSON at line {error.lineno}, column {error.colno} ({cause(error)})") from None
     except RecursionError:
         raise Unreadable("it is nested too deeply") from None
     except ValueError as error:
         raise Unreadable(f"it is not JSON ({shorten(str(error), 120)})") from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if found.setdefault(key, value) != value:
-            raise ValueError(f"the key {key!r:.60} appears twice in one object")
-    return found
 
 
 def _refuse(word: str) -> NoReturn:

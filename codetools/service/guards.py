@@ -10,6 +10,7 @@ from starlette.requests import Request
 
 from codetools.errors import DefinitionError
 from codetools.integrations.bearer import bears
+from codetools.integrations.web import fits_a_header
 from codetools.service.replies import Refusal
 from codetools_sandbox.host.tasks import Slots
 
@@ -22,7 +23,7 @@ class Access:
     def __init__(self, token: str, operator_token: str, hosts: Iterable[str]) -> None:
         if not token:
             raise DefinitionError("The service needs a token: pass token=..., or set CODETOOLS_TOKEN.")
-        if not all(each.isascii() and each.isprintable() for each in (token, operator_token)):
+        if not fits_a_header(token + operator_token):
             raise DefinitionError("A token must be printable ASCII, since it is sent in a header. Choose another.")
         if token == operator_token:
             raise DefinitionError("The operator's token is the same as the agents'. Change it, or leave it out.")

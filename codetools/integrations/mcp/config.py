@@ -1,15 +1,19 @@
 """Reads the `mcpServers` JSON that MCP hosts use."""
 
+import hashlib
 import json
+import math
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from codetools.errors import DefinitionError
+from codetools.integrations.json_faults import cause, without_repeats
+from codetools.integrations.web import fits_a_header, is_address
 from codetools.textfiles import NotText, read_text
 from codetools.tool import Tool
 
@@ -34,6 +38,10 @@ _TYPES: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("disabled", "enabled"), (bool, "true or false")),
     "startup_seconds": (int | float, "a number"),
 }
+# Each server is told which configurations are above it, so that one which loads itself stops there.
+LINEAGE = "CODETOOLS_STARTED_BY"
+_SHORTEST_SECRET = 6  # a shorter value also occurs by chance
+_VARIABLE = r"\$\{([^}]+)\}"
 _STRING = r'("(?:[^"\\\n]|\\.)*")'
 
 
@@ -47,6 +55,7 @@ class ServerConfig:
     transport: str
     entry: Mapping[str, Any] = field(default_factory=dict, repr=False)  # may hold secrets
     folder: Path = Path()
+    lineage: str = ""
 
     @property
     def startup_seconds(self) -> float:
@@ -64,10 +73,34 @@ class ServerConfig:
         return {name for key in ("only", "exclude", "tools") for name in self.entry.get(key, ())} - {"*"}
 
     def environment(self) -> dict[str, str]:
-        lines = read_text(self.folder / self.value("envFile")).splitlines() if "envFile" in self.entry else []
+        try:
+            lines = read_text(self.folder / self.value("envFile")).splitlines() if "envFile" in self.entry else []
+        except OSError as error:
+            raise Unset(f'its "envFile" {error.filename} cannot be read ({error.strerror}); check the path') from None
         pattern = r"""\s*(?:export\s+)?(\w+)\s*=\s*(["']?)(.*?)\2(?:\s+#.*|\s*)"""
         found = {match[1]: match[3] for line in lines if (match := re.fullmatch(pattern, line))}
         return found | dict(self.value("env") or {})
+
+    def url(self) -> str:
+        if not is_address(url := str(self.value("url")).strip()):
+            raise Unset('its "url" cannot be used; write it as http(s)://host:port/path')
+        return url
+
+    def headers(self) -> dict[str, str]:
+        """Without the space or line ending that a pasted secret brings along."""
+        headers = {name.strip(): text.strip() for name, text in (self.value("headers") or {}).items()}
+        for name, text in headers.items():
+            if not fits_a_header(name + text):
+                raise Unset(f"its header {name!r} holds a line break or a character outside ASCII; check the value")
+        return headers
+
+    def without_secrets(self, text: str) -> str:
+        """A failure as the model may read it: with each variable's name for its value, and only the host of a URL."""
+        for match in re.finditer(_VARIABLE, repr(dict(self.entry))):
+            name = match[1].removeprefix("env:").partition(":-")[0]
+            if len(value := os.environ.get(name, "").strip()) >= _SHORTEST_SECRET:
+                text = text.replace(value, f"${{{name}}}")
+        return re.sub(r"(https?://)(?:[^\s/]*@)?([^\s/?'\"]+)[^\s'\"]*", r"\1\2", text) if "url" in self.entry else text
 
     def value(self, key: str) -> Any:
         """One key of the entry, with its `${...}` filled in. Raises `Unset`."""
@@ -78,7 +111,7 @@ class ServerConfig:
             return {key: self._expanded(each) for key, each in value.items() if each is not None}
         if isinstance(value, list | tuple):
             return [self._expanded(each) for each in value]
-        return re.sub(r"\$\{([^}]+)\}", self._variable, json.dumps(value) if isinstance(value, bool) else str(value))
+        return re.sub(_VARIABLE, self._variable, json.dumps(value) if isinstance(value, bool) else str(value))
 
     def _variable(self, match: re.Match[str]) -> str:
         name, has_default, default = match[1].removeprefix("env:").partition(":-")
@@ -104,22 +137,15 @@ def read_file(path: Path) -> list[ServerConfig]:
     for dropped in (r"//[^\n]*|/\*[\s\S]*?\*/", r",(?=\s*[]}])"):
         text = re.sub(f"{_STRING}|{dropped}", lambda match: match[1] or re.sub(".", " ", match[0]), text)
     try:
-        return read_servers(json.loads(text, object_pairs_hook=_without_repeats), path.resolve().parent)
+        return read_servers(json.loads(text, object_pairs_hook=without_repeats), path.resolve().parent)
     except json.JSONDecodeError as error:
         found = repr(text[error.pos]) if error.pos < len(text) else "the end of the file"
         place = f"line {error.lineno}, column {error.colno}"
-        raise DefinitionError(f"{path} is not JSON at {place}: {error.msg}, found {found}.") from None
+        raise DefinitionError(f"{path} is not JSON at {place}: {cause(error)}; found {found}.") from None
     except DefinitionError as error:
         raise DefinitionError(f"{path}: {error}") from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found and found[key] != value:
-            raise DefinitionError(f"The key {key!r} appears twice in one object; remove or rename one.")
-        found[key] = value
-    return found
+    except (ValueError, RecursionError) as error:
+        raise DefinitionError(f"{path} cannot be read: {error}. Correct the file.") from None
 
 
 def read_servers(document: Any, folder: Path) -> list[ServerConfig]:
@@ -137,11 +163,18 @@ def read_servers(document: Any, folder: Path) -> list[ServerConfig]:
                 found.append(ServerConfig(name, _transport(entry), entry, folder))
         except DefinitionError as error:
             raise DefinitionError(f"MCP server {name!r}: {error}") from None
-    return found
+    commands = [(each.name, each.entry.get("command"), each.entry.get("args")) for each in found]
+    mark, above = hashlib.sha256(ascii((str(folder), commands)).encode()).hexdigest()[:16], os.environ.get(LINEAGE, "")
+    if mark in above.split():
+        raise DefinitionError(
+            "One of these servers loads this same configuration, which would start it again without end. "
+            "Keep the servers in a file of their own, without the entry that runs `codetools mcp`."
+        )
+    return [replace(each, lineage=f"{above} {mark}".strip()) for each in found]
 
 
 def _checked(given: Any) -> dict[str, Any]:
-    if not isinstance(given, Mapping):
+    if not isinstance(given, Mapping) or not all(isinstance(key, str) for key in given):
         raise DefinitionError('write it as an object with a "command" or a "url".')
     entry: dict[str, Any] = {}
     for spelling, value in given.items():
@@ -150,6 +183,12 @@ def _checked(given: Any) -> dict[str, Any]:
             continue
         if key in _TYPES and not isinstance(value, _TYPES[key][0]):
             raise DefinitionError(f"make {spelling!r} {_TYPES[key][1]}.")
+        if key in ("args", "env", "headers", "only", "exclude"):
+            members = value.values() if isinstance(value, Mapping) else value
+            if any(isinstance(each, Mapping | list | tuple) or (each is None and key == "args") for each in members):
+                raise DefinitionError(f"make each value in {spelling!r} a string.")
+        if key == "startup_seconds" and not 0 < value < math.inf:
+            raise DefinitionError(f"make {spelling!r} a positive, finite number.")
         known = [*_TYPES, *_SETTINGS, *_ALIASES]
         if key not in known and (close := get_close_matches(key, known, n=1, cutoff=0.85)):
             raise DefinitionError(f"it has the key {key!r}; did you mean {close[0]!r}?")

@@ -150,4 +150,4 @@ class Connection:
     def _explain(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        return " | ".join([str(error) or type(error).__name__, *self._channel.clues])
+        return self._config.without_secrets(" | ".join([str(error) or type(error).__name__, *self._channel.clues]))

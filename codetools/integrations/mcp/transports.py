@@ -18,7 +18,7 @@ from mcp import StdioServerParameters, stdio_client
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
-from codetools.integrations.mcp.config import ServerConfig, Unset
+from codetools.integrations.mcp.config import LINEAGE, ServerConfig, Unset
 
 logger = logging.getLogger("codetools.mcp")
 
@@ -53,13 +53,15 @@ class Channel:
     async def _stdio(self) -> AsyncIterator[Any]:
         config = self._config
         command = [os.path.expanduser(config.value("command")), *(config.value("args") or ())]
-        environment, folder = config.environment(), config.value("cwd")
+        environment, folder = config.environment() | {LINEAGE: config.lineage}, config.value("cwd")
         if not os.path.dirname(command[0]) and not shutil.which(command[0], path=environment.get("PATH")):
             advice = 'put its arguments in "args"' if " " in command[0] else "install it, or give its full path"
             raise Unset(f"the command {command[0]!r} was not found; {advice}")
         if sys.platform != "win32":  # where the SDK's job object does the same
             command = [sys.executable, "-IS", str(Path(__file__).with_name("lifeline.py")), str(os.getpid()), *command]
         folder = folder and config.folder / os.path.expanduser(folder)
+        if folder and not os.path.isdir(folder):
+            raise Unset(f'its "cwd" {folder} is not a folder; check the path')
         server = StdioServerParameters(command=command[0], args=command[1:], env=environment, cwd=folder)
         readable, writable = os.pipe()
         listener = threading.Thread(target=self._listen, args=(readable,), daemon=True)
@@ -88,12 +90,12 @@ class Channel:
 
         async with (
             httpx2.AsyncClient(
-                headers=self._config.value("headers"),
+                headers=self._config.headers(),
                 timeout=httpx2.Timeout(30, read=None),  # the caller bounds a call
                 event_hooks={"response": [note_refusal]},
             ) as client,
             streamable_http_client(
-                self._config.value("url"),
+                self._config.url(),
                 http_client=client,
                 max_sse_event_size=_LARGEST_EVENT,
                 keep_open_on_network_error=True,
@@ -102,4 +104,4 @@ class Channel:
             yield streams
 
     def _sse(self) -> Any:
-        return sse_client(self._config.value("url"), self._config.value("headers"), max_sse_event_size=_LARGEST_EVENT)
+        return sse_client(self._config.url(), self._config.headers(), max_sse_event_size=_LARGEST_EVENT)

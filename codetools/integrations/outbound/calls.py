@@ -44,8 +44,8 @@ async def answer(
     """
     arguments = without_null_options(tools, name, arguments)
     try:
-        if name == "execute_tools" and _is_a_script(arguments):
-            code, retry_of = arguments["code"], arguments.get("retry_of")
+        if script := script_of(name, arguments):
+            code, retry_of = script
             return Reply.of(await tools.execute(code, retry_of=retry_of, idempotency_key=key))
         return Reply(tools.render(await tools.invoke(name, arguments, approved=approved)))
     except ApprovalRequired as pause:
@@ -96,13 +96,13 @@ def within(tools: "CodeTools", run: Hashable | None, *contexts: AbstractContextM
         yield
 
 
-def _is_a_script(arguments: Any) -> bool:
-    return (
-        isinstance(arguments, dict)
-        and arguments.keys() <= {"code", "retry_of"}
-        and isinstance(arguments.get("code"), str)
-        and isinstance(arguments.get("retry_of"), str | None)
-    )
+def script_of(name: str, arguments: Any) -> tuple[str, str | None] | None:
+    """The `code` and `retry_of` of any call that `execute_tools` would run. Like it, this takes null as left out."""
+    if name == "execute_tools" and isinstance(arguments, Mapping):
+        given = {key: value for key, value in arguments.items() if value is not None}
+        if {"code"} <= given.keys() <= {"code", "retry_of"} and all(isinstance(each, str) for each in given.values()):
+            return given["code"], given.get("retry_of")
+    return None
 
 
 def without_null_options(tools: "CodeTools", name: str, arguments: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from codetools.catalog import META_TOOLS
 from codetools.integrations.names import exported_names
+from codetools.schemas.repair import resolve
 from codetools.tool import Tool
 
 _REFUSED_AT_THE_TOP = ("allOf", "anyOf", "oneOf", "not", "enum", "const")
@@ -87,13 +88,24 @@ def _accepted(schema: dict[str, Any]) -> dict[str, Any]:
     schema["type"] = "object"
     properties = schema.setdefault("properties", {})
     if rules := {key: schema.pop(key) for key in _REFUSED_AT_THE_TOP if key in schema}:
-        for branch in subschemas(rules):
+        for branch in _branches(rules, schema):
             for name, member in branch.get("properties", {}).items():
                 known = properties.setdefault(name, member)
                 properties[name] = member if known == member else {"anyOf": [known, member]}
         _add_text(schema, f"The arguments must also satisfy: {_json(rules)}")
     _give_arrays_items(schema)
     return schema
+
+
+def _branches(rules: dict[str, Any], root: dict[str, Any]) -> list[dict[str, Any]]:
+    """Every schema that the rules apply to the arguments as a whole. A union of models has only references here."""
+    found = subschemas(rules)
+    for branch in found:
+        inner = [each for key in ("allOf", "anyOf", "oneOf") for each in branch.get(key, ())]
+        for each in [*inner, resolve(root, branch["$ref"]) if "$ref" in branch else None]:
+            if isinstance(each, dict) and each is not root and not any(each is seen for seen in found):
+                found.append(each)
+    return found
 
 
 def _give_arrays_items(schema: dict[str, Any]) -> None:

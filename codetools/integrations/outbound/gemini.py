@@ -4,13 +4,13 @@ import copy
 from collections.abc import Callable, Iterator
 from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Annotated, Any
-from urllib.parse import unquote
 
 from pydantic import WithJsonSchema
 
 from codetools.blocking import run_sync
 from codetools.integrations.outbound.calls import answer
 from codetools.integrations.outbound.forms import Form, forms, subschemas
+from codetools.schemas.repair import resolve
 
 if TYPE_CHECKING:
     from codetools.wrapper import CodeTools
@@ -76,13 +76,5 @@ def _inlined(member: Any, root: dict[str, Any], path: tuple[str, ...], followed:
     if not reference or reference in path or len(followed) >= _MOST_REFERENCES:
         return member  # type: ignore[no-any-return]
     followed.append(reference)
-    return _inlined(_target(reference, root), root, (*path, reference), followed) | member  # type: ignore[no-any-return]
-
-
-def _target(reference: str, root: Any) -> Any:
-    if not reference.startswith("#/"):
-        return {}
-    for step in unquote(reference).split("/")[1:]:
-        step = step.replace("~1", "/").replace("~0", "~")
-        root = root[int(step)] if isinstance(root, list) else root.get(step, {})
-    return root
+    target = resolve(root, reference) if reference.startswith("#/") else None
+    return _inlined(target, root, (*path, reference), followed) | member  # type: ignore[no-any-return]

@@ -7,14 +7,16 @@ export const token = {
   set: (value) => (value ? sessionStorage.setItem(KEY, value) : sessionStorage.removeItem(KEY)),
 };
 
-/** Integers too large for a double keep their digits. */
+/** Numbers too large for a double keep their digits. Otherwise 1e999 would be sent as null. */
 export function parse(text) {
-  const exact = (value, source) => JSON.rawJSON && /^-?\d+$/.test(source) && !Number.isSafeInteger(value);
+  const exact = (value, source) =>
+    JSON.rawJSON && typeof value === "number" && (/^-?\d+$/.test(source) ? !Number.isSafeInteger(value) : !Number.isFinite(value));
   return JSON.parse(text, (_, value, { source } = {}) => (exact(value, source) ? JSON.rawJSON(source) : value));
 }
 
 /** Throws an Error with the fields of the service's own: `kind`, `message` and whatever else it sent. */
 export async function api(method, path, body) {
+  if (/[^ -~]/.test(token.get())) throw new Error("A token has only plain ASCII characters. Copy it again.");
   const headers = { Authorization: `Bearer ${token.get()}`, "Content-Type": "application/json" };
   const doubt = method === "GET" ? "" : " What you sent may have had its effect.";
   let reply, data;

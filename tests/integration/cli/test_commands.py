@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 from codetools import create_code_tools
 from codetools.cli.demo_shop import Shop
 from codetools_sandbox.outcome import PROTECTIONS
-from support.commands import MODULE, TOOLS, codetools, effects
+from support.commands import COMMAND, MODULE, TOOLS, codetools, effects
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 
@@ -72,6 +73,25 @@ def test_a_failed_call_exits_with_1(tool, kind):
     assert (done.returncode, json.loads(done.stdout)["error"]["kind"]) == (1, kind)
 
 
+@pytest.mark.parametrize("spare", [{}, {"retry_of": None, "timeout": None}])
+def test_a_script_that_fails_inside_call_exits_with_1(spare):
+    arguments = json.dumps({"code": "await tools.note('once')\n1 / 0"} | spare)
+    done = codetools("call", "execute_tools", arguments, *TOOLS)
+    assert (done.returncode, done.stdout, effects()) == (1, "", ["once"])
+    assert "ZeroDivisionError" in done.stderr
+    assert codetools("call", "execute_tools", json.dumps({"code": "6 * 7"} | spare), *TOOLS).stdout == "42\n"
+
+
+@pytest.mark.parametrize(("words", "status"), [(["run", "-"], 1), (["call", "add", "-", *TOOLS], 1), (["repl"], 0)])
+def test_a_closed_standard_input_is_an_empty_one(words, status):
+    done = subprocess.run(["sh", "-c", '"$@" <&-', "sh", *COMMAND, *words], capture_output=True, text=True)
+    assert done.returncode == status and "Traceback" not in done.stderr
+
+
+def test_help_takes_a_command():
+    assert codetools("help", "run").stdout.startswith("usage: codetools run")
+
+
 def test_piped_input_approves_nothing():
     done = codetools("call", "refund", '{"order": 1}', *TOOLS, stdin="y\n")
     assert (done.returncode, effects()) == (1, [])
@@ -93,6 +113,10 @@ def test_piped_input_approves_nothing():
         (["run", "-", *TOOLS, *TOOLS], "both have 'add'"),
         (["run", "-", "--tools", f"{MODULE}:guarded", "--limit", "max_calls=9"], "Set them there"),
         (["call", "add", "{a: 1}", *TOOLS], "not valid JSON"),
+        (["call", "add", '{"a": 1, "a": 2}', *TOOLS], "'a' appears twice"),
+        (["search", "--tools", "localhost:8000"], "http://localhost:8000"),
+        (["search", "--tools", "~no-such-user/mcp.json"], "cannot be read"),
+        (["runs", "-n", 10**30, "--store", "latin.py"], "-n must be"),
         (["runs"], "Give --store"),
         (["runs", "--store", "absent.db"], "no store absent.db"),
         (["runs", "--store", "latin.py"], "latin.py"),

@@ -19,9 +19,11 @@ import pytest
 import trio
 
 import support
+from codetools.errors import DefinitionError
 from codetools.integrations.sources import load_tools
 from support.calling import call, failure
 from support.mcp_servers import reference_servers
+from support.serving import stub
 
 SHOP = {"command": sys.executable, "args": [str(Path(support.__file__).with_name("mcp_shop.py"))]}
 OLD = {"command": sys.executable, "args": [str(Path(support.__file__).with_name("mcp_old.py"))]}
@@ -239,3 +241,51 @@ def test_the_reference_servers_work_together(tmp_path):
         (tmp_path / "a.png").write_bytes(b"\x89PNG")
         assert call(kits["files"].tools["read_media_file"], path=str(tmp_path / "a.png"))["data"] == b"\x89PNG"
     assert (tmp_path / "now.txt").read_text().endswith("+09:00")
+
+
+def test_a_configuration_that_loads_itself_stops_at_once(tmp_path):
+    # The counter ends the chain even if the product does not.
+    start = 'echo >> starts; [ "$(wc -l < starts)" -lt 3 ] && exec "$0" -m codetools mcp --tools host.json'
+    itself = {"command": "sh", "args": ["-c", start, sys.executable], "cwd": "."}
+    (tmp_path / "host.json").write_text(json.dumps({"mcpServers": {"codetools": itself}}))
+    kit = load_tools(tmp_path / "host.json")["codetools"]
+    kit.close()
+    assert (tmp_path / "starts").read_text() == "\n"
+    assert "a file of their own" in kit.problem
+
+
+@pytest.mark.parametrize("transport", ["http", "sse"])
+def test_a_problem_names_its_cause_and_no_secret(monkeypatch, transport):
+    monkeypatch.setenv("PASTED", "hidden-one\n")
+    monkeypatch.setenv("BROKEN", "hidden-two\nX-More: 1")
+    with stub(lambda seen: (404, b"")) as server:
+        remote = {"type": transport, "url": f"{server.url}/hidden/mcp?key=hidden"}
+        dead = {
+            "404": remote | {"headers": {"Authorization": "Bearer ${PASTED}"}},
+            "header 'X-Key'": remote | {"headers": {"X-Key": "${BROKEN}"}},
+            "http(s)://": remote | {"url": "127.0.0.1/mcp"},
+            "${PASTED}": {"command": "sh", "args": ["-c", "echo $KEY is wrong >&2"], "env": {"KEY": "${PASTED}"}},
+            '"cwd"': SHOP | {"cwd": "absent"},
+            '"envFile"': SHOP | {"envFile": "absent"},
+        }
+        with loaded(**dead) as kits:
+            for words, kit in kits.items():
+                assert words in kit.problem and "hidden" not in kit.problem
+    assert {seen.headers["Authorization"] for seen in server.seen} == {"Bearer hidden-one"}
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('```json\n{"mcpServers": {}}\n```', "Markdown fence"),
+        ('"mcpServers": {}', "around the whole"),
+        (r'{"mcpServers": {"a": {"command": "C:\Programs\a.exe"}}}', "backslash twice"),
+        ('{"mcpServers": {"a": {"command": "x", "args": [["-v"]]}}}', "each value in 'args'"),
+        ('{"mcpServers": {"a": {"command": "x", "exclude": [{"name": "t"}]}}}', "each value in 'exclude'"),
+        ('{"mcpServers": {"a": {"command": "x", "startup_seconds": NaN}}}', "positive, finite"),
+    ],
+)
+def test_a_configuration_that_was_pasted_wrongly_says_how(tmp_path, text, words):
+    (tmp_path / "mcp.json").write_text(text)
+    with pytest.raises(DefinitionError, match=words):
+        load_tools(tmp_path / "mcp.json")

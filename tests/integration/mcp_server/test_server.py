@@ -149,3 +149,9 @@ def test_http_needs_the_token_and_a_local_host_and_origin():
             assert "Cannot listen" in codetools("mcp", *TOOLS, "--port", port).stderr
         finally:
             server.terminate()
+
+
+def test_a_token_that_no_client_could_send_is_refused(monkeypatch):
+    monkeypatch.setenv("CODETOOLS_TOKEN", "cut…")
+    done = codetools("mcp", *TOOLS, "--port", 0)
+    assert done.returncode == 2 and "printable ASCII" in done.stderr

@@ -11,7 +11,7 @@ import anthropic
 import jsonschema_rs
 import pytest
 from google import genai
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from codetools import Toolkit, create_code_tools
 from support.bank import ONE_PAUSE
@@ -150,6 +150,22 @@ def test_gemini_calls_awkward_tools(provider, asynchronous):
     schema = declared({"tools": provider.requests[0]["tools"][:2]})[1][2]
     assert schema["required"] == ["tree"]
     assert jsonschema_rs.is_valid(schema, {"tree": {"label": "a"}}) and not jsonschema_rs.is_valid(schema, {"tree": {}})
+
+
+def test_a_union_of_models_keeps_its_parameters(provider):
+    class Card(BaseModel):
+        number: str
+
+    class Transfer(BaseModel):
+        iban: str
+
+    schema = TypeAdapter(Card | Transfer).json_schema()
+    tools = create_code_tools({"pay": {"inputSchema": schema, "execute": lambda **given: given}})
+    assert list(tools.for_openai()[0]["function"]["parameters"]["properties"]) == ["number", "iban"]
+    provider.steps = [("pay", {"iban": "NO93"}), "Done"]
+    client = genai.Client()
+    client.chats.create(model="scripted", config={"tools": tools.for_gemini()}).send_message("Go")
+    assert provider.heard == ['{"iban": "NO93"}']
 
 
 def test_with_no_approval_flow_the_model_is_told_and_the_host_resumes(provider, bank):

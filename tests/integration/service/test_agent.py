@@ -134,6 +134,7 @@ def test_the_command_and_the_example_run_a_file_written_by_hand(service, tmp_pat
         ((), 2, "Give --config"),
         (("--config", "absent.json"), 2, "cannot be read"),
         (("--model", "m", "--tools", TOOLS, "--max-turns", "0"), 2, "max_turns"),
+        (("--model", "m", "--tools", TOOLS, "--base-url", "http://127.0.0.1:port/v1"), 2, "should be a URL"),
         (("--model", "m", "--tools", TOOLS), 1, "cannot be reached"),
     ],
 )
@@ -141,3 +142,16 @@ def test_the_command_names_what_is_wrong(tmp_path, options, status, words):
     with dead_url() as url:
         done = command(tmp_path, "agent", "Go.", *options, OPENAI_BASE_URL=url)
     assert done.returncode == status and words in done.stderr
+
+
+def test_a_pasted_key_is_trimmed_and_a_broken_one_is_never_shown(monkeypatch):
+    with stub(lambda seen: (400, {})) as endpoint:
+        with pytest.raises(ModelError):
+            run_agent_sync("Go.", config(endpoint.url), api_key="hidden\r\n")
+        with pytest.raises(ConfigError, match="a header cannot") as caught:
+            run_agent_sync("Go.", config(endpoint.url), api_key="hidden\nkey")
+    assert [seen.headers["Authorization"] for seen in endpoint.seen] == ["Bearer hidden"]
+    assert "hidden" not in str(caught.value)
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:port/v1")
+    with pytest.raises(ConfigError, match="not a URL"):
+        run_agent_sync("Go.", config(None))

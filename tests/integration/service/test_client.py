@@ -126,6 +126,8 @@ def test_what_is_no_service_gives_its_cause(service, monkeypatch):
         with pytest.raises(DefinitionError, match="Write a service's URL") as caught:
             load_tools(url)
         assert "hidden" not in str(caught.value)
+    with pytest.raises(DefinitionError, match=f"not one of its routes: {service.url}$"):
+        load_tools(f"{service.url}/tools")
     monkeypatch.setenv("CODETOOLS_TOKEN", "wrong")
     with pytest.raises(DefinitionError, match="refused the token"):
         load_tools(service.url)

@@ -83,6 +83,9 @@ def test_a_tool_selected_in_the_console_is_the_only_one_that_the_agent_can_call(
 def test_signing_in_searching_and_calling_work_by_keyboard(page, service):
     page.goto(service.url)
     expect(page.get_by_label("Token")).to_be_focused()
+    page.keyboard.type("cut…\n")
+    expect(page.get_by_role("alert")).to_contain_text("Copy it again")
+    page.keyboard.press("Control+a")
     page.keyboard.type("wrong\n")
     expect(page.get_by_role("alert")).to_have_text("The service refused that token.")
     page.keyboard.press("Control+a")
@@ -94,6 +97,8 @@ def test_signing_in_searching_and_calling_work_by_keyboard(page, service):
     expect(page.get_by_role("heading", name="add")).to_be_visible()
     press(page, "Tab", "Tab", *"9007199254740993", "Tab", "2", "Enter")
     expect(shown(page)).to_contain_text("9007199254740995")
+    page.keyboard.type("e999\n")
+    expect(shown(page)).to_contain_text("must be a finite number")
 
 
 def test_the_form_follows_the_schema_and_errors_appear_at_their_fields(page, service):
