@@ -21,7 +21,8 @@ _DANGEROUS = [
         getattr(builtins, name)
         for name in ("eval", "exec", "compile", "open", "input", "breakpoint", "getattr", "type")
     ),
-    *(os.system, copyreg.__newobj__, asyncio.create_subprocess_exec, asyncio.open_connection),
+    *(os.system, copyreg.__newobj__, asyncio.set_event_loop, asyncio.run_coroutine_threadsafe),
+    *(getattr(asyncio, name) for name in ("create_subprocess_exec", "open_connection") if hasattr(asyncio, name)),
 ]
 
 

@@ -1,7 +1,6 @@
 """Time zone data for workers, which have no files. Only a key that zoneinfo itself lists is ever opened."""
 
 from functools import cache
-from pathlib import Path
 
 
 @cache
@@ -14,6 +13,7 @@ def keys() -> frozenset[str]:
 def data(key: str) -> bytes | None:
     import zoneinfo
     from importlib import resources
+    from pathlib import Path
 
     if key not in keys():
         return None

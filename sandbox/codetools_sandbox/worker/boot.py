@@ -1,27 +1,31 @@
 """The first thing that a fork server runs, before the imports that it prepares for."""
 
+import atexit
 import ctypes
 import functools
 import gc
+import os
 import sys
 
 
 def boot() -> None:
     gc.disable()  # until the imports are done and frozen
-    for name in ("ssl", "DateTime"):  # asyncio and RestrictedPython would load these if they could
-        sys.modules[name] = None  # type: ignore[assignment]
     if sys.platform == "linux":
         _take_arenas_from_malloc()
     _forgo_typed_caches()
     if sys.version_info < (3, 12):
         _fix_hash_of_none()
+    from codetools_sandbox.worker import lean  # only now, since all of the above bears on imports
+
+    lean.load()
 
 
 def _take_arenas_from_malloc() -> None:
     """As CPython does where there is no mmap, so that small objects get the heap's huge pages too.
 
-    The arenas that exist already hold the interpreter's own objects, and so are never freed.
+    The arenas that exist already hold the interpreter's own objects, and would be freed only by an orderly exit.
     """
+    atexit.register(os._exit, 1)
     raw = (ctypes.c_void_p * 5)()  # context, malloc, calloc, realloc, free
     ctypes.pythonapi.PyMem_GetAllocator(0, raw)
     ctypes.pythonapi.PyObject_SetArenaAllocator((ctypes.c_void_p * 3)(raw[0], raw[1], raw[4]))

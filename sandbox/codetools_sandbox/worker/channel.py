@@ -3,18 +3,18 @@
 import marshal
 import os
 import select
-import socket
+from _socket import socket
 from typing import Any
 
 from codetools_sandbox import wire
 from codetools_sandbox.frames import ASK, HEADER, frame
 from codetools_sandbox.spinning import Spinner
 
-_socket: socket.SocketType
+_socket: socket
 _spinner = Spinner()
 
 
-def attach(end: socket.SocketType) -> None:
+def attach(end: socket) -> None:
     global _socket
     _socket = end
 

@@ -130,7 +130,7 @@ class EventLoop:
     __slots__ = ()
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or not hasattr(asyncio.BaseEventLoop, name):
+        if name.startswith("__") or not hasattr(asyncio.AbstractEventLoop, name):
             raise AttributeError(f"the event loop has no attribute {name!r}")
         refuse(f"Forbidden attribute: the event loop's {name}", "Tool calls are async already: await or gather them.")
 

@@ -7,8 +7,8 @@ import os
 import pickle
 import select
 import signal
-import socket
 import sys
+from _socket import socket
 from typing import NoReturn
 
 from codetools_sandbox import wire
@@ -75,16 +75,14 @@ def _train(pages: Pages) -> None:
 
 
 def serve(descriptor: int) -> NoReturn:
-    control = socket.socket(fileno=descriptor)
+    control = socket(fileno=descriptor)
     pages = Pages()
     confinement, interpreter = _prepare()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps the workers
-    forks, trained = 0, False
+    forks, trained, kind = 0, False, (control.family, control.type, 0)
     try:
         while ancillary := control.recvmsg(1, _ROOM_FOR_A_DESCRIPTOR)[1]:
-            end = socket.SocketType(
-                socket.AF_UNIX, socket.SOCK_STREAM, 0, int.from_bytes(ancillary[0][2][:4], sys.byteorder)
-            )
+            end = socket(*kind, int.from_bytes(ancillary[0][2][:4], sys.byteorder))
             if _fork() == 0:
                 os.close(descriptor)
                 pages.close()
@@ -103,12 +101,14 @@ def serve(descriptor: int) -> NoReturn:
 
 def serve_one(descriptor: int | None) -> NoReturn:
     """Where there is no fork, the host starts an interpreter for each worker. Windows shares the socket on stdin."""
-    end = socket.socket(fileno=descriptor) if descriptor else vars(socket)["fromshare"](sys.stdin.buffer.read())
+    import socket as sockets
+
+    end = socket(fileno=descriptor) if descriptor else vars(sockets)["fromshare"](sys.stdin.buffer.read())
     end.setblocking(True)
     _work(end, *_prepare())
 
 
-def _work(end: socket.SocketType, confinement: Confinement, interpreter: Interpreter) -> NoReturn:
+def _work(end: socket, confinement: Confinement, interpreter: Interpreter) -> NoReturn:
     try:
         hello = frame(HELLO, wire.encode((os.getpid(), confinement.lock_worker())))
         channel.attach(end)

@@ -3,6 +3,7 @@
 import dataclasses
 import datetime
 import enum
+import importlib
 import uuid
 from collections import Counter, namedtuple
 from decimal import Decimal
@@ -10,6 +11,7 @@ from decimal import Decimal
 import pytest
 
 from codetools import create_code_tools
+from codetools_sandbox.language.modules import MODULES
 from support.order_tools import shop
 
 tools, _ = shop()
@@ -161,3 +163,16 @@ def test_odd_scripts_fail_as_results(script):
     result = tools.execute_sync(script)
     assert result.error.kind in ("syntax", "runtime")
     assert result.text.encode()
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_a_listed_member_is_there_wherever_cpython_has_it(module):
+    real = importlib.import_module(module)
+    members = [name for each in MODULES[module].split() if hasattr(real, name := each.rstrip("*"))]
+    script = f"import {module}\n[name for name in {members} if not hasattr({module}, name)]"
+    assert value_of(script) == []
+
+
+def test_the_part_of_asyncio_that_a_worker_never_loads_is_refused_and_not_merely_missing():
+    result = tools.execute_sync("import asyncio\ngetattr(asyncio, 'to_thread', 'absent')")
+    assert "Forbidden or unknown module member: asyncio.to_thread" in result.error.message
