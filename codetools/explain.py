@@ -7,8 +7,8 @@ from codetools.result import Error
 from codetools.runs.record import Step
 from codetools.text.failure import describe
 from codetools.text.shape import shape
-from codetools_sandbox.host.parcel import unpack
 from codetools_sandbox.outcome import Failure, Problem
+from codetools_sandbox.parcels import unpack
 
 _KINDS = {"denied": "denied", "limit": "limit", "timeout": "limit"}
 _SIGNATURES, _SHAPES = 4, 4

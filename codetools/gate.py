@@ -12,8 +12,6 @@ from contextvars import copy_context
 from time import monotonic
 from typing import Any
 
-import anyio
-
 from codetools.catalog import Catalog, bind
 from codetools.contract import Prepared
 from codetools.errors import ToolError
@@ -28,9 +26,9 @@ from codetools.runs.tally import Tally
 from codetools.settings import Settings
 from codetools.text.reply import NOT_REACHED
 from codetools_sandbox import wire
-from codetools_sandbox.host import parcel
+from codetools_sandbox.host import packing
 from codetools_sandbox.host.messages import Request
-from codetools_sandbox.host.tasks import detach, in_thread
+from codetools_sandbox.host.tasks import Bell, detach, in_thread
 from codetools_sandbox.values import CannotCross
 
 _STATUS = {"denied": "denied", "timeout": "unknown", "unknown": "unknown"}
@@ -60,6 +58,7 @@ class Gate:
         self.observer: Observer | None = None
         self.fingerprints = False
         self.settled: list[Step] = []  # not yet delivered
+        self.offered: deque[tuple[Step, bytes]] = deque()  # slices of results that are still being packed
         self.parked: dict[int, _Open] = {}  # awaiting a person's `resume`
         self.active: dict[int, _Open] = {}  # being approved, queued or running
         self.broken: StoreError | None = None
@@ -74,7 +73,7 @@ class Gate:
         self._draining = False
         self._running: dict[int, _Open] = {}  # in order of their deadlines
         self.context = copy_context()  # the caller's, whichever task comes to start a call
-        self._bell: anyio.Event | None = None
+        self._bell = Bell()
         self._began = monotonic() - max(((each.started or 0) + each.seconds for each in record.steps), default=0)
         self._askers, self._asking_since, self._asked_for = 0, 0.0, 0.0
 
@@ -146,10 +145,8 @@ class Gate:
 
     async def wait(self, until: float) -> None:
         """Until something changes, or the time comes."""
-        self._bell, now = anyio.Event(), monotonic()
-        with anyio.move_on_after(min(until, self.next_deadline(now)) - now):
-            await self._bell.wait()
-        self._bell = None
+        now = monotonic()
+        await self._bell.wait(min(until, self.next_deadline(now)) - now)
         self.expire(monotonic())
 
     def seconds_asking(self, now: float) -> float:
@@ -235,7 +232,7 @@ class Gate:
                 step.asked = True
                 self._note("asked", step.number)
             self._proceed(call)
-            self._ring()
+            self._bell.ring()
 
     def _count_askers(self, change: int) -> None:
         now = monotonic()
@@ -271,7 +268,7 @@ class Gate:
         finally:
             self.tasks -= 1
             if not self.tasks:
-                self._ring()
+                self._bell.ring()
 
     async def _make(self, call: _Open) -> None:
         step, contract = call.step, self._catalog.tools[call.step.tool].contract
@@ -298,17 +295,21 @@ class Gate:
         value = contract.check_result(result)
         step.metadata = None if metadata is None else snapshot(metadata)
         if self.journal:
-            self._settle(step, await self._pack(value, durable), None)
+            self._settle(step, await self._pack(step, value, durable), None)
         else:
             self.value = value
             self._settle(step, b"", None)
         if durable and (not step.read_only or len(step.parcel or b"") > _LARGE_READ):
             await self._write()
 
-    async def _pack(self, value: Any, storable: bool) -> bytes:
+    async def _pack(self, step: Step, value: Any, storable: bool) -> bytes:
+        def offer(piece: bytes) -> None:
+            self.offered.append((step, piece))
+            self._bell.ring()
+
         limits = self._settings.limits
         try:
-            return await parcel.pack(value, limits.transfer_bytes, storable=storable)
+            return await packing.pack(value, limits.transfer_bytes, offer, storable=storable)
         except CannotCross as error:
             remedy = "Have the tool return plain data, a dataclass or a pydantic model."
             raise ToolError(
@@ -325,7 +326,7 @@ class Gate:
                 await in_thread(self.journal.write)
         except StoreError as error:
             self.broken = self.broken or error
-            self._ring()
+            self._bell.ring()
         return not self.broken
 
     def _give_up(self, call: _Open, why: str, kind: str = "unknown") -> None:
@@ -378,7 +379,7 @@ class Gate:
         self._running.pop(step.number, None)
         if self._queue and not self._draining:
             self._drain()
-        self._ring()
+        self._bell.ring()
 
     def _drain(self) -> None:
         """A call may settle as soon as it starts, so this must not call itself through `_settle`."""
@@ -393,10 +394,6 @@ class Gate:
     def _note(self, *entry: Any) -> None:
         if self.journal:
             self.journal.add(entry)
-
-    def _ring(self) -> None:
-        if self._bell:
-            self._bell.set()
 
 
 def _is_unchanged(validated: dict[str, Any], given: dict[str, Any]) -> bool:

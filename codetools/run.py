@@ -8,7 +8,6 @@ from time import monotonic
 from typing import Any
 
 import anyio
-from anyio.lowlevel import checkpoint
 
 from codetools.catalog import Catalog
 from codetools.check import check
@@ -25,9 +24,10 @@ from codetools.text.failure import describe
 from codetools_sandbox.frames import Job
 from codetools_sandbox.host.conversation import Conversation, Stopped
 from codetools_sandbox.host.messages import Question, Request, Sites, Turn, Value
-from codetools_sandbox.host.tasks import in_thread
+from codetools_sandbox.host.tasks import checkpoint, in_thread
 from codetools_sandbox.host.transcript import Transcript
 from codetools_sandbox.outcome import Failure, Problem
+from codetools_sandbox.parcels import SLICED
 
 # The runs that are waiting for this code, which is one of their tools or callbacks.
 callers: ContextVar[tuple[str, ...]] = ContextVar("callers", default=())
@@ -67,6 +67,7 @@ class Run:
         self._problems: list[Problem] = []
         self._involved: list[str] = []
         self._latest: dict[str, bytes] = {}
+        self._sent_ahead: dict[int, int] = {}  # bytes of each call's result
         self._room = _KEPT_TRANSFERS * settings.limits.transfer_bytes
         self._idle_since, self._idle_turns = 0.0, 0
         self._asked_for = 0.0
@@ -198,7 +199,10 @@ class Run:
             conversation.check_time(now)
             if now >= wake_at:
                 break
-            await gate.wait(min(wake_at, max(conversation.deadline, now + 0.05)))
+            if gate.offered:
+                await self._send_ahead(*gate.offered.popleft())
+            else:
+                await gate.wait(min(wake_at, max(conversation.deadline, now + 0.05)))
         if gate.broken:
             raise Stopped(Failure.of("crash", f"The run's store could not be written: {gate.broken}"))
         settled, gate.settled = gate.settled, []
@@ -210,6 +214,11 @@ class Run:
         if self._room < 0 or self.journal.durable:
             self._forget_results(settled)
         return True
+
+    async def _send_ahead(self, step: Step, piece: bytes) -> None:
+        if step.status == "pending":
+            self._sent_ahead[step.number] = self._sent_ahead.get(step.number, 0) + len(piece)
+            await self._conversation.reply((step.number, piece))
 
     def _is_stuck(self, turn: Turn, now: float, wake_at: float) -> bool:
         if not self._idle_turns:
@@ -229,6 +238,8 @@ class Run:
             del self._latest[next(iter(self._latest))]
         if not self.journal.durable:
             self._room -= len(step.parcel)
+        if (sent := self._sent_ahead.pop(step.number, 0)) and step.parcel[:1] == SLICED:
+            return step.number, SLICED + step.parcel[1 + sent :]
         return step.number, step.parcel
 
     def _forget_results(self, steps: list[Step]) -> None:

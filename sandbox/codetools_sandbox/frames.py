@@ -10,7 +10,7 @@ The worker speaks first, and the host only ever answers, so a run is a function 
     ASK     a question with a fixed answer          ->  REPLY
     CALL    path, positional values, keywords       ->          (numbered from 0 in each script)
     TURN    nothing can move; cancels and timers    ->  REPLY   the calls that have settled
-            (an empty body means none of either)
+            (an empty body means none of either)                (before it, any slices of long results)
     VALUE, FAILED, or EXCEEDED and a limit's name   ->
 
 What the worker sends is in the `wire` format. What the host sends is trusted, and is plain data in `marshal`'s.
@@ -21,8 +21,6 @@ from typing import NamedTuple
 
 HEADER = Struct("<IB")
 HELLO, JOB, SITES, PRINT, ASK, CALL, TURN, REPLY, VALUE, FAILED, EXCEEDED = range(1, 12)
-
-PICKLED, WIRED = b"P", b"W"  # the first byte of a tool's packed result
 
 
 class Job(NamedTuple):

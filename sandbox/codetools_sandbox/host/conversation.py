@@ -9,13 +9,12 @@ from time import monotonic
 from typing import Any, NoReturn
 
 import anyio
-from anyio.lowlevel import checkpoint
 
 from codetools_sandbox import frames, wire
 from codetools_sandbox.frames import HEADER, Job
 from codetools_sandbox.host import messages, zones
 from codetools_sandbox.host.pool import Worker
-from codetools_sandbox.host.tasks import in_thread, readable
+from codetools_sandbox.host.tasks import checkpoint, in_thread, readable
 from codetools_sandbox.host.transcript import Transcript
 from codetools_sandbox.limits import Limits
 from codetools_sandbox.outcome import Failure

@@ -12,7 +12,7 @@ import socket
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -74,26 +74,52 @@ def _start_at_once(
         return task
 
 
+class Bell:
+    """Wakes the one task that waits. These waits are on every script's path, so asyncio is used directly."""
+
+    _waiter: asyncio.Future[None] | None = None
+    _event: anyio.Event | None = None
+
+    def ring(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+        elif self._event:
+            self._event.set()
+
+    async def wait(self, seconds: float) -> None:
+        """Until it is rung, or for so long."""
+        if _trio():
+            self._event = anyio.Event()
+            with anyio.move_on_after(seconds):
+                await self._event.wait()
+            self._event = None
+            return
+        loop = asyncio.get_running_loop()
+        self._waiter, timer = loop.create_future(), loop.call_later(min(seconds, 3600), self.ring)
+        try:
+            await self._waiter
+        finally:
+            self._waiter = None
+            timer.cancel()
+
+
 async def readable(end: socket.socket, seconds: float) -> None:
-    """Until there is something to read, or for so long. It is on every script's path, so asyncio is used directly."""
+    """Until there is something to read, or for so long."""
     if _trio() or sys.platform == "win32":
         with anyio.move_on_after(seconds):
             return await anyio.wait_readable(end)
         return
-    loop, descriptor = asyncio.get_running_loop(), end.fileno()
-    woken = loop.create_future()
-
-    def wake() -> None:
-        if not woken.done():
-            woken.set_result(None)
-
-    timer = loop.call_later(min(seconds, 3600), wake)
-    loop.add_reader(descriptor, wake)
+    loop, descriptor, bell = asyncio.get_running_loop(), end.fileno(), Bell()
+    loop.add_reader(descriptor, bell.ring)
     try:
-        await woken
+        await bell.wait(seconds)
     finally:
-        timer.cancel()
         loop.remove_reader(descriptor)
+
+
+def checkpoint() -> Awaitable[None]:
+    """Let other tasks run. anyio's own would load its whole asyncio backend for this."""
+    return anyio.sleep(0) if _trio() else asyncio.sleep(0)
 
 
 def soon(function: Callable[[], None]) -> None:

@@ -142,12 +142,7 @@ class Policy(RestrictingNodeTransformer):
         for keyword in node.keywords:
             keyword.value = (self._callee if keyword.arg == "key" else self.visit)(keyword.value)
         if self._repeats and type(function) is ast.Attribute and function.attr in INLINED:
-            simple = not node.keywords and all(type(each) in _LEAVES for each in node.args)
-            if simple and type(function.value) is ast.Name:
-                at = place(node)
-                kind = ast.Name(f"<{INLINED[function.attr]}>", LOAD, **at)
-                test = ast.Compare(_hook("type", at, function.value), [ast.Is()], [kind], **at)
-                return ast.IfExp(test, ast.Call(function, node.args, [], **at), node, **at)
+            return _with_shortcut(node, function) if type(function.value) is ast.Name else node
         return node
 
     def _import(self, node: ast.Import) -> Any:
@@ -195,6 +190,16 @@ class Policy(RestrictingNodeTransformer):
         lookup = ast.Lambda(no_parameters(), self.visit(node), **at)
         before.append(_assign(name, _hook("pattern", at, lookup, *shape), at))
         return ast.Attribute(ast.Name(name, LOAD, **at), "value", LOAD, **at)
+
+
+def _with_shortcut(guarded: ast.Call, method: ast.Attribute) -> ast.expr:
+    at = place(guarded)
+    kind = ast.Name(f"<{INLINED[method.attr]}>", LOAD, **at)
+    test = ast.Compare(_hook("type", at, method.value), [ast.Is()], [kind], **at)
+    if not guarded.keywords and all(type(each) in _LEAVES for each in guarded.args):  # cheap to write twice
+        return ast.IfExp(test, ast.Call(method, guarded.args, [], **at), guarded, **at)
+    guarded.func = ast.IfExp(test, method, guarded.func, **place(method))
+    return guarded
 
 
 def _fatal_handler(at: dict[str, Any]) -> ast.ExceptHandler:

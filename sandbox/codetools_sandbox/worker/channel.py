@@ -12,6 +12,7 @@ from codetools_sandbox.spinning import Spinner
 
 _socket: socket
 _spinner = Spinner()
+_unread = b""
 
 
 def attach(end: socket) -> None:
@@ -27,9 +28,10 @@ def send(data: bytes) -> None:
 
 
 def receive(*, soon: bool = False) -> Any:
-    """The next frame's content. The host only ever answers, so a read never runs into another frame."""
+    """The next frame's content."""
+    global _unread
     try:
-        data = _spinner.receive(_socket, 4096) if soon else None
+        data = _unread or (_spinner.receive(_socket, 4096) if soon else None)
         if data is None:
             data = _socket.recv(4096)
         while 0 < len(data) < HEADER.size:
@@ -37,6 +39,7 @@ def receive(*, soon: bool = False) -> Any:
         if not data:
             os._exit(0)
         size = HEADER.size + HEADER.unpack_from(data)[0]
+        _unread = data[size:]
         if size > len(data):
             whole, filled = memoryview(bytearray(size)), len(data)
             whole[:filled] = data

@@ -2,7 +2,6 @@
 
 import asyncio
 import builtins
-import pickle
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,8 +9,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from codetools_sandbox import wire
-from codetools_sandbox.frames import ASK, CALL, PICKLED, PRINT, TURN, Job, frame
+from codetools_sandbox.frames import ASK, CALL, PRINT, TURN, Job, frame
 from codetools_sandbox.language.rules import FILENAME, is_dunder
+from codetools_sandbox.parcels import Slices, unpack
 from codetools_sandbox.values import CannotCross, simplify
 from codetools_sandbox.worker import channel, repeatable, stops
 
@@ -78,6 +78,7 @@ class Door:
         self.latest: Any = None
         self.unawaited: dict[Any, tuple[Tools, int]] = {}  # calls not yet started or handed to a task, and their lines
         self.failed_calls: dict[int, tuple[int, ToolError]] = {}  # by the id() of the error
+        self.begun: dict[int, Slices] = {}  # long results of which only a part has come
         self._waiting: dict[int, asyncio.Future[Any]] = {}
         self._unsent: list[bytes] = []
         self._cancelled: list[int] = []
@@ -127,6 +128,8 @@ class Door:
         for number, outcome in self._take_turn(timeout, will_move):
             if (future := self._waiting.pop(number, None)) and not future.done():
                 future.set_result(outcome)
+            else:
+                self.begun.pop(number, None)
 
     def _take_turn(self, timeout: float | None, will_move: bool) -> Any:
         if timeout is None and not self._cancelled and not repeatable.clock.recorded:
@@ -136,7 +139,10 @@ class Door:
             self._unsent.append(frame(TURN, wire.encode(turn)))
             self._cancelled = []
         channel.send(self.take_unsent())
-        settled, paused_for = channel.receive(soon=True)
+        while type((answer := channel.receive(soon=True))[0]) is int:
+            number, piece = answer
+            (self.begun.get(number) or self.begun.setdefault(number, Slices())).add(piece)
+        settled, paused_for = answer
         if paused_for:
             repeatable.clock.skip(paused_for)
         return settled
@@ -165,9 +171,10 @@ door = Door(Job("", 0))
 
 
 def _open(outcome: bytes | tuple[str, str, str], number: int) -> Any:
+    begun = door.begun.pop(number, None)
     if isinstance(outcome, bytes):
         # Held until the next call, so that freeing the last result does not come between the script and its answer.
-        door.latest = pickle.loads(memoryview(outcome)[1:]) if outcome[:1] == PICKLED else wire.decode(outcome[1:])
+        door.latest = unpack(outcome, begun)
         return door.latest
     error = ToolError(outcome[0])
     error.kind, error.tool = outcome[1:]

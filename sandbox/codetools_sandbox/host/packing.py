@@ -1,0 +1,80 @@
+"""Packs a tool's result for a script, as `parcels` describes. A stored journal needs the `wire` format."""
+
+import contextlib
+import pickle
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+from codetools_sandbox import wire
+from codetools_sandbox.host.tasks import checkpoint, in_thread
+from codetools_sandbox.parcels import PICKLED, SLICED, WIRED
+from codetools_sandbox.values import CannotCross, put_together, same, simplify, take_apart
+
+_INLINE_BYTES = 200_000  # more than this is packed in a thread, which lets the event loop run meanwhile
+_LONG_LIST, _FIRST_SLICE, _SLICE_SECONDS = 1000, 200, 0.0004
+_SMALL = (int, float, bool, type(None))
+
+
+class _Sink:
+    def __init__(self, budget: int) -> None:
+        self.pieces: list[bytes] = []
+        self.left = budget
+
+    def write(self, data: Any) -> None:
+        self.left -= memoryview(data).nbytes
+        if self.left < 0:
+            raise wire.TooLarge
+        self.pieces.append(data)
+
+
+class _Packer(pickle.Pickler):
+    """Pickle handles plain containers by itself and asks about all else, so no class of the user's ever crosses."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if value is put_together or value is same:
+            return NotImplemented
+        if parts := take_apart(value):
+            return put_together, parts
+        return same, (simplify(value),)
+
+
+def _pack(value: Any, budget: int, storable: bool) -> bytes:
+    if not storable:
+        sink = _Sink(budget)
+        try:
+            _Packer(sink, 5).dump(value)
+            return b"".join([PICKLED, *sink.pieces])
+        except (CannotCross, RecursionError):
+            pass  # the slower encoder fails too, and knows the path
+    return WIRED + wire.encode(value, budget)
+
+
+async def _pack_in_slices(items: list[Any], budget: int, offer: Callable[[bytes], None]) -> bytes:
+    """Each slice is offered as it is made, so that the script's process unpacks while this one packs."""
+    sink, pieces = _Sink(0), [SLICED]
+    packer, start, count = _Packer(sink, 5), 0, _FIRST_SLICE
+    while start < len(items):
+        sink.left, began = min(budget, 5 * _INLINE_BYTES), perf_counter()
+        packer.dump(items[start : start + count])
+        pieces.append(piece := b"".join(sink.pieces))
+        sink.pieces.clear()
+        start, budget = start + count, budget - len(piece)
+        count *= 2 if perf_counter() - began < _SLICE_SECONDS else 1
+        if start < len(items):
+            offer(piece)
+            await checkpoint()
+    return b"".join(pieces)
+
+
+async def pack(value: Any, budget: int, offer: Callable[[bytes], None], *, storable: bool) -> bytes:
+    """Raises `CannotCross` or `wire.TooLarge`."""
+    if type(value) in _SMALL and not storable and (type(value) is not int or value.bit_length() < 64):
+        return PICKLED + pickle.dumps(value, 5)
+    if type(value) is not list or len(value) < _LONG_LIST:
+        with contextlib.suppress(wire.TooLarge):
+            return _pack(value, min(budget, _INLINE_BYTES), storable)
+    elif not storable:
+        with contextlib.suppress(wire.TooLarge, CannotCross, RecursionError):  # packing it whole says what is wrong
+            return await _pack_in_slices(value[:], budget, offer)
+    return await in_thread(_pack, value, budget, storable)
