@@ -1,14 +1,13 @@
 """What is searched in a tool, and how much each part counts."""
 
 from codetools.discovery.entry import Entry
-from codetools.discovery.literals import one_line
 from codetools.discovery.ranker import Field
 from codetools.discovery.words import is_unspaced, runs, split_run
 
 _MAX_NODES = 2000
 _SUMMARY_CHARS = 300
-_PASSAGE_CHARS = 260
-_PASSAGE_KEYS = 24
+_PASSAGE_PROSE_CHARS = 400
+_PASSAGE_VALUE_CHARS = 150
 
 FIELDS = (
     Field(3.0, 0.5, title=True),  # name
@@ -27,14 +26,15 @@ def document(entry: Entry) -> tuple[str, ...]:
 
 
 def passage(entry: Entry) -> str:
-    """The tool as prose, for an embedding model: its name, the start of its description, and its keys."""
-    keys = _spelled_out(_schema_texts(entry)[0]).split()[:_PASSAGE_KEYS]
-    return " ".join([one_line(f"{title(entry)}: {entry.description}", _PASSAGE_CHARS), *keys])
-
-
-def title(entry: Entry) -> str:
-    """The tool's name as words, for an embedding model."""
-    return _spelled_out(entry.name) or entry.name
+    """The tool as prose, for an embedding model: its name, and the start of its description and of its schemas'."""
+    keys, prose, values = _schema_texts(entry)
+    parts = (
+        f"{_spelled_out(entry.name) or entry.name}:",
+        entry.description[:_PASSAGE_PROSE_CHARS],
+        (prose or _spelled_out(keys))[:_PASSAGE_PROSE_CHARS],
+        values[:_PASSAGE_VALUE_CHARS],
+    )
+    return " ".join(" ".join(parts).split())
 
 
 def _spelled_out(names: str) -> str:

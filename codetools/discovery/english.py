@@ -55,5 +55,42 @@ SYNONYMS = tuple(
     url link website webpage
     chart graph plot diagram
     latest recent newest
+    compare diff difference
+    copy duplicate clone
+    count total number
+    id identifier
+    error failure exception
+    issue bug ticket
+    task todo
+    person people individual user
+    company business organization
+    phone telephone mobile
+    message sms
+    spreadsheet excel sheet
+    slide presentation powerpoint
+    shell terminal command
+    scrape crawl fetch
+    paper article publication
+    news headline
+    calendar schedule appointment
+    weather forecast
+    hotel accommodation lodging
+    flight airline
+    car vehicle
+    restaurant eat dining
+    recipe cook
+    food meal
+    listen play
+    song track
+    stock ticker equity
+    money currency
+    pay payment
+    job career
+    advice guidance
+    multiply multiplication product
+    add sum plus
+    subtract minus
+    divide quotient
+    average mean
     """.strip().splitlines()
 )

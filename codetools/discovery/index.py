@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from codetools.discovery import replies
-from codetools.discovery.documents import FIELDS, document, passage, title
+from codetools.discovery.documents import FIELDS, document, passage
 from codetools.discovery.entry import Entry, Match
 from codetools.discovery.patterns import Alternative, alternatives
 from codetools.discovery.ranker import MAX_QUERY_CHARS, Ranker
@@ -73,8 +73,7 @@ class Index:
                 by_words = Ranker(FIELDS, map(document, self._entries))
                 ranker: Ranker | SemanticRanker = by_words
                 if self._embed is not None and self._embed is not False:
-                    passages, titles = list(map(passage, self._entries)), list(map(title, self._entries))
-                    ranker = SemanticRanker(by_words, passages, self._embed, titles)
+                    ranker = SemanticRanker(by_words, list(map(passage, self._entries)), self._embed)
                 spellings = [{squash(entry.name), squash(entry.short_name)} for entry in self._entries]
                 named: dict[str, list[int]] = {}
                 for position, names in enumerate(spellings):

@@ -7,7 +7,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from codetools.discovery.chinese import gloss
+from codetools.discovery.english import FILLER, LIGHT
 from codetools.discovery.ranker import MAX_QUERY_CHARS, Ranker
+from codetools.discovery.values import separate_values
+from codetools.discovery.words import is_unspaced, words
 from codetools.errors import DefinitionError
 
 Embed = bool | str | os.PathLike[str] | Callable[[list[str]], Any] | None
@@ -16,8 +20,8 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 # Words decide more as their best match holds more of the query: a name or a typo means little to a model.
 _WORDS_SHARE = 0.4
-_COVERED_SHARE = 0.3
-_TITLE_SHARE = 0.25
+_COVERED_SHARE = 0.4
+_GIST_SHARE = 0.4  # a model is swayed by a request's courtesies and values, so it also reads the query without them
 _CANDIDATES = 50
 
 
@@ -37,25 +41,29 @@ def check_embed(embed: object) -> None:
 
 
 class SemanticRanker:
-    """Ranks by words and by meaning together. `passages` and `titles` hold a text for each of the documents."""
+    """Ranks by words and by meaning together. `passages` holds a text for each of the documents."""
 
-    def __init__(self, by_words: Ranker, passages: Sequence[str], embed: Embed, titles: Sequence[str] = ()) -> None:
+    def __init__(self, by_words: Ranker, passages: Sequence[str], embed: Embed) -> None:
         from codetools.discovery.vectors import cached_vectors, unit_vectors
 
         self._by_words = by_words
-        texts = [*passages, *titles]
+        texts = list(map(_glossed, passages))
         if callable(embed):
             function = embed
-            vectors = unit_vectors(function, texts)
+            self._vectors = unit_vectors(function, texts)
         else:
             from codetools.discovery.onnx_model import load_model
 
             source = Path(embed) if isinstance(embed, os.PathLike) else embed
             function = model = load_model(source if isinstance(source, str | Path) else DEFAULT_MODEL)
-            vectors = cached_vectors(model, texts, model.fingerprint)
-        count = len(passages)
-        self._vectors = (1 - _TITLE_SHARE) * vectors[:count] + _TITLE_SHARE * vectors[count:] if titles else vectors
-        self._query_vector = lru_cache(maxsize=256)(lambda query: unit_vectors(function, [query])[0])
+            self._vectors = cached_vectors(model, texts, model.fingerprint)
+
+        @lru_cache(maxsize=256)
+        def query_vector(query: str) -> Any:
+            whole, gist = unit_vectors(function, [_glossed(query), _gist(query) or query])
+            return (1 - _GIST_SHARE) * whole + _GIST_SHARE * gist
+
+        self._query_vector = query_vector
 
     def rank(self, query: str, limit: int = 5) -> list[tuple[int, float]]:
         """(position of the document, score), best first."""
@@ -71,3 +79,13 @@ class SemanticRanker:
             scores[position] = max(scores[position], 0) + share * score / by_words[0][1]
         best = (-scores).argsort(kind="stable")[: max(limit, 0)]
         return [(int(position), float(scores[position])) for position in best if scores[position] > 0]
+
+
+def _glossed(text: str) -> str:
+    """Small models read only English."""
+    return " ".join([*dict.fromkeys(gloss(text)), text])
+
+
+def _gist(query: str) -> str:
+    said = words(separate_values(query)[0])
+    return " ".join(word for word in said if not (word in FILLER or word in LIGHT or word.isdigit() or is_unspaced(word)))

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from codetools.discovery.chinese import gloss
+
 # Scripts written without spaces: Thai, Lao, Myanmar, Khmer, kana, Han, and Hangul (whose particles join their word).
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _INDIC = "\u0900-\u0963\u0966-\u0dff"  # `\w` leaves out their vowel signs
@@ -24,9 +26,9 @@ def is_unspaced(word: str) -> bool:
 
 
 def split_run(run: str) -> list[str]:
-    """`getHTTPStatus` gives its three words. Text without spaces gives its characters and their pairs."""
+    """`getHTTPStatus` gives its three words. Text without spaces gives its gloss, characters and their pairs."""
     if is_unspaced(run):
-        return [*run, *(run[i : i + 2] for i in range(len(run) - 1))]
+        return [*gloss(run), *run, *(run[i : i + 2] for i in range(len(run) - 1))]
     if not run.isascii():
         run = _ACCENTS.sub("", unicodedata.normalize("NFD", run))
     return [part.casefold() for part in _CASE_CHANGE.split(run)]
