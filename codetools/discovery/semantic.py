@@ -88,4 +88,6 @@ def _glossed(text: str) -> str:
 
 def _gist(query: str) -> str:
     said = words(separate_values(query)[0])
-    return " ".join(word for word in said if not (word in FILLER or word in LIGHT or word.isdigit() or is_unspaced(word)))
+    return " ".join(
+        word for word in said if not (word in FILLER or word in LIGHT or word.isdigit() or is_unspaced(word))
+    )

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codetools.discovery import Entry, Field, Index, Ranker, nearest
+from codetools.discovery.chinese import gloss
 
 
 def tool(name, description="", properties=None, **rest):
@@ -48,6 +49,8 @@ def names(query, limit=5):
         ("tracking_number", "ship"),
         ("git", "git.log"),
         ("我想买火车票", "trains"),
+        ("train tickets", "trains"),
+        ("北京的天气如何", "getCurrentWeather"),
         ("photo", "user_get_avatar"),
         ("what is in /data/quarterly/report.txt", "read_file"),
         ("get_user", "get_user"),
@@ -107,3 +110,7 @@ def test_did_you_mean(slip):
 
 def test_nothing_is_suggested_for_an_unlike_name():
     assert nearest("refund", ["get_user", "send_email"]) == []
+
+
+def test_the_gloss_takes_the_longest_word_and_passes_over_unknown_ones():
+    assert gloss("查询贵州茅台的股票和文件夹, please") == ["query", "stock", "folder"]

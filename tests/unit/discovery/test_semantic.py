@@ -59,6 +59,13 @@ def test_the_default_model(query, expected):
 
 
 @pytest.mark.usefixtures("model")
+def test_an_english_model_finds_a_chinese_description_by_meaning():
+    catalog = [Entry("a", "tools.a", "查询股票行情", {}), Entry("b", "tools.b", "查询天气预报", {})]
+    assert Index(catalog, embed=True).search("umbrella")[0].name == "b"
+    assert Index(catalog, embed=True).search("nasdaq")[0].name == "a"
+
+
+@pytest.mark.usefixtures("model")
 def test_a_model_in_a_folder(tmp_path):
     from huggingface_hub import hf_hub_download
 
