@@ -33,6 +33,7 @@ class Job(NamedTuple):
     session: bool = False
     recorded: bool = False  # the run may be replayed, so its clock is logged
     ticks: tuple[int, ...] = ()  # the log so far, when this is a replay
+    resting_until: float = 0  # the host's, from `spinning`
 
 
 def frame(kind: int, body: bytes) -> bytes:

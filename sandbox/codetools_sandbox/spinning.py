@@ -2,11 +2,17 @@
 
 import _socket
 import os
-from time import perf_counter
+from time import monotonic
 
 _SECONDS = 0.001
 _WITHOUT_WAITING = getattr(_socket, "MSG_DONTWAIT", 0)
 _POSSIBLE = bool(_WITHOUT_WAITING) and hasattr(os, "sched_yield")
+
+# On a busy machine, each yield gives a whole time slice away. So the process then rests from spinning, for so many
+# times as long as it lost, and a worker takes over its host's rest.
+_REST_FACTOR = 40
+_LONGEST_REST = 0.5
+resting_until = 0.0
 
 
 class Spinner:
@@ -17,11 +23,14 @@ class Spinner:
 
     def receive(self, end: _socket.socket, size: int) -> bytes | None:
         """What arrives within a moment, or None. Any other process that wants the core gets it."""
+        global resting_until
         if self._skips or not _POSSIBLE:
             self._skips -= 1
             return None
-        until = perf_counter() + _SECONDS
-        while perf_counter() < until:
+        if (now := monotonic()) < resting_until:
+            return None
+        until = now + _SECONDS
+        while now < until:
             try:
                 data = end.recv(size, _WITHOUT_WAITING)
             except BlockingIOError:
@@ -29,5 +38,8 @@ class Spinner:
             else:
                 self._penalty = 0
                 return data
+            before, now = now, monotonic()
+            if now - before > _SECONDS:
+                resting_until = now + min(_REST_FACTOR * (now - before), _LONGEST_REST)
         self._skips, self._penalty = self._penalty, min(2 * self._penalty + 1, 100)
         return None

@@ -7,7 +7,7 @@ from contextvars import Context
 from types import CodeType, FunctionType
 from typing import Any
 
-from codetools_sandbox import wire
+from codetools_sandbox import spinning, wire
 from codetools_sandbox.frames import FAILED, SITES, VALUE, Job, frame
 from codetools_sandbox.language.compiler import Compiler
 from codetools_sandbox.outcome import Failure
@@ -37,6 +37,7 @@ class Interpreter:
             classes.script_globals = self._globals
             repeatable.begin(job)
         self._fresh, stops.pending = False, None
+        spinning.resting_until = job.resting_until
         door.begin(job)
         try:
             channel.send(self._conclude(job))
