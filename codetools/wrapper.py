@@ -232,7 +232,8 @@ class CodeTools(Exports, Mapping[str, Tool]):
         return f"<{type(self).__name__}: {len(self._shared.catalog().tools)} tools, {len(self) - 2} of them kept>"
 
     def _start(self, code: str, retry_of: str | None, entries: "Journal | None") -> Awaitable[Result]:
-        return self._shared.engine().execute(self._shared.catalog(), code, retry_of, self._tally(), entries)
+        (engine := self._shared.engine()).pool.rouse()
+        return engine.execute(self._shared.catalog(), code, retry_of, self._tally(), entries)
 
     def _may_pause(self) -> bool:
         return self._shared.catalog().may_ask and self._shared.engine(for_a_script=False).settings.approver is None

@@ -5,6 +5,7 @@ The worker speaks first, and the host only ever answers, so a run is a function 
     worker                                              host
     HELLO   pid, protections in force               ->
                                                     <-  JOB     the script and its limits
+                                                                (before it, any empty ones, to wake the worker)
     SITES   the tool calls in the source            ->          (a session waits for a REPLY: may it run?)
     PRINT   UTF-8 text                              ->
     ASK     a question with a fixed answer          ->  REPLY

@@ -163,6 +163,18 @@ def test_killed_processes_are_replaced_unseen(victims):
             assert [tools.execute_sync("2").value for _ in range(8)] == [2] * 8
 
 
+def test_a_worker_that_was_woken_for_nothing_takes_the_next_script():
+    with walls.wrapper("") as tools:
+        assert tools.execute_sync("1").value == 1
+        spares = tools._shared.engine().pool._spares
+        assert eventually(lambda: len(spares) == pool.SPARES)
+        woken = spares[0]
+        assert {tools.execute_sync("").error.kind for _ in range(1000)} == {"validation"}
+        assert spares[0] is woken
+        assert tools.execute_sync("2").value == 2
+        assert eventually(lambda: woken.closed)
+
+
 def test_a_worker_killed_during_its_script_is_a_crash_and_is_not_run_again():
     calls = []
 

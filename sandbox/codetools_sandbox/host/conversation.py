@@ -3,7 +3,6 @@
 import codecs
 import marshal
 import math
-import socket
 from collections.abc import Callable
 from time import monotonic
 from typing import Any, NoReturn
@@ -13,6 +12,7 @@ import anyio
 from codetools_sandbox import frames, spinning, wire
 from codetools_sandbox.frames import HEADER, Job
 from codetools_sandbox.host import messages, zones
+from codetools_sandbox.host.launcher import NO_SIGNAL
 from codetools_sandbox.host.pool import Worker
 from codetools_sandbox.host.tasks import checkpoint, in_thread, readable
 from codetools_sandbox.host.transcript import Transcript
@@ -24,7 +24,6 @@ Message = messages.Request | messages.Turn | messages.Value | messages.Question 
 _INLINE_BYTES = 50_000  # a longer frame is decoded in a thread
 _SLICE_SECONDS = 0.002  # the longest that reading goes on without letting other tasks run
 _OVERHEAD_BYTES = 32 * 2**20  # for the frames that carry none of the script's data
-_NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
 _PLAIN_TURN = messages.Turn(None, False, [], [])
 _PAYLOADS = (frames.PRINT, frames.CALL, frames.VALUE)
 _EXPECTED = (*_PAYLOADS, frames.SITES, frames.ASK, frames.TURN, frames.FAILED, frames.EXCEEDED)
@@ -175,7 +174,7 @@ class Conversation:
         self._prompted = self.worker.is_alone()
         while True:
             try:
-                if not (data := data[self.worker.socket.send(data, _NO_SIGNAL) :]):
+                if not (data := data[self.worker.socket.send(data, NO_SIGNAL) :]):
                     return
             except BlockingIOError:
                 self.check_time(now := monotonic())

@@ -9,6 +9,8 @@ import sys
 from importlib.util import find_spec
 from typing import Any
 
+NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
+
 # What an interpreter may need in order to start. The worker forgets these too, before it reads a script.
 _NEEDED_TO_START = ("DYLD_LIBRARY_PATH", "LD_LIBRARY_PATH", "PYTHONHOME", "SYSTEMROOT", "TZ")
 _SETTINGS = {
@@ -66,7 +68,7 @@ class ForkServer:
 
     def launch(self, end: socket.socket) -> None:
         """Raises OSError if the server has died."""
-        socket.send_fds(self._control, [b"w"], [end.fileno()], getattr(socket, "MSG_NOSIGNAL", 0))
+        socket.send_fds(self._control, [b"w"], [end.fileno()], NO_SIGNAL)
 
     def kill(self, end: socket.socket, pid: int | None) -> None:
         with contextlib.suppress(OSError):

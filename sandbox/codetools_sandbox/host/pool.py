@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import marshal
 import os
 import socket
 import threading
@@ -10,10 +11,11 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 
-from codetools_sandbox.frames import HEADER, HELLO
-from codetools_sandbox.host.launcher import ForkServer, Spawner
+from codetools_sandbox.frames import HEADER, HELLO, JOB, frame
+from codetools_sandbox.host.launcher import NO_SIGNAL, ForkServer, Spawner
 
 SPARES = 4
+_ROUSE = frame(JOB, marshal.dumps(None))
 
 busy: set[object] = set()  # the runs that have a worker now
 
@@ -93,6 +95,13 @@ class Pool:
         with self._lock, contextlib.suppress(OSError):
             if not self._spares:
                 self._spares.append(self._launch())
+
+    def rouse(self) -> None:
+        """Wake the next worker while its job is being got ready, since an idle core takes as long to wake."""
+        if not busy:
+            with self._lock, contextlib.suppress(OSError):  # take() will find that it has died
+                if self._spares:
+                    self._spares[0].socket.send(_ROUSE, NO_SIGNAL)
 
     def refill(self) -> None:
         """Called when a script has ended, so that forking does not compete with it."""

@@ -31,6 +31,7 @@ _ANSWER = frame(REPLY, marshal.dumps(([(n, b"P" + pickle.dumps({"id": n, "name":
 _ROOM_FOR_A_DESCRIPTOR = 64
 _REHEARSALS = 9  # enough for the interpreter to specialise the code, which each worker would otherwise do again
 _FORKS_UNTRAINED = 12
+_AMPLE = 2**30  # megabytes or seconds: a rehearsed limit, which the job's own will lower
 _LULL_SECONDS = 0.03  # a worker that is wanted sooner than this is under load, where rehearsing only adds work
 
 # The server has one thread and no locks, so Python's after-fork work is not needed, and it doubles a fork's cost.
@@ -116,8 +117,12 @@ def _work(end: socket, confinement: Confinement, interpreter: Interpreter) -> No
         if not channel.has_input(_LULL_SECONDS):
             _rehearse()
             _rehearse(_SHORTEST)
+            confinement.limit(_AMPLE, _AMPLE)
             channel.attach(end)
-        job = Job(*channel.receive())
+        fields = channel.receive()
+        while fields is None:  # a job is on its way
+            fields = channel.receive(soon=True)
+        job = Job(*fields)
         confinement.limit(job.memory_mb, None if job.session else job.cpu_seconds)
         interpreter.run(job)
         while job.session:
