@@ -107,7 +107,7 @@ def _hint(error: BaseException, source: str, frame: FrameType, place: Span) -> s
         return hints.for_undefined(
             error.name, filter(str.isidentifier, frame.f_globals | dict(frame.f_locals)), MEMBERS
         )
-    if type(error) is AttributeError and text.startswith("'dict'") and not error.name:
+    if type(error) is AttributeError and text.startswith("'dict'") and (not error.name or "for setting" in text):
         return "A key cannot be assigned as an attribute. Write: d['key'] = value."
     if type(error) is AttributeError and type(error.name) is str:
         keys = _keys(error.obj, error.name) if type(error.obj) is dict else ""
