@@ -65,7 +65,7 @@ def test_a_write_keeps_the_mode_and_does_not_pass_through_a_hard_link(root):
 
 @pytest.mark.parametrize(
     ("path", "words"),
-    [("absent", "No such file"), ("pipe", "not a regular"), ("notes.txt", "over the limit"), ("a\0", "null byte")],
+    [("absent", "No such file"), ("pipe", "not a regular"), ("notes.txt", "over the limit"), ("a\0", "embedded null")],
 )
 def test_a_failure_gives_its_cause_and_not_the_root(root, path, words):
     os.mkfifo(root / "pipe")
