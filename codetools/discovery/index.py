@@ -1,6 +1,7 @@
 """Searches a catalog of tools: exact names, then patterns, then words and, if asked for, meaning."""
 
 import heapq
+import re
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,6 +17,11 @@ from codetools.discovery.spelling import nearest
 from codetools.discovery.words import squash
 
 _EVERYTHING = frozenset({"", "*", "**", ".*", ".+", "^.*$"})
+_THE_CATALOG = frozenset({"tools", "everything"})
+_ASKING = frozenset(
+    """a access all any are available can complete display do every exist full get give have here i is list me my of
+    overview please s see show tell the there to use what which you your""".split()
+)
 _CANDIDATES = 50
 _MAX_REPLY_TOOLS = 100
 
@@ -52,7 +58,7 @@ class Index:
     def reply(self, query: str, limit: int = 5, max_chars: int = 8000) -> str:
         """What `discover_tools` says, in at most `max_chars` characters."""
         query = query[:MAX_QUERY_CHARS].strip()
-        if query in _EVERYTHING or not self._entries:
+        if not self._entries or self._asks_for_everything(query):
             return replies.overview(self._entries, max_chars)
         if ranked := self._rank(query, min(max(limit, 1), _MAX_REPLY_TOOLS)):
             return replies.matches([self._entries[position] for position, _ in ranked], max_chars)
@@ -61,6 +67,16 @@ class Index:
     def listing(self, max_chars: int) -> str | None:
         """The whole catalog, a tool to a line, or None if that does not fit. Builds no index."""
         return replies.listing(self._entries, max_chars)
+
+    def _asks_for_everything(self, query: str) -> bool:
+        """`*`, or words such as "list all tools" that are not a tool's name."""
+        if query in _EVERYTHING:
+            return True
+        said = set(re.findall(r"[^\W_]+", query.lower()))
+        if query.lower() != "all" and not (said & _THE_CATALOG and said - _THE_CATALOG <= _ASKING):
+            return False
+        name = squash(query)
+        return not any(name in (squash(entry.name), squash(entry.short_name)) for entry in self._entries)
 
     def _signature(self, position: int) -> str:
         if position not in self._signatures:
@@ -86,7 +102,7 @@ class Index:
         query = query[:MAX_QUERY_CHARS].strip()
         if limit <= 0 or not self._entries:
             return []
-        if query in _EVERYTHING:
+        if self._asks_for_everything(query):
             return [(position, 0.0) for position in range(min(limit, len(self._entries)))]
         built = self._build()
         scores: dict[int, float] = {}

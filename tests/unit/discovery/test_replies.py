@@ -53,3 +53,16 @@ def test_only_a_catalog_that_fits_is_listed():
 
 def test_an_empty_catalog_says_so():
     assert Index([]).reply("anything") == "There are no tools."
+
+
+@pytest.mark.parametrize("query", ["list all tools", "List tools", "available tools", "What tools do you have?", "all"])
+def test_asking_for_the_tools_in_words_gives_the_overview(query):
+    index = Index([Entry(name, f"tools.{name}", "", {}) for name in ("send_email", "list_orders")])
+    assert index.reply(query) == index.reply("*")
+    assert index.search(query) == index.search("*")
+
+
+@pytest.mark.parametrize(("query", "name"), [("list tools", "list_tools"), ("list all order tools", "list_orders")])
+def test_a_tools_name_or_a_subject_is_still_a_search(query, name):
+    index = Index([Entry(each, f"tools.{each}", "", {}) for each in ("send_email", name)])
+    assert f"async def {name}(" in index.reply(query)
