@@ -5,13 +5,18 @@ from enum import IntEnum
 from functools import cached_property
 from typing import Any
 
-from codetools_sandbox.language.survey import Survey
+from codetools_sandbox.language.survey import Survey, callee, is_main_guard
 
 # A script made only of these has no branch, no handler, and, with no import, no way to collect errors.
 _STRAIGHT = {
     *(ast.Module, ast.Expr, ast.Assign, ast.Await, ast.Call, ast.keyword, ast.Name, ast.Constant, ast.Attribute),
     *(ast.Subscript, ast.List, ast.Tuple, ast.Dict, ast.JoinedStr, ast.FormattedValue, ast.BinOp, ast.Add, ast.Mult),
 }
+_LOOPS = (ast.For, ast.AsyncFor, ast.While)
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_SUPPRESSORS = ("contextlib", "suppress", "contextmanager", "asynccontextmanager", "__exit__", "__aexit__")
+# Awaiting what these give raises the error of the work that they were given.
+_CARRIERS = ("gather", "wait_for", "shield", "create_task", "ensure_future", "list", "tuple")
 
 
 class Reach(IntEnum):
@@ -24,14 +29,20 @@ class Reacher:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self._functions: dict[ast.AST, Reach] = {}
+        self._variables: dict[str, Reach] = {}
         self._is_straight = survey.nodes.keys() <= _STRAIGHT
 
     def reach(self, node: Any) -> Reach:
-        level = Reach.SURE
+        """A call is taken for work whose error comes out where it is awaited."""
         if self._is_straight:
-            return level
-        if self._collects_errors and not self._is_awaited(node):
-            return Reach.DOUBTFUL
+            return Reach.SURE
+        level = self._place(node)
+        if type(node) is ast.Call and self._collects_errors and type(self._survey.up[node][0]) is not ast.Await:
+            return max(level, self._awaited(node))
+        return level
+
+    def _place(self, node: Any) -> Reach:
+        level = Reach.SURE
         line, dead, exits = node.lineno, *self._endings
         for parent, field in self._survey.ancestors(node):
             if node in dead:
@@ -62,26 +73,53 @@ class Reacher:
             return Reach.BRANCH
         if field in ("elt", "key", "value") and any(each.ifs for each in getattr(parent, "generators", ())):
             return Reach.BRANCH
+        if field == "generators" and any(each.ifs for each in parent.generators[: parent.generators.index(child)]):
+            return Reach.BRANCH
+        if field == "ifs" and child is not parent.ifs[0]:
+            return Reach.BRANCH
         if kind.__name__ == "TypeAlias" or field == "bound":
             return Reach.DOUBTFUL
-        if field in ("annotation", "returns") and (kind is ast.AnnAssign or "annotations" in self._survey.bindings):
-            return Reach.DOUBTFUL  # it may never be evaluated
+        if field in ("annotation", "returns"):
+            is_local = kind is ast.AnnAssign and type(self._survey.scope(parent)) in _FUNCTIONS
+            if is_local or "annotations" in self._survey.bindings:
+                return Reach.DOUBTFUL  # it is never evaluated
         return Reach.SURE
 
     def _branch(self, test: ast.expr, when_true: bool, loops: bool) -> Reach:
         names = {node.id for node in ast.walk(test) if type(node) is ast.Name}
         if type(test) is ast.Constant:
             return Reach.SURE if bool(test.value) == when_true else Reach.DOUBTFUL
-        if names == {"__name__"} and ast.unparse(test) == "__name__ == '__main__'":
+        if is_main_guard(test):
             return Reach.SURE if when_true else Reach.DOUBTFUL
-        if not names or names & {"hasattr", "tools", "TYPE_CHECKING"} or all(map(self._is_constant, names)):
+        if not names or self._asks_what_exists(test) or all(map(self._is_constant, names)):
             return Reach.BRANCH if loops else Reach.DOUBTFUL
         return Reach.SURE if loops and when_true else Reach.BRANCH
 
+    def _asks_what_exists(self, test: ast.expr) -> bool:
+        """`hasattr`, `"name" in tools` and `TYPE_CHECKING` do. A tool's answer is only data."""
+        for node in ast.walk(test):
+            if (name := getattr(node, "id", None) or getattr(node, "attr", None)) in ("hasattr", "TYPE_CHECKING"):
+                return True
+            if name == "tools" and next(f for _, f in self._survey.ancestors(node) if f != "value") != "func":
+                return True
+        return False
+
     def _is_constant(self, name: str) -> bool:
+        return self._constant(name) is not None
+
+    def _constant(self, name: str) -> ast.Constant | None:
         binding = self._survey.only_binding(name)
         statement = self._survey.up[binding][0] if binding else None
-        return type(statement) is ast.Assign and type(statement.value) is ast.Constant
+        if isinstance(statement, ast.Assign | ast.AnnAssign) and type(statement.value) is ast.Constant:
+            return statement.value
+        return None
+
+    def _truth(self, test: ast.expr) -> bool | None:
+        """What a flag or its negation comes to. None for any other test."""
+        if type(test) is ast.UnaryOp and type(test.op) is ast.Not:
+            return None if (truth := self._truth(test.operand)) is None else not truth
+        value = self._constant(test.id) if type(test) is ast.Name else test
+        return bool(value.value) if type(value) is ast.Constant else None
 
     def _function(self, function: ast.FunctionDef | ast.AsyncFunctionDef) -> Reach:
         if function not in self._functions:
@@ -90,17 +128,49 @@ class Reacher:
             if type(self._survey.up[function][0]) is ast.ClassDef:
                 uses = [node for node in self._survey.all(ast.Attribute) if node.attr == function.name]
             if not function.decorator_list and len(self._survey.bindings[function.name]) == 1:
-                self._functions[function] = min(map(self._use, uses), default=Reach.DOUBTFUL)
+                is_lazy = type(function) is ast.AsyncFunctionDef or function in self._generators
+                self._functions[function] = min((self._use(use, is_lazy) for use in uses), default=Reach.DOUBTFUL)
         return self._functions[function]
 
-    def _use(self, name: ast.expr) -> Reach:
+    def _use(self, name: ast.expr, is_lazy: bool) -> Reach:
         """A function that is passed along, not called, may be run under someone else's `try`."""
         call, field = self._survey.up[name]
-        return self.reach(call) if field == "func" else Reach.DOUBTFUL
+        if field != "func":
+            return Reach.DOUBTFUL
+        return self.reach(call) if is_lazy else self._place(call)
 
-    def _is_awaited(self, node: ast.AST) -> bool:
-        parent = self._survey.up[node][0]
-        return type(node) is not ast.Call or type(parent) is ast.Await
+    def _awaited(self, work: ast.AST) -> Reach:
+        """The reach of the place where this work is awaited. It is doubtful if the source does not show one."""
+        parent, field = self._survey.up[work]
+        kind = type(parent)
+        if kind is ast.Await:
+            return self._place(parent)
+        if kind is ast.Starred or field in ("elt", "elts"):
+            return self._awaited(parent)
+        if kind is ast.Call and field == "args":
+            if (name := callee(parent)) in ("run", "run_until_complete") and self._is_asyncio(parent.func):
+                return self._place(parent)
+            if name in _CARRIERS and self._is_asyncio(parent.func):
+                collects = any(each.arg in ("return_exceptions", None) for each in parent.keywords)
+                return Reach.DOUBTFUL if collects else self._awaited(parent)
+            if name in ("append", "extend") and type(holder := getattr(parent.func, "value", None)) is ast.Name:
+                return self._variable(holder.id)
+        elif kind is ast.Assign and len(parent.targets) == 1 and type(parent.targets[0]) is ast.Name:
+            return self._variable(parent.targets[0].id)
+        return Reach.DOUBTFUL
+
+    def _is_asyncio(self, function: ast.expr) -> bool:
+        """Whether a function with one of asyncio's names is not the script's own by that name."""
+        name = function.attr if type(function) is ast.Attribute else getattr(function, "id", "")
+        return all(type(each) is ast.alias for each in self._survey.bindings.get(name, ()))
+
+    def _variable(self, name: str) -> Reach:
+        if name not in self._variables:
+            self._variables[name] = Reach.DOUBTFUL
+            survey = self._survey
+            uses = [use for use in survey.loads.get(name, ()) if not _only_fills_or_counts(survey.up[use][0])]
+            self._variables[name] = max(map(self._awaited, uses), default=Reach.DOUBTFUL)
+        return self._variables[name]
 
     @cached_property
     def _collects_errors(self) -> bool:
@@ -108,6 +178,7 @@ class Reacher:
         survey = self._survey
         return (
             survey.has(ast.Try, ast.TryStar)
+            or self._may_suppress
             or any(keyword.arg == "return_exceptions" for keyword in survey.all(ast.keyword))
             or any(node.attr in ("wait", "cancel") for node in survey.all(ast.Attribute))
         )
@@ -117,19 +188,38 @@ class Reacher:
         return any(name in self._survey.bindings for name in _SUPPRESSORS)
 
     @cached_property
+    def _generators(self) -> set[ast.AST]:
+        survey = self._survey
+        return {survey.scope(node) for node in (*survey.all(ast.Yield), *survey.all(ast.YieldFrom))}
+
+    @cached_property
     def _endings(self) -> tuple[set[ast.AST], dict[ast.AST, int]]:
-        """The statements that follow a jump, and the line of each scope's first `return`."""
+        """The statements that a jump cuts off, and the line of the first jump out of each scope and loop."""
+        survey = self._survey
         dead: set[ast.AST] = set()
         exits: dict[ast.AST, int] = {}
         for kind in (ast.Return, ast.Raise, ast.Break, ast.Continue):
-            for jump in self._survey.nodes.get(kind, ()):
-                parent, field = self._survey.up[jump]
-                if (block := getattr(parent, field))[-1] is not jump and jump not in dead:
-                    dead.update(block[block.index(jump) + 1 :])
-                if kind is ast.Return:
-                    scope = self._survey.scope(jump)
-                    exits[scope] = min(exits.get(scope, jump.end_lineno), jump.end_lineno)
+            for jump in survey.nodes.get(kind, ()):
+                for last in (jump, *self._switch(jump)):
+                    parent, field = survey.up[last]
+                    if (block := getattr(parent, field))[-1] is not last and last not in dead:
+                        dead.update(block[block.index(last) + 1 :])
+                left = survey.scope(jump)
+                if kind is ast.Break or kind is ast.Continue:
+                    loops = (each for each, field in survey.ancestors(jump) if field == "body" and type(each) in _LOOPS)
+                    left = next(loops, left)
+                exits[left] = min(exits.get(left, jump.end_lineno), jump.end_lineno)
         return dead, exits
 
+    def _switch(self, jump: ast.stmt) -> tuple[ast.If, ...]:
+        """The `if` around a jump, where what follows is as doubtful as its other branch: `if DRY_RUN: continue`."""
+        guard, field = self._survey.up[jump]
+        if type(guard) is not ast.If or self._truth(guard.test) is (field != "body"):
+            return ()
+        return (guard,) if self._branch(guard.test, field != "body", False) is Reach.DOUBTFUL else ()
 
-_SUPPRESSORS = ("contextlib", "suppress", "contextmanager", "asynccontextmanager", "__exit__", "__aexit__")
+
+def _only_fills_or_counts(use: ast.AST) -> bool:
+    if type(use) is ast.Attribute:
+        return use.attr in ("append", "extend")
+    return type(use) is ast.Call and callee(use) == "len"

@@ -8,6 +8,7 @@ from typing import Any
 
 from codetools_sandbox.language.reach import Reach, Reacher
 from codetools_sandbox.language.survey import Survey, span
+from codetools_sandbox.language.variables import Variables
 from codetools_sandbox.outcome import place_of
 
 Path = tuple[str | None, ...]
@@ -81,9 +82,13 @@ class SiteReader:
                 yield from self._follow(parent, (*path, key))
         elif field == "iter" or (kind is ast.Assign and len(parent.targets) == 1 and type(node) is not ast.Name):
             target = parent.target if field == "iter" else parent.targets[0]
-            if type(target) is ast.Name and survey.only_binding(target.id):
-                for load in survey.loads.get(target.id, ()):
+            if type(target) is ast.Name:
+                for load in self._variables.reads(target):
                     yield from self._follow(load, (*path, None) if field == "iter" else path)
+
+    @cached_property
+    def _variables(self) -> Variables:
+        return Variables(self._survey)
 
     @cached_property
     def _edits_results(self) -> bool:

@@ -84,3 +84,18 @@ class Survey:
 
 def span(node: Any) -> Span:
     return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
+
+
+def callee(call: ast.Call) -> str:
+    """The last name of what is called: "gather" for `asyncio.gather(...)` and for `gather(...)`."""
+    function = call.func
+    return function.attr if type(function) is ast.Attribute else function.id if type(function) is ast.Name else ""
+
+
+def is_main_guard(test: ast.expr) -> bool:
+    if type(test) is not ast.Compare or len(test.ops) != 1 or type(test.ops[0]) is not ast.Eq:
+        return False
+    return any(
+        type(name) is ast.Name and name.id == "__name__" and type(text) is ast.Constant and text.value == "__main__"
+        for name, text in ((test.left, test.comparators[0]), (test.comparators[0], test.left))
+    )

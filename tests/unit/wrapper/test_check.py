@@ -5,6 +5,9 @@ import pytest
 from codetools import Tool, create_code_tools
 from support.order_tools import SEND, shop
 
+LINES = "lines = (await tools.get_invoice(1)).lines\n"
+TRY = "import asyncio\ntry: int('x')\nexcept ValueError: pass\n"
+
 
 @pytest.mark.parametrize(
     ("mistake", "words"),
@@ -42,6 +45,18 @@ from support.order_tools import SEND, shop
         ("i = await tools.get_invoice(1)\nfor line in i['lines']:\n    line.price", ["Its fields are: sku"]),
         ("async def main():\n    await tools.get_ordr(1)\nif __name__ == '__main__':\n    await main()", ["get_order"]),
         ("for n in [1]:\n    if n > len('a'):\n        await tools.send_emial(to='a', body='b')", ["send_email"]),
+        (TRY + "await asyncio.gather(*(tools.get_ordr(n) for n in [1]))", ["get_order"]),
+        (TRY + "calls = []\ncalls.append(tools.get_order())\nawait asyncio.gather(*calls)", ["Missing argument"]),
+        (TRY + "async def main(): await tools.get_order()\nasyncio.run(main())", ["Missing argument"]),
+        (TRY + "def main(): print(nope)\nmain()", ["Undefined name: nope"]),
+        (LINES + "[x.sku for x in lines], [x.price for x in lines]", ["Its fields are: sku"]),
+        (LINES + "for x in [1]: pass\nfor x in lines: x.price", ["Its fields are: sku"]),
+        (LINES + "[lines for lines in [1]], lines[0].price", ["Its fields are: sku"]),
+        (LINES + "for x in lines:\n    if x.sku: continue\nlines[0].price", ["Its fields are: sku"]),
+        ("DRY = False\nfor n in [1]:\n    if DRY: continue\n    await tools.get_ordr(n)", ["get_order"]),
+        ("if not await tools.echo(1): return\nawait tools.get_ordr(1)", ["get_order"]),
+        ("rows: List[dict] = []", ["from typing import List"]),
+        ("class Row:\n    id: Optional[int]", ["from typing import Optional"]),
     ],
 )
 def test_a_mistake_is_caught_before_any_effect(mistake, words):
@@ -90,6 +105,22 @@ def test_every_problem_is_reported_at_once_with_its_line():
         "i = await tools.get_invoice(1)\ni['extra'] = 1\ni.extra",
         "def add(d): d.update(extra=1)\ni = await tools.get_invoice(1)\nadd(i)\ni.extra",
         "i = await tools.get_invoice(1)\ni = {'other': 1}\ni.other",
+        LINES + "for x in lines:\n    if 'price' not in x: continue\n    x['price']",
+        LINES + "for x in lines:\n    if 'price' not in x: break\n    x['price']",
+        LINES + "for x in lines[:0] or []:\n    if 'price' not in x: raise KeyError\n    nope",
+        LINES + "[n for x in lines if 'price' in x for n in x['price']], [1 for x in lines if 'a' in x if x['a']]",
+        "DRY = True\nfor n in [1]:\n    if DRY: continue\n    await tools.get_ordr(n)",
+        "if 'get_orders' not in tools: return\nawait tools.get_orders()",
+        LINES + "[x.sku for x in lines], [x.price for x in [{'price': 1}]]",
+        LINES + "[[x.price for x in [{'price': x.sku}]] for x in lines]",
+        LINES + "[(lambda x: x.price)({'price': 1}) for x in lines]",
+        LINES + "for x in lines:\n    x = {'price': 1}\n    x.price",
+        TRY + "calls = [tools.get_order()]\ntry: await asyncio.gather(*calls)\nexcept ToolError: pass",
+        TRY + "async def run(c):\n    try: await c\n    except ToolError: pass\nawait run(tools.get_order())",
+        TRY + "await asyncio.wait([asyncio.create_task(tools.get_order())])\n1",
+        "def rows(): yield nope\nlater = rows()\ntry: list(later)\nexcept NameError: pass",
+        "from contextlib import suppress\ncall = tools.get_order()\nwith suppress(ToolError): await call",
+        "from __future__ import annotations\nrows: List[dict] = []",
     ],
 )
 def test_a_script_that_works_is_not_refused(script):
