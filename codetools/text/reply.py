@@ -33,8 +33,17 @@ def reply(result: "Result", earlier: Sequence["Call"], budget: int) -> str:
     elif result.value is not None:
         parts.insert(0, clip(result.value, room))
     else:
-        parts.insert(0, "The script finished with no value and no output. Use return or print to see a result.")
+        parts.insert(0, _silence(result.calls))
     return clip("\n\n".join(parts), budget)
+
+
+def _silence(calls: Sequence["Call"]) -> str:
+    """A model that is told only to print would run the script again, and with it the writes."""
+    opening, advice = "The script finished with no value and no output", "Use return or print to see a result."
+    if not (done := [call for call in calls if call.completed]):
+        return f"{opening}, and {'no call completed' if calls else 'made no tool call'}. {advice}"
+    warning = "" if all(call.read_only for call in done) else ", and a new script would make them again"
+    return _listing(f"{opening}. {advice}\n\nThese calls completed{warning}:", done)
 
 
 def _effects(result: "Result", earlier: Sequence["Call"]) -> list[str]:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Collection
 from typing import Any
 
-from codetools_sandbox.language.survey import Survey
+from codetools_sandbox.language.survey import Survey, is_main_guard
 from codetools_sandbox.language.transformer import no_parameters, place
 
 _START: dict[str, Any] = {"lineno": 1, "col_offset": 0, "end_lineno": 1, "end_col_offset": 0}
@@ -23,8 +23,7 @@ def wrap(survey: Survey, builtins: Collection[str], *, lasting: bool) -> ast.Mod
         for node in survey.all(ast.ImportFrom)
     )
     body = survey.tree.body
-    if body and type(last := body[-1]) is ast.Expr:
-        body[-1] = ast.Return(last.value, **place(last))
+    _return_the_last(body)
     _unannotate(survey, postponed)
     if names := survey.bindings.keys() - (() if lasting else _private_to_top_level(survey, builtins)):
         body.insert(0, ast.Global(list(names), **_START))
@@ -34,6 +33,13 @@ def wrap(survey: Survey, builtins: Collection[str], *, lasting: bool) -> ast.Mod
     vars(main)["type_params"] = []
     future = [ast.ImportFrom("__future__", [ast.alias("annotations", **_START)], 0, **_START)] if postponed else []
     return ast.Module([*future, main], [])
+
+
+def _return_the_last(block: list[ast.stmt]) -> None:
+    if block and type(last := block[-1]) is ast.Expr:
+        block[-1] = ast.Return(last.value, **place(last))
+    elif block and type(last) is ast.If and is_main_guard(last.test):
+        _return_the_last(last.body)
 
 
 def _unannotate(survey: Survey, postponed: bool) -> None:

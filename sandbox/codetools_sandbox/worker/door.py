@@ -63,6 +63,12 @@ class Tools:
         door.unawaited[call] = self, caller.f_lineno if caller.f_code.co_filename == FILENAME else 0
         return call
 
+    def __eq__(self, other: object) -> bool:
+        return self.__parts__ == other.__parts__ if type(other) is Tools else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self.__parts__)
+
     def __await__(self) -> Any:
         raise TypeError(f"{self!r} is a tool; call it: await {self!r}(...)")
 

@@ -100,3 +100,15 @@ def test_a_small_catalog_is_listed_and_the_descriptions_are_stable():
     large = create_code_tools({f"tool_{n}": lambda query: 1 for n in range(300)})["execute_tools"].description
     assert "tool_0" not in large
     assert len(large) <= 1024
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("x = " + SEND, 'would make them again:\n- send_email(to="a@example.com", body="hi")'),
+        ("x = 1", "made no tool call"),
+        ("try: await tools.get_order(-1)\nexcept ToolError: pass", "no call completed"),
+    ],
+)
+def test_a_script_with_nothing_to_show_says_which_calls_it_made(script, words):
+    assert words in shop()[0].execute_sync(script).text
