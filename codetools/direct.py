@@ -8,7 +8,7 @@ from typing import Any
 from codetools.catalog import Catalog
 from codetools.errors import ToolError
 from codetools.gate import Gate
-from codetools.runs.frozen import private_copy, snapshot
+from codetools.runs.frozen import as_held, private_copy, snapshot
 from codetools.runs.record import Record
 from codetools.runs.tally import Tally
 from codetools.settings import Settings
@@ -29,8 +29,21 @@ class MustPause(Exception):
     """The call awaits a person. Only a script can be paused and resumed, so here is one that makes it."""
 
     def __init__(self, name: str, arguments: Any) -> None:
-        call = f"await tools[{name!r}](**{arguments!r})"
+        try:
+            call = f"await tools[{name!r}](**{wire.decode(wire.encode(arguments, convert=_storable))!r})"
+        except ValueError as error:
+            raise ToolError(
+                f"The call was not made: it needs approval, and a paused run cannot hold its arguments ({error}). "
+                "Pass plain values, or give the wrapper an approve function.",
+                kind="arguments",
+            ) from None
         self.script = "\n".join([*(line for sign, line in _IMPORTS.items() if sign in call), call])
+
+
+def _storable(value: Any) -> Any:
+    if hasattr(value, "get_secret_value"):  # the tool would be given its mask
+        raise ValueError(f"one is a {type(value).__name__}")
+    return as_held(value)
 
 
 async def call_directly(
@@ -50,7 +63,7 @@ async def call_directly(
             await gate.wait(math.inf)
         if gate.parked:
             gate.observer = None
-            raise MustPause(step.tool, wire.decode(step.request)[2])
+            raise MustPause(step.tool, keywords)
     finally:
         gate.close()
     if step.error:

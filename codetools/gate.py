@@ -9,6 +9,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextvars import copy_context
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -17,7 +18,7 @@ from codetools.contract import Prepared
 from codetools.errors import ToolError
 from codetools.events import Event, Observer, logger
 from codetools.runs import approval
-from codetools.runs.frozen import prepare_as_shown, snapshot
+from codetools.runs.frozen import prepare_as_shown, show, snapshot, with_own_defaults
 from codetools.runs.journal import Journal
 from codetools.runs.ledger import Ledger
 from codetools.runs.record import HOST_STOPPED, Record, Step
@@ -68,7 +69,7 @@ class Gate:
         self._catalog, self._settings, self._record = catalog, settings, record
         self._shared_tally = tally is not None
         self._tally = tally or Tally("script")
-        self._ledger = Ledger(record.inherited, [each.reused for each in record.steps]) if record.inherited else None
+        self._ledger = Ledger(record, partial(_as_sent, catalog)) if record.inherited else None
         self._queue: deque[_Open] = deque()
         self._draining = False
         self._running: dict[int, _Open] = {}  # in order of their deadlines
@@ -169,8 +170,10 @@ class Gate:
         if request.positional:
             step.shown = snapshot(arguments)
         prepared = tool.contract.prepare(arguments)
+        if tool.needs_approval:
+            prepared = with_own_defaults(prepared, arguments)
         if tool.needs_approval or not _is_unchanged(prepared.arguments, arguments):
-            step.shown = snapshot(prepared.arguments)
+            step.shown = show(prepared.arguments, arguments)
         return prepared
 
     def _prepare_again(self, step: Step) -> Prepared:
@@ -394,6 +397,14 @@ class Gate:
     def _note(self, *entry: Any) -> None:
         if self.journal:
             self.journal.add(entry)
+
+
+def _as_sent(catalog: Catalog, name: str, request: bytes) -> dict[str, Any] | None:
+    """The arguments of a recorded request, in whatever form it gave them. None if they no longer fit a tool."""
+    try:
+        return bind(catalog.tools[name], *wire.decode(request)[1:])
+    except (KeyError, ToolError):
+        return None
 
 
 def _is_unchanged(validated: dict[str, Any], given: dict[str, Any]) -> bool:

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import json
+import threading
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -34,20 +35,33 @@ class Approver:
     def __init__(self, approve: Callable[[Call], Any]) -> None:
         self._approve = approve
         self._turn = Slots(1)
+        self._prompting = threading.Lock()  # a prompt outlives a call that is cancelled, and so its turn
 
     async def ask(self, call: Call) -> bool:
         try:
             if inspect.iscoroutinefunction(self._approve):
                 answer = self._approve(call)
             else:
-                async with self._turn:
-                    answer = await in_thread(self._approve, call)
+                answer = await self._prompt(call)
             answer = await answer if inspect.isawaitable(answer) else answer
         except Exception as error:
             raise ToolError(f"The call was not made, since approve raised {error!r:.200}", kind="denied") from error
         if type(answer) is not bool:
             raise ToolError(f"The call was not made, since approve gave {answer!r:.80} and not a bool", kind="denied")
         return answer
+
+    async def _prompt(self, call: Call) -> Any:
+        wanted = True
+
+        def prompt() -> Any:
+            with self._prompting:
+                return wanted and self._approve(call)
+
+        try:
+            async with self._turn:
+                return await in_thread(prompt)
+        finally:
+            wanted = False
 
 
 def fingerprint(tool: Tool) -> str:

@@ -9,13 +9,35 @@ from codetools.runs.ledger import canonical
 from codetools_sandbox import wire
 from codetools_sandbox.values import CannotCross, simplify
 
+_SCALARS = (str, int, float, bool, type(None))
 
-def snapshot(value: Any) -> bytes:
-    """A copy that nothing can change, with text in the place of whatever is not plain data."""
+
+def snapshot(value: Any, *, undisguised: bool = False) -> bytes:
+    """A copy that nothing can change, with text in the place of whatever is not plain data.
+
+    `undisguised` gives a model's fields as a tool would read them, whatever its serializers hide or rewrite.
+    """
     try:
-        return wire.encode(value, convert=_plain_or_text)
+        return wire.encode(value, convert=as_held if undisguised else _plain_or_text)
     except CannotCross as error:
         raise ToolError(f"Invalid arguments: {error.describe('arguments')}", kind="arguments") from None
+
+
+def show(validated: Arguments, sent: Arguments) -> bytes:
+    """The arguments for the record and the approver. A default is the host's own, and may keep its secrets."""
+    shown = {
+        name: value if name in sent or type(value) in _SCALARS else wire.decode(snapshot(value))
+        for name, value in validated.items()
+    }
+    return snapshot(shown, undisguised=True)
+
+
+def with_own_defaults(prepared: Prepared, sent: Arguments) -> Prepared:
+    """A function's mutable default is shared by its calls, so one could change it while another awaits approval."""
+    shared = {k: v for k, v in prepared.arguments.items() if k not in sent and type(v) in (list, dict, set)}
+    return (
+        prepared.amended(lambda v: v | private_copy(shared) if v is prepared.arguments else v) if shared else prepared
+    )
 
 
 def private_copy(arguments: Arguments) -> Arguments:
@@ -51,7 +73,8 @@ def _differing(prepared: Prepared, shown: Arguments) -> list[str]:
 
 
 def _same(value: Any, shown: Any) -> bool:
-    return canonical(wire.decode(snapshot(value))) == canonical(shown)
+    recorded = canonical(shown)
+    return any(canonical(wire.decode(snapshot(value, undisguised=each))) == recorded for each in (True, False))
 
 
 def _restored(value: Any, shown: Any) -> Any:
@@ -70,6 +93,21 @@ def _restored(value: Any, shown: Any) -> Any:
     if kind is type(shown) and kind in (list, tuple) and len(value) == len(shown):
         return kind(map(_restored, value, shown))
     return shown if kind is type(shown) else value
+
+
+def as_held(value: Any) -> Any:
+    """One step towards plain data, which reads a model's fields and not its dump."""
+    if not hasattr(value, "__pydantic_fields_set__"):
+        return _plain_or_text(value)
+    fields = type(value).model_fields
+    if type(value).__pydantic_root_model__:
+        return wire.decode(snapshot(value.root, undisguised=True))
+    held = {
+        field.alias or name: getattr(value, name)
+        for name, field in fields.items()
+        if hasattr(value, name) and (not field.exclude or name in value.model_fields_set)
+    }
+    return held | (value.model_extra or {})
 
 
 def _plain_or_text(value: Any) -> Any:

@@ -1,27 +1,29 @@
 """Matches a retry's calls with the effects of the runs before it."""
 
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable
 from typing import Any
 
-from codetools.runs.record import Effect, Step
+from codetools.runs.record import Effect, Record, Step
 from codetools_sandbox import wire
 
 _MASK = "*" * 10  # how pydantic shows every secret, so two that look the same may differ
 
 
 class Ledger:
-    def __init__(self, effects: Sequence[Effect], used: Collection[int | None]) -> None:
-        self._effects = effects
-        self._used = set(used)
+    def __init__(self, record: Record, as_sent: Callable[[str, bytes], dict[str, Any] | None]) -> None:
+        """`as_sent` gives the arguments in a tool's request, before validation."""
+        self._effects = effects = record.inherited
+        self._used = {step.reused for step in record.steps}
+        self._as_sent = as_sent
         self._by_key: dict[str, deque[int]] = {}
         for index in sorted(range(len(effects)), key=lambda index: not effects[index].completed):
-            for key in _keys(effects[index]):
+            for key in self._keys(effects[index]):
                 self._by_key.setdefault(key, deque()).append(index)
 
     def take(self, step: Step) -> int | None:
         """The effect that this call repeats. A completed one serves once, and one in doubt stays in doubt."""
-        for key in _keys(step):
+        for key in self._keys(step):
             for index in self._by_key.get(key, ()):
                 if index not in self._used:
                     if self._effects[index].completed:
@@ -29,14 +31,22 @@ class Ledger:
                     return index
         return None
 
+    def _keys(self, call: Effect | Step) -> list[str]:
+        """By validated arguments, so that a default written out makes no difference; and by those that were sent,
+        validated or not, so that a default that differs each time, such as a fresh UUID, makes none either."""
+        sent = self._as_sent(call.tool, call.request)
+        validated = _unmasked(wire.decode(call.shown) if call.shown else wire.decode(call.request)[2], sent or {})
+        forms = [validated] if sent is None else [validated, {name: validated[name] for name in sent}, sent]
+        return [f"{call.tool!r} {number} {canonical(form)}" for number, form in enumerate(forms)]
 
-def _keys(call: Effect | Step) -> list[str]:
-    """By validated arguments, so that a default written out makes no difference; and by the request, so that a
-    default that differs each time, such as a fresh UUID, makes none either."""
-    _, positional, keywords = wire.decode(call.request)
-    validated = canonical(wire.decode(call.shown) if call.shown else keywords)
-    sent = f"{call.tool!r} sent {canonical([positional, keywords])}"
-    return [sent] if _MASK in validated else [f"{call.tool!r} {validated}", sent]
+
+def _unmasked(shown: Any, sent: Any) -> Any:
+    """Puts back what was sent and is not shown, such as a secret, so that calls which differ there stay apart."""
+    if type(shown) is dict and type(sent) is dict:
+        return sent | {key: _unmasked(value, sent[key]) if key in sent else value for key, value in shown.items()}
+    if type(shown) in (list, tuple) and type(sent) in (list, tuple) and len(shown) == len(sent):
+        return list(map(_unmasked, shown, sent))
+    return sent if _MASK in canonical(shown) else shown
 
 
 def canonical(value: Any) -> str:

@@ -15,6 +15,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails, SchemaError
 
 from codetools.errors import DefinitionError
+from codetools.schemas.iterables import has_lazy_part, unrolled
 from codetools.schemas.problems import Invalid, Path, Problem, brief, missing, shorten, unexpected
 from codetools.schemas.repair import Schema, normalize_arguments
 
@@ -45,11 +46,16 @@ class Typed:
 
     def validate(self, value: Any, path: Path = ()) -> Any:
         try:
-            return self.adapter.validate_python(value, from_attributes=self._mode == "serialization" or None)
+            valid = self.adapter.validate_python(value, from_attributes=self._mode == "serialization" or None)
+            return unrolled(valid) if self._is_lazy else valid
         except ValidationError as error:
             raise Invalid(_problem(each, path) for each in error.errors(include_url=False)) from None
         except Exception as error:  # the user's validator tripped over the value
             raise Invalid([Problem(path, f"{type(error).__name__}: {error}")]) from error
+
+    @cached_property
+    def _is_lazy(self) -> bool:
+        return has_lazy_part(self.adapter.core_schema)
 
     @cached_property
     def runs_user_code(self) -> bool:

@@ -4,12 +4,13 @@ import itertools
 import threading
 import time
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 import anyio
 import pytest
-from pydantic import AfterValidator, BaseModel, Field, SecretStr
+from pydantic import AfterValidator, BaseModel, Field, SecretStr, field_serializer
 
 from codetools import ApprovalRequired, Limits, Tool, ToolError, create_code_tools
 from support.effects import all_of, statuses
@@ -208,3 +209,85 @@ def test_call_takes_null_for_an_optional_parameter_as_leaving_it_out(shop, keep)
     tools = shop.tools(keep=keep)
     assert tools.call_sync("write", '{"n": 1, "note": null}') == "1"
     assert tools.call_sync("write", {"n": None}).startswith("Error: Invalid arguments: n")
+
+
+class Payee(BaseModel):
+    iban: str = Field(exclude=True)
+    card: str
+    copies: Iterable[int] = ()
+
+    @field_serializer("card")
+    def masked(self, card):
+        return "xxxx"
+
+
+HOUSE = Payee(iban="the host's", card="0")
+
+
+@pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")
+@pytest.mark.parametrize("pauses", [False, True])
+def test_the_approver_sees_what_the_script_sent_however_a_model_dumps_it(store, pauses):
+    seen = []
+
+    def pay(to: Payee, notify: Iterable[str], source: Payee = HOUSE):
+        return to.iban, to.card, list(to.copies), list(notify)
+
+    tool = Tool(pay, needs_approval=lambda arguments: bool(list(arguments["notify"])))
+    tools = create_code_tools([tool], store=store, approve=None if pauses else lambda call: not seen.append(call))
+    result = tools.execute_sync("await tools.pay({'iban': 'DE11', 'card': '4242', 'copies': ['1']}, ['ann'])")
+    if pauses:
+        seen += result.pending
+        result = tools.resume_sync(result.run_id, all_of(result))
+    assert result.value == ("DE11", "4242", [1], ["ann"])
+    assert seen[0].arguments["to"] == {"iban": "DE11", "card": "4242", "copies": [1]}
+    assert seen[0].arguments["notify"] == ["ann"]
+    assert "the host's" not in repr(seen[0].arguments)
+
+
+def test_a_bad_item_of_an_iterable_stops_the_call_before_it_is_made():
+    made = []
+
+    def send(to: Iterable[int]):
+        made.extend(to)
+
+    result = create_code_tools([send]).execute_sync("to = [1, 'a'][:]\nawait tools.send(to)")
+    assert ("Invalid arguments: to[1]" in result.text, made) == (True, [])
+
+
+def test_one_call_does_not_change_the_default_that_another_was_approved_with():
+    async def mail(to: str, cc: list = []):  # noqa: B006
+        before = cc[:]
+        cc.append(to)
+        return before
+
+    tools = create_code_tools([Tool(mail, needs_approval=True)], approve=lambda call: True)
+    assert tools.execute_sync("import asyncio\nawait asyncio.gather(tools.mail('a'), tools.mail('b'))").value == [
+        [],
+        [],
+    ]
+
+
+def test_a_prompt_that_outlives_its_call_is_not_overlapped_by_the_next(shop):
+    log = []
+
+    def approve(call):
+        log.append(call.arguments["order"])
+        time.sleep(0.5 * (call.arguments["order"] == 1))
+        log.append("answered")
+        return True
+
+    script = """
+import asyncio, contextlib
+with contextlib.suppress(TimeoutError):
+    await asyncio.wait_for(tools.refund(1), 0.2)
+await tools.refund(2)"""
+    assert shop.tools(approve=approve).execute_sync(script).ok
+    assert (log, shop.made) == ([1, "answered", 2, "answered"], ["refund 2"])
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("value", [SecretStr("hunter2"), 10**5000], ids=["a secret", "a huge number"])
+async def test_a_direct_call_whose_arguments_a_pause_cannot_hold_is_refused(value):
+    tools = create_code_tools([Tool(lambda value: value, name="keep", needs_approval=True)])
+    with pytest.raises(ToolError, match="cannot hold its arguments"):
+        await tools.invoke("keep", {"value": value})

@@ -1,10 +1,12 @@
 """`retry_of` and `idempotency_key`: sending a script again repeats no effect."""
 
 import uuid
+from collections.abc import Iterable
+from dataclasses import InitVar, dataclass
 
 import anyio
 import pytest
-from pydantic import Field, SecretStr
+from pydantic import BaseModel, Field, SecretStr
 
 from codetools import Limits, Tool, create_code_tools
 from support.effects import all_of, statuses
@@ -140,3 +142,42 @@ def test_another_key_is_another_run_and_a_bad_one_is_refused(shop):
     for key in "", 5:
         with pytest.raises(TypeError, match="make it a string"):
             tools.execute_sync("1", idempotency_key=key)
+
+
+class Hidden(BaseModel):
+    text: str = Field(exclude=True)
+
+
+@dataclass
+class Consumed:
+    text: InitVar[str]
+
+
+@pytest.mark.parametrize(
+    ("kind", "form"),
+    [(Iterable[str], "[%r]"), (Hidden, "{'text': %r}"), (Consumed, "{'text': %r}"), (list[SecretStr], "[%r]")],
+)
+def test_calls_that_differ_where_a_dump_would_not_show_it_are_different_calls(kind, form):
+    made = []
+
+    def send(value: kind) -> None:
+        made.append(value)
+
+    tools = create_code_tools([send])
+    failed = tools.execute_sync(f"await tools.send(value={form % 'ann'})\n1 / 0")
+    script = f"await tools.send(value={form % 'bob'})\nawait tools.send(value={form % 'ann'})"
+    assert [call.reused for call in tools.execute_sync(script, retry_of=failed.run_id).calls] == [False, True]
+    assert len(made) == 2
+
+
+@pytest.mark.parametrize("again", ["{'order': 1, 'pin': 'p'}", "1, 'p'", "pin='p', order='1'"])
+def test_a_call_is_the_same_in_any_form_despite_a_secret_and_a_fresh_default(again):
+    made = []
+
+    def refund(order: int, pin: SecretStr, request: uuid.UUID = Field(default_factory=uuid.uuid4)) -> None:  # noqa: B008
+        made.append(order)
+
+    tools = create_code_tools([refund])
+    failed = tools.execute_sync("await tools.refund(order=1, pin='p')\n1 / 0")
+    assert tools.execute_sync(f"await tools.refund({again})", retry_of=failed.run_id).ok
+    assert made == [1]
