@@ -27,8 +27,16 @@ from codetools_sandbox.outcome import PROTECTIONS, Failure
 T = TypeVar("T")
 
 _ATTEMPTS = 3
+_TALLIES_KEPT = 1000
+
+_NO_SUCH_RUN = "Give the id from the failure's text, or leave retry_of out to make every call afresh."
+_NOT_NOW = "Without retry_of, a script would repeat the calls that this run has made. Wait, or tell the user."
 
 _warned = False
+
+
+class _Unfinished(Exception):
+    """The run may yet go on, so it cannot be retried."""
 
 
 class Holder(Protocol):
@@ -43,6 +51,7 @@ class Engine:
         self.pool = pool.shared
         self.slots = Slots(max_workers)
         self.held: dict[str, Holder] = {}
+        self._tallies: dict[str, Tally] = {}  # of paused runs, which go on counting where they began
 
     async def execute(
         self, catalog: Catalog, code: object, retry_of: object, tally: Tally | None, entries: Journal | None = None
@@ -91,8 +100,8 @@ class Engine:
         if retry_of not in (None, ""):
             try:
                 record.inherited = await self._effects(retry_of)
-            except (LookupError, StoreError) as error:
-                hint = "Give the id from the failure's text, or leave retry_of out to make every call afresh."
+            except (LookupError, StoreError, _Unfinished) as error:
+                hint = _NO_SUCH_RUN if isinstance(error, LookupError) else _NOT_NOW
                 failure = Failure.of("validation", f"retry_of cannot be used: {error}", hint)
         entries.add(("start", VERSION, record.code, record.seed, in_session, list(map(tuple, record.inherited))))
         run = Run(catalog, self.settings, record, entries, tally)
@@ -101,34 +110,39 @@ class Engine:
 
     async def _effects(self, run_id: object) -> list[Effect]:
         record = await self.read(str(run_id))
-        if self._may_be_lost(record):
+        if await self._may_be_lost(record):
             entries = Journal(self.settings.store, record.run_id)
             try:
-                if not await self._with_store(entries.claim):
-                    raise LookupError(f"Run {record.run_id} is still running.")
-                if self._may_be_lost(record := await self.read(record.run_id)):
+                if not await self.with_store(entries.claim):
+                    raise _Unfinished(f"Run {record.run_id} is still running.")
+                if await self._may_be_lost(record := await self.read(record.run_id)):
                     why = "The run lost its host or its session, and was retried"
-                    await self._with_store(journal.cut_short, record, entries, why)
+                    await self.with_store(journal.cut_short, record, entries, why)
                     return record.effects()
             finally:
                 entries.release()
         if record.status == "paused":
-            raise LookupError(f"Run {record.run_id} has not failed: it awaits a person's approval.")
+            raise _Unfinished(f"Run {record.run_id} has not failed: it awaits a person's approval.")
         return record.effects()
 
-    def _may_be_lost(self, record: Record) -> bool:
+    async def _may_be_lost(self, record: Record) -> bool:
         """It is, unless someone holds its claim."""
-        is_stranded = record.status == "paused" and record.in_session and record.run_id not in self.held
-        return record.status == "running" or is_stranded
+        if record.status != "paused" or not record.in_session or record.run_id in self.held:
+            return record.status == "running"
+        presence = journal.presence(self.settings.store, record.run_id)
+        try:
+            return await self.with_store(presence.claim)
+        finally:
+            presence.release()
 
     async def read(self, run_id: str) -> Record:
-        return await self._with_store(journal.read, self.settings.store, run_id)
+        return await self.with_store(journal.read, self.settings.store, run_id)
 
-    async def _with_store(self, work: Callable[..., T], *arguments: Any) -> T:
+    async def with_store(self, work: Callable[..., T], *arguments: Any) -> T:
         return await in_thread(work, *arguments) if journal.is_durable(self.settings.store) else work(*arguments)
 
     async def _claim(self, entries: Journal) -> None:
-        while not await self._with_store(entries.claim):
+        while not await self.with_store(entries.claim):
             await anyio.sleep(0.02)  # someone else is carrying it on, and this will give their result
 
     async def perform(self, run: Run, converse: Callable[[Run], Awaitable[None]]) -> Result:
@@ -136,6 +150,8 @@ class Engine:
         try:
             if not run.failure:
                 await converse(run)
+            if run.tally:
+                self._keep_tally(run.record.run_id, run.tally if run.is_suspended else None)
         except Stopped as stopped:
             run.failure = stopped.failure
         except BaseException:
@@ -143,6 +159,13 @@ class Engine:
             await run.conclude()
             raise
         return await run.conclude()
+
+    def _keep_tally(self, run_id: str, tally: Tally | None) -> None:
+        self._tallies.pop(run_id, None)
+        if tally:
+            self._tallies[run_id] = tally
+            for oldest in list(self._tallies)[:-_TALLIES_KEPT]:
+                self._tallies.pop(oldest, None)
 
     async def _alone(self, run: Run) -> None:
         if callers.get():  # the script that called the tool holds a slot, and waits for this one
@@ -204,9 +227,9 @@ class Engine:
         self, catalog: Catalog, record: Record, entries: Journal, decisions: Mapping[str, bool], tally: Tally | None
     ) -> Result:
         limit = self.settings.limits.max_output_chars
+        journal.check_decisions(record, decisions)
         if record.status == "finished":
             return record.result(limit)
-        journal.check_decisions(record, decisions)
         if session := self.held.get(record.run_id):
             return await session.carry_on(entries, record, decisions)
         if obstacle := _obstacle(catalog, record):
@@ -215,6 +238,7 @@ class Engine:
         journal.add_decisions(record, entries, decisions)
         if record.status == "paused" and len(record.awaiting()) == sum(s.status == "pending" for s in record.steps):
             return record.result(limit)  # nothing was decided, so a replay would only come to the same pause
+        tally = tally or self._tallies.get(record.run_id)
         return await self.perform(Run(catalog, self.settings, record, entries, tally), self._alone)
 
     def close(self) -> None:

@@ -50,7 +50,7 @@ class Run:
     def __init__(
         self, catalog: Catalog, settings: Settings, record: Record, journal: Journal, tally: Tally | None
     ) -> None:
-        self.record, self.journal = record, journal
+        self.record, self.journal, self.tally = record, journal, tally
         self.gate = Gate(catalog, settings, record, journal, tally)
         self.transcript = Transcript()
         self.failure: Failure | None = None
@@ -69,7 +69,7 @@ class Run:
         self._latest: dict[str, bytes] = {}
         self._sent_ahead: dict[int, int] = {}  # bytes of each call's result
         self._room = _KEPT_TRANSFERS * settings.limits.transfer_bytes
-        self._idle_since, self._idle_turns = 0.0, 0
+        self._batch, self._idle_since, self._idle_turns = -1, 0.0, 0
         self._asked_for = 0.0
         self._paused_at: float | None = None
         self._unstored: StoreError | None = None
@@ -97,7 +97,8 @@ class Run:
         conversation.on_output = self._output if gate.observer else None
         if self._paused_at is not None:  # a session's worker has waited where it was
             paused_for, self._paused_at = monotonic() - self._paused_at, None
-            conversation.deadline += paused_for
+            conversation.restart_clocks()
+            self._batch = -1
             gate.reconsider()
             if not await self._answer(Turn(0.0, True, [], []), paused_for):
                 return
@@ -208,8 +209,6 @@ class Run:
         settled, gate.settled = gate.settled, []
         if self._recorded:
             self.journal.add(("wake", self._requested, [step.number for step in settled]))
-        if settled:
-            self._idle_turns = 0
         await conversation.reply(([self._outcome(step) for step in settled], paused_for))
         if self._room < 0 or self.journal.durable:
             self._forget_results(settled)
@@ -221,8 +220,8 @@ class Run:
             await self._conversation.reply((step.number, piece))
 
     def _is_stuck(self, turn: Turn, now: float, wake_at: float) -> bool:
-        if not self._idle_turns:
-            self._idle_since = now
+        if (batch := max(self.gate.parked)) != self._batch:  # patience is renewed by a call that joins the batch
+            self._batch, self._idle_since, self._idle_turns = batch, now, 0
         self._idle_turns += 1
         return (
             not turn.will_move or self._idle_turns > _PATIENCE_TURNS or wake_at > self._idle_since + _PATIENCE_SECONDS
@@ -268,7 +267,9 @@ class Run:
     async def conclude(self) -> Result:
         """Stop what is left, store the outcome, and give it. It is safe to call while being cancelled."""
         record, gate, failure = self.record, self.gate, self.failure
-        if self._replaying and failure and failure.kind == "crash" and failure is not _DIVERGED:
+        # A run that came as far as its pause once meets a limit on the way only where the limits are lower.
+        spared = ("crash", "limit") if record.status == "paused" else ("crash",)
+        if self._replaying and failure and failure.kind in spared and failure is not _DIVERGED:
             # The fault is this host's and nothing new was done, so the run stays as it is for another try.
             record.error = describe(failure, record.code, ["No new call was made. The run can be resumed again."])
         elif self._paused_at is not None:
@@ -295,7 +296,7 @@ class Run:
         if error := self._unstored:
             self._unstored = None
             logger.error("Run %s could not be stored: %s", record.run_id, error)
-            record.notes.append(f"This run could not be stored, so it cannot be resumed or retried: {error}")
+            record.notes.append(f"This run could not be stored whole. A retry or a resume needs the store: {error}")
             if self._paused_at is not None:
                 gate.close()
                 record.status, record.error = "finished", Error("crash", f"The run could not be paused: {error}")

@@ -36,6 +36,7 @@ class SessionRunner:
         self._release: Callable[[], object]  # closes the worker, now or when the session is collected
         self._reaper: threading.Timer | None = None
         self._paused: Run | None = None
+        self._held: tuple[str, Journal] | None = None
         self._lost = ""
         self._running: str | None = None
         self._closing = False
@@ -69,7 +70,7 @@ class SessionRunner:
             return await self._engine.perform(run, self._converse)
         finally:
             if run.record.status == "paused":
-                self._paused, self._engine.held[run.record.run_id] = run, self
+                self._paused = run
             elif run.is_suspended:
                 self.lose("its script's pause could not be stored")
             with self._lock:
@@ -88,11 +89,26 @@ class SessionRunner:
             self.lose("its script was stopped" if isinstance(error, Exception) else "its script was cancelled")
             run.record.notes.append(_LOST)
             raise
+        if run.is_suspended:
+            await self._hold(run.record.run_id)
+
+    async def _hold(self, run_id: str) -> None:
+        """Before the pause is stored or announced, since anyone may then try to resume or retry the run."""
+        presence = journal.presence(self._engine.settings.store, run_id)
+        self._held, self._engine.held[run_id] = (run_id, presence), self
+        with contextlib.suppress(StoreError):  # storing the pause will report it
+            await self._engine.with_store(presence.claim)
+
+    def _let_go(self) -> None:
+        held, self._held = self._held, None
+        if held:
+            self._engine.held.pop(held[0], None)
+            held[1].release()
 
     async def _on_the_worker(self, run: Run) -> None:
         if run is self._paused:
             self._paused = None
-            self._engine.held.pop(run.record.run_id, None)
+            self._let_go()
             return await run.converse(self._conversation)
         if self._worker:
             try:
@@ -146,8 +162,8 @@ class SessionRunner:
         with self._lock:
             worker, self._worker, self._lost = self._worker, None, why
         self._stop_reaper()
+        self._let_go()
         if self._paused:
-            self._engine.held.pop(self._paused.record.run_id, None)
             for step in self._paused.record.steps:
                 if step.status == "pending":
                     self.tally.forget(step)

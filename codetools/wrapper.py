@@ -3,6 +3,7 @@
 What is slow to import (the event loop's side, the index, each SDK) is imported by the method that first needs it.
 """
 
+import os
 import threading
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
@@ -57,6 +58,8 @@ class Shared:
 class CodeTools(Exports, Mapping[str, Tool]):
     """A read-only mapping of names to tools. `create_code_tools` makes one."""
 
+    _key_scope = ""
+
     def __init__(self, shared: Shared, keep: bool | frozenset[str]) -> None:
         self._shared, self._keep = shared, keep
         self._routed: dict[str, tuple[Tool, Tool]] = {}
@@ -84,7 +87,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
             return await self._start(code, retry_of, None)
         from codetools.runs.journal import keyed_id
 
-        run_id, start = keyed_id(idempotency_key, code, retry_of), partial(self._start, code, retry_of)
+        run_id, start = keyed_id(idempotency_key, code, retry_of, self._key_scope), partial(self._start, code, retry_of)
         return await self._shared.engine().once(self._shared.catalog(), run_id, self._tally(), start)
 
     def execute_sync(self, code: str, *, retry_of: str | None = None, idempotency_key: str | None = None) -> Result:
@@ -161,7 +164,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
 
     def session(self, *, idle_seconds: float = 600) -> "Session":
         """The same tools, for scripts whose variables last. Its worker is let go after `idle_seconds` without one."""
-        if not 0 < idle_seconds < threading.TIMEOUT_MAX:
+        if not isinstance(idle_seconds, int | float) or not 0 < idle_seconds < threading.TIMEOUT_MAX:
             raise ValueError(f"idle_seconds is {idle_seconds!r}; make it a positive number.")
         return Session(self._shared, self._keep, idle_seconds)
 
@@ -294,6 +297,7 @@ class Session(CodeTools):
         from codetools.session import SessionRunner
 
         super().__init__(shared, keep)
+        self._key_scope = os.urandom(8).hex()
         self._runner: SessionRunner = SessionRunner(shared.engine(for_a_script=False), idle_seconds)
 
     def close(self) -> None:

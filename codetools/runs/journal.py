@@ -16,11 +16,11 @@ def is_durable(store: Store) -> bool:
     return not isinstance(store, MemoryStore)
 
 
-def keyed_id(key: object, code: object, retry_of: object) -> str:
-    """The id of the one run of this script under this idempotency key."""
+def keyed_id(key: object, code: object, retry_of: object, session: str = "") -> str:
+    """The id of the one run of this script under this idempotency key, in this session if there is one."""
     if not isinstance(key, str) or not key:
         raise TypeError(f"idempotency_key is {key!r:.80}; make it a string that is not empty.")
-    return hashlib.sha256(ascii((key, code, retry_of or None)).encode()).hexdigest()[:24]
+    return hashlib.sha256((ascii((key, code, retry_of or None)) + session).encode()).hexdigest()[:24]
 
 
 class Journal:
@@ -76,6 +76,11 @@ class Journal:
             claim, self._claim = self._claim, None
             if claim:
                 claim.release()
+
+
+def presence(store: Store, run_id: str) -> Journal:
+    """A session holds this one's claim while the run waits in it, which tells other processes that it lives."""
+    return Journal(store, f"{run_id}-session")
 
 
 def _as_store_error(error: Exception) -> StoreError:

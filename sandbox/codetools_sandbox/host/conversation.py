@@ -43,7 +43,6 @@ class Stillborn(Stopped):
 class Conversation:
     def __init__(self, worker: Worker, limits: Limits, transcript: Transcript) -> None:
         self.worker = worker
-        self.deadline = monotonic() + limits.wall_seconds  # the caller moves it on while an approval is awaited
         self.on_output: Callable[[str], None] | None = None
         self.dropped: list[int] = []  # the calls that the script cancelled after its last turn
         self._limits = limits
@@ -54,10 +53,15 @@ class Conversation:
         self._heard = self._prompted = False
         self._payload_left, self._overhead_left = limits.transfer_bytes, _OVERHEAD_BYTES
         self._decoder = wire.Decoder(limits.transfer_bytes + 2**22)
-        self._cpu_before = (worker.pid and worker.cpu_seconds()) or 0.0
-        self._began = self._yielded = monotonic()
-        self._cpu_check = self._began + limits.cpu_seconds
         self._text = codecs.getincrementaldecoder("utf-8")("replace")
+        self.restart_clocks()
+
+    def restart_clocks(self) -> None:
+        """Give the script the whole of its time limits from now."""
+        self._cpu_before = (self.worker.pid and self.worker.cpu_seconds()) or 0.0
+        self._began = self._yielded = monotonic()
+        self._cpu_check = self._began + self._limits.cpu_seconds
+        self.deadline = self._began + self._limits.wall_seconds  # the caller moves it on while an approval is awaited
 
     async def greeting(self) -> frozenset[str]:
         """The protections in force."""

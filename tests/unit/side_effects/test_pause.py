@@ -205,3 +205,37 @@ def test_a_write_under_way_when_the_script_fails_is_waited_for():
     code = "import asyncio\nasyncio.create_task(tools.slow())\nawait asyncio.sleep(0.001)\n1 / 0"
     result = create_code_tools([slow]).execute_sync(code)
     assert (result.error.kind, statuses(result)) == ("runtime", ["ok"])
+
+
+def test_a_script_that_polls_a_tool_between_naps_is_paused(shop):
+    script = """
+import asyncio
+refund = asyncio.create_task(tools.refund(1))
+while not refund.done():
+    await tools.status()
+    await asyncio.sleep(0.001)
+refund.result()"""
+    tools = shop.tools(Tool(lambda: "up", name="status", read_only=True))
+    paused = tools.execute_sync(script)
+    assert tools.resume_sync(paused.run_id, all_of(paused)).value == "refunded 1"
+
+
+def test_a_host_with_lower_limits_leaves_the_run_paused(shop):
+    store = MemoryStore()
+    paused = shop.tools(store=store).execute_sync("[await tools.write(n) for n in range(5)]\nawait tools.refund(1)")
+    refused = shop.tools(store=store, limits=Limits(max_calls=3)).resume_sync(paused.run_id, all_of(paused))
+    assert "max_calls" in refused.text
+    assert shop.tools(store=store).resume_sync(paused.run_id).value == "refunded 1"
+    assert shop.made == [*range(5), "refund 1"]
+
+
+def test_a_call_that_was_never_asked_about_is_refused_after_the_end_too(shop):
+    tools = shop.tools()
+    with pytest.raises(LookupError, match="never asked"):
+        tools.resume_sync(tools.execute_sync("1").run_id, {"other-1": True})
+
+
+def test_the_model_is_not_told_to_drop_the_retry_of_a_paused_run(shop):
+    tools = shop.tools()
+    text = tools.execute_sync(ONE, retry_of=tools.execute_sync(ONE).run_id).text
+    assert ("Wait, or tell the user" in text, "leave retry_of out" in text) == (True, False)

@@ -79,3 +79,20 @@ def test_a_retry_gets_its_recorded_results_and_no_fresh_allowance(shop, in_sessi
     failed = tools.execute_sync(gathered("write", 2) + "\n1 / 0")
     assert statuses(tools.execute_sync(gathered("write", 4), retry_of=failed.run_id)) == ["ok", "ok", "ok", "error"]
     assert shop.made == [0, 1, 2]
+
+
+def test_a_run_that_is_resumed_outside_its_block_goes_on_counting_there(shop):
+    tools = shop.tools(write={"max_runs": 2})
+    with tools.agent_run("k"):
+        tools.execute_sync("await tools.write(1)")
+        paused = tools.execute_sync("await tools.refund(1)\nawait tools.write(2)\nawait tools.write(3)")
+    assert tools.resume_sync(paused.run_id, all_of(paused)).error.kind == "limit"
+    assert shop.made == [1, "refund 1", 2]
+
+
+def test_a_denial_outside_the_block_gives_the_place_back(shop):
+    tools = shop.tools(refund={"max_runs": 1})
+    for _ in range(2):
+        with tools.agent_run("k"):
+            paused = tools.execute_sync("await tools.refund(1)")
+        assert tools.resume_sync(paused.run_id, all_of(paused, False)).error.kind == "denied"

@@ -3,6 +3,8 @@
 import gc
 import os
 import signal
+import threading
+import time
 
 import anyio
 import pytest
@@ -72,6 +74,8 @@ def test_a_paused_run_that_is_parted_from_its_session_can_only_be_retried(shop, 
     paused = session.execute_sync("await tools.write(1)\nawait tools.refund(1)")
     if closed:
         session.close()
+    else:
+        session._runner.lose("its host died")  # which stores nothing, and ends its claims
     elsewhere = shop.tools(store=session.store)
     assert "session was" in elsewhere.resume_sync(paused.run_id, all_of(paused)).error.message
     assert elsewhere.execute_sync("await tools.write(1)", retry_of=paused.run_id).ok
@@ -142,3 +146,47 @@ async def test_only_a_tool_that_the_session_is_waiting_for_is_kept_out_of_it():
     async with anyio.create_task_group() as group:
         group.start_soon(session.execute, "import time\ntime.sleep(0.1)")
         assert (await tools.execute("await tools.inner()")).value == "2"
+
+
+def test_a_retry_from_elsewhere_does_not_end_a_run_that_waits_in_a_live_session(shop, store):
+    session = shop.tools(store=store).session()
+    paused = session.execute_sync("x = 7\nawait tools.refund(1)\nx")
+    refused = shop.tools(store=session.store).execute_sync("1", retry_of=paused.run_id)
+    assert "awaits a person" in refused.error.message
+    assert session.resume_sync(paused.run_id, all_of(paused)).value == 7
+
+
+def test_a_pause_can_be_resumed_as_soon_as_it_is_announced(shop):
+    results, threads = [], []
+
+    def on_event(event):
+        if event.kind == "script_ended" and (paused := event.result).pending:
+            thread = threading.Thread(target=lambda: results.append(tools.resume_sync(paused.run_id, all_of(paused))))
+            threads.append(thread)
+            thread.start()
+            time.sleep(0.1)
+
+    tools = shop.tools(on_event=on_event)
+    tools.session().execute_sync("await tools.refund(1)")
+    threads[0].join()
+    assert results[0].value == "refunded 1"
+
+
+def test_an_idempotency_key_belongs_to_its_session(shop):
+    tools = shop.tools()
+    for name in ("alice", "bob"):
+        with tools.session() as session:
+            session.execute_sync(f"names = [{name!r}]")
+            assert [session.execute_sync("names.pop()", idempotency_key="k").value for _ in "12"] == [name, name]
+
+
+def test_a_resume_in_a_session_has_the_whole_time_limit(shop):
+    session = shop.tools(limits=Limits(wall_seconds=2)).session()
+    paused = session.execute_sync("import time\ntime.sleep(1.1)\nawait tools.refund(1)\ntime.sleep(1.1)")
+    assert session.resume_sync(paused.run_id, all_of(paused)).ok
+
+
+@pytest.mark.parametrize("seconds", [None, "60", 0])
+def test_a_senseless_idle_time_is_refused(shop, seconds):
+    with pytest.raises(ValueError, match="positive number"):
+        shop.tools().session(idle_seconds=seconds)
