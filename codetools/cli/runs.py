@@ -79,7 +79,8 @@ def _check(arguments: argparse.Namespace) -> None:
         if broken:
             raise UsageError(message)
     # Opening would create it, and a mistyped path would look like an empty store.
-    if store and not re.search("[:=]", store) and not os.path.exists(os.path.expanduser(store)):
+    path = re.sub("(?i)^sqlite:///", "", store or "")
+    if path and not re.search("[:=]", path) and not os.path.exists(os.path.expanduser(path)):
         raise UsageError(f"There is no store {store}; check the path.")
 
 

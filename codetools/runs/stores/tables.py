@@ -96,7 +96,11 @@ class TableStore(ABC):
             check_status(status)
             where, values = "WHERE status = ?", [status]
         query = f"SELECT run_id, status, created, updated FROM codetools_runs {where} ORDER BY created DESC LIMIT ?"
-        return [RunInfo(*row) for row in self._transact(lambda sql: sql(query, *values, max(limit, 0)))]
+        runs = [RunInfo(*row) for row in self._transact(lambda sql: sql(query, *values, max(limit, 0)))]
+        for run in runs:
+            if not all(isinstance(time, int | float) and 0 <= time < 2**37 for time in (run.created, run.updated)):
+                raise StoreError(f"The times of run {run.run_id!r} are damaged. Restore the store from a backup.")
+        return runs
 
     def prune(self, older_than_seconds: float, *, paused: bool = False) -> int:
         before = cutoff(older_than_seconds)

@@ -119,6 +119,7 @@ def test_piped_input_approves_nothing():
         (["runs", "-n", 10**30, "--store", "latin.py"], "-n must be"),
         (["runs"], "Give --store"),
         (["runs", "--store", "absent.db"], "no store absent.db"),
+        (["runs", "--store", "sqlite:///absent.db"], "no store sqlite:///absent.db"),
         (["runs", "--store", "latin.py"], "latin.py"),
     ],
 )

@@ -274,6 +274,14 @@ def test_a_damaged_run_is_refused(store, where, damage):
 
 
 @durable
+def test_a_damaged_time_is_refused(store, where):
+    put(store, "run", entries=[b"a"])
+    tamper(where, "UPDATE codetools_runs SET updated = 1e300")
+    with pytest.raises(StoreError, match="damaged"):
+        store.runs()
+
+
+@durable
 @pytest.mark.parametrize(
     ("change", "message"),
     [
