@@ -1,5 +1,6 @@
 """Adds what only the host knows to a script's failure: the tools' names, their signatures, and what they returned."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from codetools.catalog import Catalog
@@ -7,11 +8,12 @@ from codetools.result import Error
 from codetools.runs.record import Step
 from codetools.text.failure import describe
 from codetools.text.shape import shape
+from codetools_sandbox.language.hints import SIGNATURE_TYPE
 from codetools_sandbox.outcome import Failure, Problem
 from codetools_sandbox.parcels import unpack
 
 _KINDS = {"denied": "denied", "limit": "limit", "timeout": "limit"}
-_SIGNATURES, _SHAPES = 4, 4
+_SIGNATURES, _SHAPES, _SEARCHED = 4, 4, 20
 
 
 def explain(
@@ -24,7 +26,7 @@ def explain(
 ) -> Error:
     """`involved` names the tools that the check found misused. `results` holds each tool's latest packed result."""
     involved, extras = list(involved), []
-    problems = [_with_tool_hint(problem, catalog, involved) for problem in failure.problems]
+    problems = [_with_tool_hint(problem, source, catalog, involved) for problem in failure.problems]
     if 0 <= failure.call < len(steps) and (error := steps[failure.call].error):
         tool = steps[failure.call].tool
         message = error[0] if error[1] == "missing" else f"{tool}: {error[0]}"
@@ -43,11 +45,13 @@ def explain(
     return describe(failure._replace(problems=tuple(problems)), source, extras)
 
 
-def _with_tool_hint(problem: Problem, catalog: Catalog, involved: list[str]) -> Problem:
+def _with_tool_hint(problem: Problem, source: str, catalog: Catalog, involved: list[str]) -> Problem:
     if not (name := problem.undefined):
         return problem
     if name in catalog.kits:
         return problem._replace(hint=f"Toolkits are reached through `tools`: write await tools.{name}.<tool>(...).")
+    if name[0].isupper() and _is_in_a_signature(name, source, catalog):
+        return problem._replace(hint=SIGNATURE_TYPE)
     exact = catalog.find((name,))
     close = [exact] if exact else catalog.nearest((name,))[:1]
     if close and (exact or not problem.hint or close[0].endswith(f".{name}")):
@@ -55,3 +59,12 @@ def _with_tool_hint(problem: Problem, catalog: Catalog, involved: list[str]) -> 
         hint = f"Tools are called through `tools`: did you mean await {catalog.spelling(close[0])}(...)?"
         return problem._replace(hint=hint)
     return problem
+
+
+def _is_in_a_signature(name: str, source: str, catalog: Catalog) -> bool:
+    """Whether discovery shows a class by this name for one of the tools that the script calls."""
+    from codetools.discovery import signature
+
+    paths = list(dict.fromkeys(re.findall(r"\btools\.([\w.]{1,200})\(", source)))[:_SEARCHED]
+    called = filter(None, (catalog.find(tuple(path.split("."))) for path in paths))
+    return any(f"class {name}(" in signature(catalog.entry(tool)) for tool in called)

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from RestrictedPython.compile import compile_restricted_exec
 
-from codetools_sandbox.language import hints, mistakes, toplevel, validator
+from codetools_sandbox.language import awaits, hints, mistakes, toplevel, validator
 from codetools_sandbox.language.reach import Reacher
 from codetools_sandbox.language.rules import FILENAME
 from codetools_sandbox.language.sites import SiteReader, tool_calls
 from codetools_sandbox.language.survey import Members, Survey
-from codetools_sandbox.language.transformer import Policy
+from codetools_sandbox.language.transformer import Policy, watch
 from codetools_sandbox.outcome import Failure, Problem
 
 _MOST_PROBLEMS = 30
@@ -33,6 +33,7 @@ class Compiled(NamedTuple):
     sites: tuple[tuple[Any, ...], ...] = ()
     uses_asyncio: bool = False
     wraps_tools: bool = False  # it has async functions of its own, which may call tools
+    probes: bool = False  # it may ask whether a dict has an attribute, with `hasattr` or a default for `getattr`
 
 
 class Compiler:
@@ -60,7 +61,7 @@ class Compiler:
         survey = Survey(ast.parse(source, FILENAME), self._members)
         reacher = Reacher(survey)
         calls = {} if session and "tools" in session else tool_calls(survey)
-        problems = validator.refusals(survey, session or ())
+        problems = validator.refusals(survey, reacher, session or ())
         if survey.loads:
             problems += mistakes.undefined_names(survey, reacher, self._builtins, session or ())
         if ast.Import in survey.nodes:
@@ -68,17 +69,40 @@ class Compiler:
         if ast.ExceptHandler in survey.nodes:
             problems += mistakes.misnamed_errors(survey)
         if calls or ast.AsyncFunctionDef in survey.nodes:
-            problems += mistakes.forgotten_awaits(survey, reacher, calls)
+            problems += awaits.forgotten(survey, reacher, calls)
+        if ast.GeneratorExp in survey.nodes and ast.Await in survey.nodes:
+            problems += awaits.async_generators(survey, reacher)
+        if calls and ast.Dict in survey.nodes:
+            problems += mistakes.unquoted_keys(survey, reacher, calls, session or ())
+        uses_asyncio = "asyncio" in survey.imported
+        gathers = awaits.gathers(survey) if uses_asyncio or (session and "asyncio" in session) else ()
+        if gathers:
+            problems += awaits.misused_gathers(survey, reacher, gathers)
         sites = SiteReader(survey, reacher).sites(calls) if calls else ()
         if problems:
             return Compiled(None, Failure("validation", tuple(problems[:_MOST_PROBLEMS])), sites)
+        for gather in gathers:
+            if awaits.is_dropped(survey, gather):
+                watch(survey.up[gather][0])
+        probes = ("hasattr" in survey.loads or "getattr" in survey.loads) and _probes(survey)
         tree = toplevel.wrap(survey, self._builtins, lasting=session is not None)
         result = compile_restricted_exec(tree, FILENAME, policy=self._policy)
         if result.code is None:
             return Compiled(None, Failure("validation", tuple(map(Problem, result.errors))))
         code = next(each for each in result.code.co_consts if type(each) is CodeType)
         wraps_tools = ast.AsyncFunctionDef in survey.nodes and "tools" in survey.loads
-        return Compiled(code, None, sites, "asyncio" in survey.imported, wraps_tools)
+        return Compiled(code, None, sites, uses_asyncio, wraps_tools, probes)
+
+
+def _probes(survey: Survey) -> bool:
+    for name in ("hasattr", "getattr"):
+        for load in survey.loads.get(name, ()):
+            call, field = survey.up[load]
+            if field != "func" or any(type(each) is ast.Starred for each in call.args):
+                return True
+            if len(call.args) > (name == "getattr") + 1 and getattr(call.args[0], "id", "") != "tools":
+                return True
+    return False
 
 
 def _syntax_problem(error: SyntaxError, source: str) -> Problem:
@@ -88,6 +112,5 @@ def _syntax_problem(error: SyntaxError, source: str) -> Problem:
     end = (error.end_offset or 0) - 1 if error.end_lineno == number else start
     start, end = (len(lines[number - 1][:column].encode(errors="replace")) for column in (start, max(start, end)))
     hint = "Make the enclosing function `async def`, and await it." if "'await' outside" in error.msg else ""
-    return Problem(
-        f"{type(error).__name__}: {error.msg}", hint or hints.for_syntax(source), (number, start, number, end)
-    )
+    hint = hint or hints.for_line(lines[number - 1], error.msg) or hints.for_syntax(source)
+    return Problem(f"{type(error).__name__}: {error.msg}", hint, (number, start, number, end))

@@ -1,9 +1,12 @@
 """Advice for the slips that models make: typos, missing imports, and habits from JavaScript and JSON."""
 
 import re
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
+from keyword import kwlist
 
+from codetools_sandbox.language.rules import words
 from codetools_sandbox.language.survey import Members
 
 _NAMES = {
@@ -41,6 +44,24 @@ ATTRIBUTES = {
     **dict.fromkeys(("json", "model_dump", "dict", "to_dict"), "Tool results are already plain dicts and lists."),
 }
 
+MEMBERS = dict.fromkeys(
+    ("asyncio.new_event_loop", "asyncio.set_event_loop", "asyncio.Runner"),
+    "A loop is already running: write `await main()` at the top level.",
+)
+
+UNPACK = "gather takes the calls one by one: write asyncio.gather(*calls), with the star."
+LIST = "Use a list, in square brackets: sum([await f(x) for x in items])."
+SIGNATURE_TYPE = (
+    "The types in a tool's signature are not defined in scripts, where such values are plain dicts. "
+    "Leave out the annotation, and build a value as a dict."
+)
+
+# Where several modules have a name, the first of these is meant.
+_LIKELIEST = """collections datetime dataclasses decimal asyncio itertools functools typing math statistics random json
+    re""".split()
+# Members of modules that, left undefined, are far more often a script's own variable.
+_EVERYDAY = words("category digit digits error index lookup member mode month name new numeric sample")
+
 _SYNTAX = (
     (r"^\s*(const|let|var)\s+[\w\[{]", "assign with no const, let or var"),
     (r"=>", "write `lambda x: ...` or a comprehension, not =>"),
@@ -62,6 +83,10 @@ def did_you_mean(word: str, candidates: Iterable[str]) -> str:
     return f"Did you mean {lowered[close[0]]}?" if close else ""
 
 
+def quote_key(name: str) -> str:
+    return f'Python quotes the keys of a dict: {{"{name}": ...}}.'
+
+
 def for_undefined(name: str, known: Iterable[str], members: Members) -> str:
     if name in _NAMES:
         return _NAMES[name]
@@ -69,10 +94,22 @@ def for_undefined(name: str, known: Iterable[str], members: Members) -> str:
         return "Add `import datetime`, or `from datetime import datetime`."
     if name in members:
         return f"Add `import {name}`."
-    for module in ("collections", "datetime", "dataclasses", "decimal", "asyncio", "itertools", "functools", "typing"):
-        if name in members[module]:
-            return f"Add `from {module} import {name}`."
-    return did_you_mean(name, known)
+    guess = did_you_mean(name, known)
+    home = next((module for module in (*_LIKELIEST, *members) if name in members[module]), None)
+    if home is None or len(name) == 1 or name in _EVERYDAY:
+        return guess
+    return f"Add `from {home} import {name}`." + (f" Or: {guess}" if guess and name.islower() else "")
+
+
+def for_line(line: str, message: str) -> str:
+    """For the line on which the parser stopped, with its message."""
+    line = line[:300]
+    if keyword := re.search(rf"(?:^|[(,])\s*({'|'.join(kwlist)})\s*=(?!=)", line):
+        return f'{keyword[1]} is a keyword, and cannot be a name. Pass such an argument as **{{"{keyword[1]}": ...}}.'
+    nests = re.search(r"""\b[fF][rR]?(["'])(?:(?!\1).)*\{(?:(?!\1)[^{}])*\1.*\}""", line)
+    if nests and sys.version_info < (3, 12) and "backslash" not in message:
+        return "Before Python 3.12, an f-string cannot hold its own kind of quote. Write f\"{row['key']}\"."
+    return ""
 
 
 def for_syntax(source: str) -> str:

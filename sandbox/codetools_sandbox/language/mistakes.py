@@ -1,4 +1,4 @@
-"""Finds the mistakes that need no schema: undefined names, missing module members and a forgotten `await`."""
+"""Finds the mistakes that need no schema: undefined names, missing module members and unquoted keys."""
 
 import ast
 from collections.abc import Collection, Iterator
@@ -10,7 +10,8 @@ from codetools_sandbox.language.validator import missing_member
 from codetools_sandbox.outcome import Problem
 
 _MOST = 20
-_COROUTINE_METHODS = ("close", "send", "throw")
+_BUILTINS = rules.PLAIN_BUILTINS | rules.GUARDED_BUILTINS
+_DISPLAYS = (ast.Dict, ast.List, ast.Tuple, ast.keyword)
 
 
 def undefined_names(survey: Survey, reacher: Reacher, *namespaces: Collection[str]) -> Iterator[Problem]:
@@ -25,10 +26,15 @@ def undefined_names(survey: Survey, reacher: Reacher, *namespaces: Collection[st
         if (reach := reacher.reach(node)) is Reach.DOUBTFUL or name.startswith("__"):  # a private name is mangled
             continue
         if survey.up[node][1] == "keys":
-            hint = f'Python quotes the keys of a dict: {{"{name}": ...}}.'
+            hint = hints.quote_key(name)
         else:
             known = [*survey.bindings, *(each for names in namespaces for each in names if each.isidentifier())]
+            is_type = name[0].isupper() and any(each in ("annotation", "returns") for _, each in survey.ancestors(node))
+            if is_type:  # `order: Order` is no slip for `order`
+                known = [each for each in known if each[0].isupper()]
             hint = hints.for_undefined(name, set(known) - rules.WITHHELD_BUILTINS.keys(), survey.members)
+            if is_type and not hint:
+                hint = hints.SIGNATURE_TYPE
         if hint or reach is Reach.SURE:
             yield Problem(f"Undefined name: {name}", hint, span(node), name)
 
@@ -55,32 +61,16 @@ def misnamed_errors(survey: Survey) -> Iterator[Problem]:
             yield Problem("tools.ToolError is not an exception", "Write `except ToolError`.", span(handler.type))
 
 
-def forgotten_awaits(survey: Survey, reacher: Reacher, tool_calls: Collection[ast.Call]) -> Iterator[Problem]:
-    own = [
-        survey.up[load][0]
-        for function in survey.all(ast.AsyncFunctionDef)
-        if survey.only_binding(function.name) and not function.decorator_list and not survey.has(ast.Yield)
-        for load in survey.loads.get(function.name, ())
-        if survey.up[load][1] == "func"
-    ]
-    for call in (*tool_calls, *own):
-        if _is_never_awaited(survey, call) and reacher.reach(call.func) is not Reach.DOUBTFUL:
-            name = ast.unparse(call.func)
-            hint = f"Write `await {name}(...)`, and `(await {name}(...))[key]` to index the result."
-            yield Problem(f"Missing await: {name}(...) does nothing until it is awaited", hint, span(call))
+def unquoted_keys(
+    survey: Survey, reacher: Reacher, tool_calls: Collection[ast.Call], defined: Collection[str]
+) -> Iterator[Problem]:
+    """`{id: 1}` has a builtin for its key. Elsewhere that may be meant, but no tool can be sent one."""
+    for key in builtin_keys(survey):
+        holder = next(above for above, _ in survey.ancestors(key) if type(above) not in _DISPLAYS)
+        if holder in tool_calls and key.id not in defined and reacher.reach(holder) is not Reach.DOUBTFUL:
+            yield Problem(f"The key {key.id} is Python's builtin, not text", hints.quote_key(key.id), span(key))
 
 
-def _is_never_awaited(survey: Survey, call: ast.Call) -> bool:
-    parent = survey.up[call][0]
-    if type(parent) is ast.Assign and len(parent.targets) == 1 and type(target := parent.targets[0]) is ast.Name:
-        loads = survey.loads.get(target.id, ())
-        return bool(loads and survey.only_binding(target.id)) and all(_needs_a_value(survey, use) for use in loads)
-    at_top = type(parent) is ast.Return and survey.scope(parent) is survey.tree
-    return type(parent) is ast.Expr or at_top or _needs_a_value(survey, call)
-
-
-def _needs_a_value(survey: Survey, node: ast.AST) -> bool:
-    parent, field = survey.up[node]
-    if type(parent) is ast.Attribute:
-        return parent.attr not in _COROUTINE_METHODS and not rules.is_dunder(parent.attr)
-    return field == "iter" or (field == "value" and type(parent) in (ast.Subscript, ast.FormattedValue))
+def builtin_keys(survey: Survey) -> list[ast.Name]:
+    keys = [key for display in survey.all(ast.Dict) for key in display.keys if type(key) is ast.Name]
+    return [key for key in keys if key.id in _BUILTINS and key.id not in survey.bindings]

@@ -3,6 +3,8 @@
 A member marked * is supplied by `worker.facades` in a guarded or repeatable form. Any other is the real thing.
 """
 
+import sys
+
 _ABSTRACT = """AsyncGenerator AsyncIterable AsyncIterator Awaitable Callable Collection Container Coroutine Generator
     Hashable ItemsView Iterable Iterator KeysView Mapping MappingView MutableMapping MutableSequence MutableSet
     Reversible Sequence Set Sized ValuesView"""
@@ -95,3 +97,13 @@ MODULES = {
 }
 
 IMPORTABLE = ", ".join(name for name in MODULES if name not in ("asyncio.exceptions", "json.decoder", "urllib"))
+IMPORT_HINT = f"Scripts can import: {IMPORTABLE}. For files, the network or anything else, use a tool."
+
+# These have submodules, or members, that a worker has not loaded.
+_PARTLY_LOADED = ("asyncio", "html", "json", "urllib")
+
+
+def cpython_lacks(module: str, name: str) -> bool:
+    """Whether `from module import name` is sure to be an ImportError on this Python, and not merely forbidden."""
+    is_listed = name in MODULES[module].split()
+    return name[0] != "_" and (is_listed or module not in _PARTLY_LOADED) and not hasattr(sys.modules[module], name)

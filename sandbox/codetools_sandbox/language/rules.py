@@ -76,6 +76,9 @@ READABLE_DUNDERS = SPECIAL_METHODS | DATA_DUNDERS
 DUNDER_HINTS = {
     "__class__": "Use type(x) or isinstance(x, ...).",
     "__dict__": _NO_INSIDES,
+    **dict.fromkeys(
+        ("__annotations__", "__dataclass_fields__"), "Use dataclasses.fields(x), or a named tuple's _fields."
+    ),
     "__import__": "Use an import statement.",
 }
 DUNDER_HINT = "Scripts cannot reach the interpreter's insides. Work with values, and with tools."

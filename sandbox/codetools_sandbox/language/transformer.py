@@ -7,6 +7,8 @@ A hook's name has angle brackets, so no script can spell it:
     x.a = v         <write>(x, "a").a = v           and the same for del
     x.a += v        <update>(x, "a").a += v
     import m        m = <module>("m")
+    from m import a a = <member>(<module>("m"), "a")
+    gather(...)     <dropped>(gather(...), line)    where nothing reads its value
     case C(a=p)     case <caseN>.value(a=p)         after <caseN> = <pattern>(lambda: C, 0, ("a",))
     try: ...        gains a first handler, `except <fatal>: <halt>()`, and so does the body of a `with`
 """
@@ -53,6 +55,11 @@ def _hook(name: str, at: dict[str, Any], *arguments: Any) -> ast.Call:
 
 def _assign(name: str, value: ast.expr, at: dict[str, Any]) -> ast.Assign:
     return ast.Assign([ast.Name(name, STORE, **at)], value, **at)
+
+
+def watch(statement: Any) -> None:
+    """Have the worker see to it that the work in this statement's value has finished when the script ends."""
+    statement.value = _hook("dropped", place(statement.value), statement.value, statement.lineno)
 
 
 def no_parameters() -> ast.arguments:
@@ -157,8 +164,8 @@ class Policy(RestrictingNodeTransformer):
         pairs = [(each.asname or each.name, each.name) for each in node.names]
         if pairs == [("*", "*")]:
             pairs = [(name, name) for name in self.members.get(module, ())]
-        reads = [_assign(name, _hook("read", at, _hook("module", at, module), member), at) for name, member in pairs]
-        return reads or ast.Pass(**at)
+        reads = [_assign(name, _hook("member", at, _hook("module", at, module), each), at) for name, each in pairs]
+        return reads or ast.Expr(_hook("module", at, module), **at)
 
     def _try(self, node: ast.Try | ast.TryStar) -> Any:
         self._children(node).handlers.insert(0, _fatal_handler(place(node)))

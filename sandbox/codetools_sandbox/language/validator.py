@@ -1,18 +1,19 @@
 """Holds a script against the tables in `rules` and `modules`, and reports every refusal at once."""
 
 import ast
+import sys
 from collections.abc import Collection, Iterator
 
-from codetools_sandbox.language import rules
-from codetools_sandbox.language.hints import did_you_mean
-from codetools_sandbox.language.modules import IMPORTABLE
+from codetools_sandbox.language import hints, rules
+from codetools_sandbox.language.modules import IMPORT_HINT, cpython_lacks
+from codetools_sandbox.language.reach import Reach, Reacher
 from codetools_sandbox.language.survey import Survey, span
 from codetools_sandbox.outcome import Problem
 
 
-def refusals(survey: Survey, defined: Collection[str]) -> list[Problem]:
+def refusals(survey: Survey, reacher: Reacher, defined: Collection[str]) -> list[Problem]:
     """`defined` holds the names that earlier scripts of a session left."""
-    found = [*_syntax(survey), *_names(survey, defined), *_attributes(survey), *_imports(survey)]
+    found = [*_syntax(survey), *_names(survey, defined), *_attributes(survey), *_imports(survey, reacher)]
     return sorted(found, key=lambda problem: problem.span or ()) if found else found
 
 
@@ -38,7 +39,8 @@ def _names(survey: Survey, defined: Collection[str]) -> Iterator[Problem]:
         if name in survey.bindings or name in defined:
             continue
         if name in rules.WITHHELD_BUILTINS:
-            yield Problem(f"Forbidden identifier: {name}", rules.WITHHELD_BUILTINS[name], span(loads[0]))
+            hint = hints.quote_key(name) if survey.up[loads[0]][1] == "keys" else rules.WITHHELD_BUILTINS[name]
+            yield Problem(f"Forbidden identifier: {name}", hint, span(loads[0]))
         elif rules.is_dunder(name) and name != "__name__":
             hint = rules.DUNDER_HINTS.get(name, rules.DUNDER_HINT)
             yield Problem(f"Forbidden identifier: {name}", hint, span(loads[0]))
@@ -78,7 +80,7 @@ def _only_names_a_class(survey: Survey, node: ast.Attribute) -> bool:
     return isinstance(node.value, ast.Name) and node.value.id in ("self", "other")
 
 
-def _imports(survey: Survey) -> Iterator[Problem]:
+def _imports(survey: Survey, reacher: Reacher) -> Iterator[Problem]:
     for alias in survey.all(ast.alias):
         statement = survey.up[alias][0]
         whole = isinstance(statement, ast.Import)
@@ -86,14 +88,32 @@ def _imports(survey: Survey) -> Iterator[Problem]:
         if module == "__future__" and not whole and alias.name in ("annotations", "division", "print_function"):
             continue
         if module not in survey.members:
-            hint = f"Scripts can import: {IMPORTABLE}. For files, the network or anything else, use a tool."
-            if module == "tools":
-                hint = "`tools` is already defined: write `await tools.name(...)`, with no import."
-            yield Problem(f"Forbidden import: {module}", hint, span(alias if whole else statement))
+            is_foreign = module.partition(".")[0] not in (*sys.stdlib_module_names, "", "tools")
+            if is_foreign and _is_in_reserve(survey, statement):
+                continue
+            hint = "`tools` is already defined: write `await tools.name(...)`, with no import."
+            place = span(alias if whole else statement)
+            yield Problem(f"Forbidden import: {module}", hint if module == "tools" else IMPORT_HINT, place)
         elif not whole and alias.name != "*" and alias.name not in survey.members[module]:
-            yield missing_member(module, alias.name, survey.members[module])._replace(span=span(alias))
+            is_handled = cpython_lacks(module, alias.name) and reacher.reach(statement) is Reach.DOUBTFUL
+            if alias.name[0] == "_" or not (is_handled or _is_in_reserve(survey, statement)):
+                yield missing_member(module, alias.name, survey.members[module])._replace(span=span(alias))
+
+
+def _is_in_reserve(survey: Survey, statement: ast.stmt) -> bool:
+    """Whether an import is only a fallback, or only for a type checker. The worker refuses it if it is reached."""
+    for above, field in survey.ancestors(statement):
+        if type(above) is ast.If and field == "body" and ast.unparse(above.test).endswith("TYPE_CHECKING"):
+            return True
+        caught = ast.walk(above.type) if type(above) is ast.ExceptHandler and above.type else ()
+        if any(type(node) is ast.Name and node.id in ("ImportError", "ModuleNotFoundError") for node in caught):
+            return True
+    return False
 
 
 def missing_member(module: str, name: str, members: Collection[str]) -> Problem:
-    hint = did_you_mean(name, members) or f"Here {module} has: {', '.join(sorted(members))}."
-    return Problem(f"Forbidden or unknown module member: {module}.{name}", hint)
+    hint = hints.MEMBERS.get(f"{module}.{name}") or hints.did_you_mean(name, members)
+    return Problem(
+        f"Forbidden or unknown module member: {module}.{name}",
+        hint or f"Here {module} has: {', '.join(sorted(members))}.",
+    )

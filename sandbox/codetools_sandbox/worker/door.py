@@ -13,7 +13,7 @@ from codetools_sandbox.frames import ASK, CALL, PRINT, TURN, Job, frame
 from codetools_sandbox.language.rules import FILENAME, is_dunder
 from codetools_sandbox.parcels import Slices, unpack
 from codetools_sandbox.values import CannotCross, simplify
-from codetools_sandbox.worker import channel, repeatable, stops
+from codetools_sandbox.worker import channel, origins, repeatable, stops
 
 _PLAIN_TURN = frame(TURN, b"")
 _BATCH = 16  # calls are sent in batches of this many, so that the host starts on them while more are being made
@@ -58,9 +58,10 @@ class Tools:
         raise TypeError("tools cannot be listed from a script; use discover_tools")
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        call = door.call(self.__parts__, arguments, keywords)
         caller = sys._getframe(1)
-        door.unawaited[call] = self, caller.f_lineno if caller.f_code.co_filename == FILENAME else 0
+        line = caller.f_lineno if caller.f_code.co_filename == FILENAME else 0
+        call = door.call(self.__parts__, arguments, keywords, line)
+        door.unawaited[call] = self, line
         return call
 
     def __eq__(self, other: object) -> bool:
@@ -81,6 +82,10 @@ class Door:
         self.job = job
         self.has_loop = True
         self.forgotten: tuple[str, int] | None = None  # other work that was made and never started, and its line
+        self.abandoned: tuple[str, int] | None = None  # what is said of a task that the script left, and its line
+        self.excused: set[Any] = set()  # unstarted work that a cancelled task held
+        self.unread_gathers: list[tuple[Any, int]] = []
+        self.broken_lines: set[int] = set()  # those that made a call which failed or was cancelled
         self.latest: Any = None
         self.unawaited: dict[Any, tuple[Tools, int]] = {}  # calls not yet started or handed to a task, and their lines
         self.failed_calls: dict[int, tuple[int, ToolError]] = {}  # by the id() of the error
@@ -94,18 +99,21 @@ class Door:
     def begin(self, job: Job) -> None:
         Door.__init__(self, job)
 
-    def call(self, path: tuple[str, ...], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def call(self, path: tuple[str, ...], arguments: tuple[Any, ...], keywords: dict[str, Any], line: int) -> Any:
         async def tool_call() -> Any:
             self.unawaited.pop(coroutine, None)
             number = self._start(path, arguments, keywords)
-            if not self.has_loop:  # nothing else could run meanwhile, so it simply waits
-                return _open(self._take_turn(None, False)[0][1], number)
-            future = self._waiting[number] = asyncio.Future()
             try:
+                if not self.has_loop:  # nothing else could run meanwhile, so it simply waits
+                    return _open(self._take_turn(None, False)[0][1], number)
+                future = self._waiting[number] = asyncio.Future()
                 return _open(await future, number)
-            finally:
+            except BaseException:
+                if line:
+                    self.broken_lines.add(line)
                 if self._waiting.pop(number, None) and self._passes_cancels_on:
                     self._cancelled.append(number)
+                raise
 
         coroutine = tool_call()
         return coroutine
@@ -125,6 +133,9 @@ class Door:
             channel.send(self.take_unsent())
         self._count, self.latest = self._count + 1, None
         return self._count - 1
+
+    def has_called(self) -> bool:
+        return self._count > 0
 
     def is_busy(self) -> bool:
         return bool(self._waiting or self._unsent or self._cancelled)
@@ -181,6 +192,8 @@ def _open(outcome: bytes | tuple[str, str, str], number: int) -> Any:
     if isinstance(outcome, bytes):
         # Held until the next call, so that freeing the last result does not come between the script and its answer.
         door.latest = unpack(outcome, begun)
+        if origins.is_tracking:
+            origins.add(door.latest)
         return door.latest
     error = ToolError(outcome[0])
     error.kind, error.tool = outcome[1:]

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from codetools_sandbox.worker import channel, classes, guards, kinds, repeatable
+from codetools_sandbox.worker import channel, classes, guards, kinds, origins, repeatable
 from codetools_sandbox.worker.door import Tools
 from codetools_sandbox.worker.guards import exact
 from codetools_sandbox.worker.stops import refuse
@@ -28,6 +28,8 @@ def getattr_(target: Any, name: str, default: Any = _ABSENT, /) -> Any:
         return guards.read(target, name)
     if type(target) is Tools and not name.startswith("__") and name not in target:
         return default
+    if _is_own_dict(target):
+        return guards.method(target, name) if hasattr(target, name) else default
     try:
         return guards.read(target, name)
     except AttributeError:
@@ -35,11 +37,16 @@ def getattr_(target: Any, name: str, default: Any = _ABSENT, /) -> Any:
 
 
 def hasattr_(target: Any, name: str, /) -> bool:
-    """CPython's answer, which gives away no value, or a key that reads as an attribute."""
+    """CPython's answer, which gives away no value, or a key of a tool's result."""
     name = exact(name)
     if type(target) is Tools and not name.startswith("__"):
         return name in target
-    return hasattr(target, name) or (type(target) is dict and name in target)
+    return hasattr(target, name) or (origins.is_from_a_tool(target) and name in target)
+
+
+def _is_own_dict(target: Any) -> bool:
+    kind = type(target)
+    return issubclass(kind, dict) and not kinds.is_script_class(kind) and not origins.is_from_a_tool(target)
 
 
 def setattr_(target: Any, name: str, value: Any, /) -> None:

@@ -8,12 +8,11 @@ import heapq
 from collections import deque
 from collections.abc import Callable, Coroutine
 from contextvars import Context, copy_context
-from inspect import CORO_CREATED, getcoroutinestate
 from itertools import count
-from types import CoroutineType
+from types import FunctionType, MethodType
 from typing import Any
 
-from codetools_sandbox.worker import repeatable, stops
+from codetools_sandbox.worker import repeatable, stops, unawaited
 from codetools_sandbox.worker.door import door
 
 _ROUNDS_BETWEEN_POLLS = 50  # a script that spins on sleep(0) must still get its results
@@ -36,19 +35,36 @@ class Handle:
 class Task(asyncio.Task[Any]):
     """Hashed by its number, so that a set of tasks has the same order in a replay."""
 
-    __slots__ = ("number",)
+    __slots__ = ("number", "was_waited_for")
 
     def __init__(self, number: int, coroutine: Any, loop: Any, name: str | None, context: Context | None) -> None:
-        self.number = number
+        self.number, self.was_waited_for = number, False
         super().__init__(coroutine, loop=loop, name=f"Task-{number}" if name is None else name, context=context)
 
     def __hash__(self) -> int:
         return self.number
 
+    def cancel(self, msg: Any = None) -> bool:
+        if not self.done():
+            unawaited.excuse(self.get_coro())
+        return super().cancel(msg)
 
-def _has_not_started(task: Task) -> bool:
-    work = task.get_coro()
-    return not task.cancelling() and type(work) is CoroutineType and getcoroutinestate(work) == CORO_CREATED
+    def remove_done_callback(self, callback: Any, /) -> int:
+        self.was_waited_for = True  # this is how `asyncio.wait` stops waiting
+        return super().remove_done_callback(callback)
+
+    def end(self) -> None:
+        """Cancel a task that the script left. If nothing ever waited for it, the work that it holds was forgotten."""
+        callbacks = [each for each, _ in getattr(self, "_callbacks", None) or ()]
+        if self.was_waited_for or any(map(_is_asyncios, callbacks)):
+            self.cancel()
+        else:
+            super().cancel()
+
+
+def _is_asyncios(callback: Any) -> bool:
+    function = callback.__func__ if type(callback) is MethodType else callback
+    return type(function) is FunctionType and function.__module__ == "asyncio.tasks"
 
 
 class Loop:
@@ -107,11 +123,10 @@ class Loop:
             if tidy and (
                 left := [task for number, task in self._tasks.items() if number > earlier and not task.done()]
             ):
-                if any(_has_not_started(task) for task in left):
-                    door.forgotten = door.forgotten or ("A task", 0)
+                unawaited.note_unfinished(left)
                 with door.letting_calls_finish():
                     for task in left:
-                        task.cancel()
+                        task.end()
                     self._run_until(lambda: all(task.done() for task in left))
             return main.result()
         finally:

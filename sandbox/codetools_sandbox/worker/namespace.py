@@ -14,9 +14,20 @@ from typing import Any
 
 from codetools_sandbox import values
 from codetools_sandbox.language import rules
-from codetools_sandbox.language.modules import MODULES
+from codetools_sandbox.language.modules import IMPORT_HINT, MODULES, cpython_lacks
 from codetools_sandbox.language.validator import missing_member
-from codetools_sandbox.worker import classes, door, facades, formatting, guards, kinds, patterns, repeatable, stops
+from codetools_sandbox.worker import (
+    classes,
+    door,
+    facades,
+    formatting,
+    guards,
+    kinds,
+    patterns,
+    repeatable,
+    stops,
+    unawaited,
+)
 
 
 class Module:
@@ -58,10 +69,18 @@ MEMBERS = {name: frozenset(vars(facade)) - {"__name__"} for name, facade in FACA
 
 def _module(name: str) -> Module:
     if name not in FACADES:
-        stops.refuse(f"Forbidden import: {name}")
+        stops.refuse(f"Forbidden import: {name}", IMPORT_HINT)
     if name in ("random", "statistics"):
         repeatable.seed_once()
     return FACADES[name]
+
+
+def _member(module: Module, name: str) -> Any:
+    if name not in vars(module):
+        if cpython_lacks(home := module.__name__, name):
+            raise ImportError(f"cannot import name {name!r} from {home!r} (unknown location)", name=home)
+        stops.refuse(*missing_member(home, name, MEMBERS[home])[:2])
+    return guards.read(module, name)
 
 
 def _withheld(name: str) -> Any:
@@ -98,6 +117,8 @@ BUILTINS: dict[str, Any] = {
     "<update>": guards.update,
     "<class>": kinds.class_of,
     "<module>": _module,
+    "<member>": _member,
+    "<dropped>": unawaited.watch,
     "<pattern>": patterns.Pattern,
     "<fatal>": stops.FATAL,
     "<halt>": stops.halt,

@@ -1,25 +1,28 @@
 """Turns a script's exception into a failure: its place in the script, and what would help the next try."""
 
 import ast
-import gc
 from collections.abc import Mapping
 from functools import partial
-from inspect import CORO_CREATED, getcoroutinestate
 from itertools import islice
 from traceback import walk_tb
-from types import CodeType, CoroutineType, FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from codetools_sandbox.language import hints
+from codetools_sandbox.language.mistakes import builtin_keys
 from codetools_sandbox.language.rules import FILENAME
+from codetools_sandbox.language.survey import Survey
 from codetools_sandbox.language.survey import span as span_of
 from codetools_sandbox.outcome import Failure, Problem, Span
+from codetools_sandbox.values import CannotCross
 from codetools_sandbox.worker import stops
 from codetools_sandbox.worker.door import door
-from codetools_sandbox.worker.namespace import MEMBERS
+from codetools_sandbox.worker.namespace import BUILTINS, MEMBERS
 
 _STUMBLES = (KeyError, IndexError, AttributeError, TypeError, ValueError)
 _LONGEST = 4000
+# What gather says of a list or a generator.
+_NOT_UNPACKED = ("unhashable type: 'list'", "An asyncio.Future, a coroutine or an awaitable")
 
 
 def failure(error: BaseException, source: str, code: CodeType) -> Failure:
@@ -45,27 +48,18 @@ def failure(error: BaseException, source: str, code: CodeType) -> Failure:
     return Failure("runtime", (problem,), trace, call, isinstance(error, _STUMBLES))
 
 
-def note_unawaited(coroutine: Any) -> None:
-    """For a coroutine of the script's that has not started, and now never will."""
-    if (code := coroutine.cr_code).co_filename == FILENAME and getcoroutinestate(coroutine) == CORO_CREATED:
-        door.forgotten = door.forgotten or (f"A call of {code.co_name}()", code.co_firstlineno)
+def uncrossable(error: CannotCross, source: str) -> Failure:
+    hint = _unquoted_key(source, error.what)
+    hint = hint or "Return plain data: dicts, lists, text, numbers, dates. Put list(...) around an iterator."
+    return Failure.of("runtime", f"The script's value cannot be returned: {error.describe('value')}", hint)
 
 
-def never_awaited(*, look_for_coroutines: bool) -> Failure | None:
-    """A script that says "sent" must not pass for a success if it never waited for the sending."""
-    if look_for_coroutines:
-        for each in gc.get_objects():
-            if type(each) is CoroutineType:
-                note_unawaited(each)
-    if door.unawaited:
-        proxy, line = next(iter(door.unawaited.values()))
-        message, hint = f"{proxy!r}(...) was never awaited, so the call was not made", f"Write `await {proxy!r}(...)`."
-    elif door.forgotten and (look_for_coroutines or not door.forgotten[1]):
-        what, line = door.forgotten
-        message, hint = f"{what} was never awaited, so it did not run", "Write `await asyncio.gather(*calls)`."
-    else:
-        return None
-    return Failure.of("runtime", f"Missing await: {message}", hint, (line, 0, line + 1, 0) if line else None)
+def _unquoted_key(source: str, complaint: str) -> str:
+    """Advice for `{id: 1}`, if the script has the like and the complaint may be about a builtin."""
+    if not complaint.endswith(("function", "builtin_function_or_method", "type type", "Mimic")):
+        return ""
+    keys = builtin_keys(Survey(ast.parse(source), MEMBERS))
+    return hints.quote_key(keys[0].id) if keys else ""
 
 
 def _is_from_library(error: BaseException) -> bool:
@@ -101,6 +95,16 @@ def _describe(error: BaseException) -> str:
 
 def _hint(error: BaseException, source: str, frame: FrameType, place: Span) -> str:
     text = error.args[0] if error.args and type(error.args[0]) is str else ""
+    line = "".join(source.split("\n")[place[0] - 1 : place[2]])
+    is_whole = "gather" in line and "gather(*" not in line and text.startswith(_NOT_UNPACKED)
+    if is_whole or ("gather" in source and text.startswith("Task got bad yield")):  # 3.11 runs a generator as a task
+        return hints.UNPACK
+    if text.startswith("Passing coroutines is forbidden"):
+        return "asyncio.wait takes tasks: write asyncio.wait([asyncio.create_task(call) for call in calls])."
+    if text == "'async_generator' object is not iterable":
+        return f"A generator that awaits can be read only by `async for`. {hints.LIST}"
+    if text.startswith("Cannot send this") and (advice := _unquoted_key(source, text)):
+        return advice
     if door.unawaited and "coroutine" in text:
         return f"Missing await: write `await {next(iter(door.unawaited.values()))[0]!r}(...)`."
     if type(error) is NameError and error.name:
@@ -110,6 +114,8 @@ def _hint(error: BaseException, source: str, frame: FrameType, place: Span) -> s
     if type(error) is AttributeError and text.startswith("'dict'") and (not error.name or "for setting" in text):
         return "A key cannot be assigned as an attribute. Write: d['key'] = value."
     if type(error) is AttributeError and type(error.name) is str:
+        if error.name in ("message", "msg", "detail") and issubclass(type(error.obj), BaseException):
+            return "An error's text is str(e)."
         keys = _keys(error.obj, error.name) if type(error.obj) is dict else ""
         public = (name for name in dir(type(error.obj)) if name[0] != "_")
         return f"{hints.ATTRIBUTES.get(error.name, '')} {keys}".strip() or hints.did_you_mean(error.name, public)
@@ -118,8 +124,6 @@ def _hint(error: BaseException, source: str, frame: FrameType, place: Span) -> s
             if type(node) is ast.Subscript and span_of(node) == place:
                 container = _peek(node.value, frame.f_globals | dict(frame.f_locals))
                 return _keys(container, text) if type(container) is dict else ""
-    if text == "unhashable type: 'list'" and "gather" in source.split("\n")[place[0] - 1]:
-        return "gather takes the calls one by one: write asyncio.gather(*calls)."
     if type(error) is RecursionError:
         return "Check that the recursion ends, or use a loop."
     return ""
@@ -128,6 +132,8 @@ def _hint(error: BaseException, source: str, frame: FrameType, place: Span) -> s
 def _keys(container: dict[Any, Any], wanted: str) -> str:
     keys = [key for key in islice(container, 40) if type(key) is str or (type(key) is int and abs(key) < 10**30)]
     more = f" and {len(container) - len(keys)} more" if len(keys) < len(container) else ""
+    if wanted in BUILTINS and any(key is BUILTINS[wanted] for key in islice(container, 40)):
+        return hints.quote_key(wanted)
     guess = hints.did_you_mean(wanted, (key for key in islice(container, 500) if type(key) is str))
     return f"{guess} Its keys are: {', '.join(f'{key!r:.60}' for key in keys) or 'none'}{more}.".strip()
 

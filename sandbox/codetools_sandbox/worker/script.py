@@ -12,7 +12,7 @@ from codetools_sandbox.frames import FAILED, SITES, VALUE, Job, frame
 from codetools_sandbox.language.compiler import Compiler
 from codetools_sandbox.outcome import Failure
 from codetools_sandbox.values import CannotCross
-from codetools_sandbox.worker import channel, classes, namespace, repeatable, report, stops
+from codetools_sandbox.worker import channel, classes, namespace, origins, repeatable, report, stops, unawaited
 from codetools_sandbox.worker.door import door, pack
 from codetools_sandbox.worker.loop import Loop
 
@@ -29,7 +29,8 @@ class Interpreter:
         self._context = Context()
         self._loop = Loop()
         self._fresh = True
-        vars(warnings)["_warn_unawaited_coroutine"] = report.note_unawaited  # CPython calls it as it drops one
+        self._has_results = False
+        vars(warnings)["_warn_unawaited_coroutine"] = unawaited.note  # CPython calls it as it drops one
         sys.setrecursionlimit(1000 + _OUR_FRAMES)
 
     def run(self, job: Job) -> None:
@@ -43,10 +44,11 @@ class Interpreter:
             channel.send(self._conclude(job))
         except MemoryError:
             stops.exceed("memory_mb")
+        self._has_results = self._has_results or door.has_called()
 
     def _conclude(self, job: Job) -> bytes:
         """Gives the last frames."""
-        code, failure, sites, uses_asyncio, wraps_tools = compiler.compile(
+        code, failure, sites, uses_asyncio, wraps_tools, probes = compiler.compile(
             job.source, self._globals if job.session else None
         )
         if sites:
@@ -56,12 +58,14 @@ class Interpreter:
         if code is None:
             return _failed(failure)
         try:
+            if probes and not origins.is_tracking:
+                origins.start(self._globals if self._has_results else {})
             main = FunctionType(code, self._globals)()
             door.has_loop = uses_asyncio or job.session
             value = self._on_the_loop(main) if door.has_loop else self._context.run(_straight_through, main)
-            if wraps_tools or door.unawaited or door.forgotten:
-                failure = report.never_awaited(look_for_coroutines=wraps_tools and not job.session)
-            last = _failed(failure) if failure else _returned(value)
+            if wraps_tools or door.unawaited or door.abandoned:
+                failure = unawaited.verdict(look_for_coroutines=wraps_tools and not job.session)
+            last = _failed(failure) if failure else _returned(value, job.source)
         except MemoryError:
             raise
         except BaseException as error:
@@ -96,12 +100,11 @@ def _failed(failure: Failure | None) -> bytes:
     return frame(FAILED, wire.encode(failure))
 
 
-def _returned(value: Any) -> bytes:
+def _returned(value: Any, source: str) -> bytes:
     try:
         return frame(VALUE, pack(value))
     except CannotCross as error:
-        hint = "Return plain data: dicts, lists, text, numbers, dates. Put list(...) around an iterator."
-        return _failed(Failure.of("runtime", f"The script's value cannot be returned: {error.describe('value')}", hint))
+        return _failed(report.uncrossable(error, source))
 
 
 def _encode_sites(sites: Any, runs: bool) -> bytes:

@@ -74,6 +74,26 @@ def test_keys_read_as_attributes_and_methods_still_call():
     assert "d['key'] = value" in tools.execute_sync("o = {}\no.id = 1").text
 
 
+def test_hasattr_sees_the_keys_of_a_tools_dict_and_not_of_the_scripts_own():
+    script = """
+from collections import Counter
+def probe(d): return hasattr(d, 'sku'), getattr(d, 'sku', 0)
+for _ in range(150): await tools.get_order(1)
+order = await tools.get_order(1)
+own = [{'sku': 1} for _ in range(999)] + [Counter(sku=1), dict(order.items[0])]
+probe(order.items[0]), set(map(probe, own)), callable(getattr({'items': 1}, 'items', 0))
+"""
+    assert value_of(script) == ((True, "A"), {(False, 0)}, True)
+
+
+def test_hasattr_sees_the_keys_of_a_result_from_earlier_in_a_session():
+    session = tools.session()
+    session.execute_sync("line = (await tools.get_order(1)).items[0]")
+    assert session.execute_sync("hasattr(line, 'sku'), hasattr({'sku': 1}, 'sku')").value == (True, False)
+    session.execute_sync("order, own = await tools.get_order(1), {'id': 1}")
+    assert session.execute_sync("hasattr(order, 'id'), hasattr(own, 'id')").value == (True, False)
+
+
 def test_odd_names_have_an_identifier_form_and_stay_apart():
     names = ["get-user", "import", "a-b", "a.b", "x_y", "x y", "9lives", "__secret__", "mro", "天气", 'say "hi"\n']
     odd = create_code_tools({name: giving(name) for name in names})

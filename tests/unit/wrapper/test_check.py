@@ -1,6 +1,11 @@
 """The check before any line runs: what it catches, and what it must let by."""
 
+import sys
+from dataclasses import dataclass
+
 import pytest
+from pydantic import BaseModel
+from typing_extensions import TypedDict
 
 from codetools import Tool, create_code_tools
 from support.order_tools import SEND, shop
@@ -55,6 +60,19 @@ TRY = "import asyncio\ntry: int('x')\nexcept ValueError: pass\n"
         (LINES + "for x in lines:\n    if x.sku: continue\nlines[0].price", ["Its fields are: sku"]),
         ("DRY = False\nfor n in [1]:\n    if DRY: continue\n    await tools.get_ordr(n)", ["get_order"]),
         ("if not await tools.echo(1): return\nawait tools.get_ordr(1)", ["get_order"]),
+        ("invoice: Invoice = await tools.get_invoice(1)", ["not defined in scripts"]),
+        ("await tools.get_invoice(1)\nline = Line(sku='A')", ["not defined in scripts"]),
+        ("def total(order: Order): pass", ["not defined in scripts"]),
+        ("import asyncio\nawait asyncio.gather(tools.echo(n) for n in [1])", ["gather(*calls)"]),
+        ("sum((await tools.echo(n)) for n in [1])", ["Use a list"]),
+        ("await tools.echo(value=[{id: 1}])", ['{"id": ...}']),
+        ("x = {input: 1}", ['{"input": ...}']),
+        ("import asyncio\nasyncio.set_event_loop(asyncio.new_event_loop())", ["await main()"]),
+        ("class A: pass\nA.__dataclass_fields__", ["dataclasses.fields"]),
+        ("class A: pass\nA.__annotations__", ["dataclasses.fields"]),
+        ("Enum, ZoneInfo, StringIO", ["from enum import", "from zoneinfo import", "from io import"]),
+        ("uuid4(), mean([1]), sqrt(2)", ["from uuid import", "from statistics import", "from math import"]),
+        ("names = 1\nprint(name)", ["^\nDid you mean names?"]),
         ("rows: List[dict] = []", ["from typing import List"]),
         ("class Row:\n    id: Optional[int]", ["from typing import Optional"]),
     ],
@@ -120,6 +138,8 @@ def test_every_problem_is_reported_at_once_with_its_line():
         TRY + "await asyncio.wait([asyncio.create_task(tools.get_order())])\n1",
         "def rows(): yield nope\nlater = rows()\ntry: list(later)\nexcept NameError: pass",
         "from contextlib import suppress\ncall = tools.get_order()\nwith suppress(ToolError): await call",
+        "id = 'a'\nawait tools.echo(value={id: 1})",
+        "await tools.echo({int: 'number'}[int])",
         "from __future__ import annotations\nrows: List[dict] = []",
     ],
 )
@@ -149,8 +169,105 @@ def test_a_json_schema_that_is_silent_about_other_fields_permits_them():
         ("xs.map(x => x)", "lambda"),
         ("if a === b && c: pass", "write `and`"),
         ("Here it is:\n```python\n1\n```", "no prose"),
+        ("await tools.send(to='a', from='b')", '**{"from": ...}'),
+        ("await tools.send(\n    class='b',\n)", '**{"class": ...}'),
+        *[('f"{row["id"]}"', "its own kind of quote"), ("f'{', '.join(x)}'", "quote")] * (sys.version_info < (3, 12)),
     ],
 )
 def test_a_syntax_error_names_the_habit(script, words):
     result = shop()[0].execute_sync(script)
     assert (result.error.kind, words in result.text) == ("syntax", True)
+
+
+PURGE = {"type": "object", "properties": {"query": {}, "dry_run": {}, "date": {}, "line1": {}, "from": {}}}
+
+
+@pytest.mark.parametrize("execute", [lambda arguments: 1, lambda **keywords: 1])
+@pytest.mark.parametrize(
+    ("arguments", "says", "refused"),
+    [
+        ("dryRun=True", {}, True),
+        ("{'query': 'a', 'dryrun': True}", {}, True),
+        ("qeury='a'", {}, True),
+        ("from_='a'", {}, True),
+        ("dry_run=True, dryRun=True", {}, False),
+        ("limit=1, data=2, line2=3, query_id=4", {}, False),
+        ("dryRun=True", {"additionalProperties": True}, False),
+        ("dryRun=True", {"allOf": [{"patternProperties": {"^dry": {}}}]}, False),
+    ],
+)
+def test_a_near_miss_for_a_parameter_is_refused_unless_the_schema_invites_others(execute, arguments, says, refused):
+    tools = create_code_tools({"purge": Tool(execute, input_schema=PURGE | says)})
+    result = tools.execute_sync(f"await tools.purge({arguments})")
+    assert (result.ok, "Did you mean" in result.text, len(result.calls)) == (not refused, refused, not refused)
+
+
+def test_a_function_that_takes_any_keyword_gets_a_near_miss():
+    def tag(colour: str = "", **others: str):
+        return others
+
+    assert create_code_tools([tag]).execute_sync("await tools.tag(color='red')").value == {"color": "red"}
+
+
+class Pet(BaseModel):
+    name: str
+
+
+class Dog(Pet):
+    breed: str
+    names: list[str]
+
+
+@dataclass
+class Shape:
+    sides: int
+
+
+@dataclass
+class Square(Shape):
+    width: int
+
+
+class Row(TypedDict):
+    total: int
+
+
+class Sheet(BaseModel):
+    row: Row
+
+
+def pets() -> list[Pet]:
+    return [Dog(name="Rex", breed="lab", names=[])]
+
+
+def shape() -> Shape | None:
+    return Square(4, 2)
+
+
+def row() -> Row:
+    return {"total": 1, "total_tax": 2}
+
+
+def sheet() -> Sheet:
+    return Sheet(row=row())
+
+
+@pytest.mark.parametrize(
+    ("read", "kind"),
+    [
+        ("(await tools.pets())[0].breed", None),
+        ("(await tools.pets())[0].names", None),
+        ("(await tools.shape()).width", None),
+        ("(await tools.row()).total_tax", None),
+        ("(await tools.pets())[0].owner", "runtime"),
+        ("(await tools.shape()).sidse", "validation"),
+        ("(await tools.row()).totl", "validation"),
+        ("(await tools.stripped()).total_tax", "validation"),
+        ("(await tools.sheet()).row.total_tax", "validation"),
+        ("(await tools.sheet()).owner", "validation"),
+    ],
+)
+def test_a_field_that_a_python_result_may_have_is_let_by(read, kind):
+    tools = create_code_tools([pets, shape, row, sheet, Tool(row, name="stripped", output_schema=Row)])
+    result = tools.execute_sync(read)
+    assert (result.error and result.error.kind) == kind, result.text
