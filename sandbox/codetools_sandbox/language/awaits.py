@@ -1,13 +1,14 @@
 """Finds work that a script is sure not to await, and the ways of awaiting several things that cannot work."""
 
 import ast
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from codetools_sandbox.language import hints, rules
 from codetools_sandbox.language.reach import Reach, Reacher
 from codetools_sandbox.language.survey import Survey, callee, span
 from codetools_sandbox.outcome import Problem
 
+_MOST = 50
 _COROUTINE_METHODS = ("close", "send", "throw")
 _ITERATORS = rules.words("all any dict enumerate frozenset list max min set sorted sum tuple zip")
 _READERS = _ITERATORS | rules.words("abs bool float format int len print repr round str")
@@ -22,18 +23,19 @@ def forgotten(survey: Survey, reacher: Reacher, tool_calls: Collection[ast.Call]
         for load in survey.loads.get(function.name, ())
         if survey.up[load][1] == "func"
     ]
+    lost: dict[tuple[str, ast.AST], bool] = {}  # for each variable, whether nothing awaits what it holds
     for call in (*tool_calls, *own):
-        if _is_never_awaited(survey, call, tool_calls) and reacher.reach(call.func) is not Reach.DOUBTFUL:
+        if not (variable := _variable(survey, call)):
+            is_lost = _ends_here(survey, call, tool_calls)
+        else:
+            if (key := (variable, survey.scope(call))) not in lost:
+                uses = _possible_reads(survey, *key)
+                lost[key] = bool(uses) and all(_ends_here(survey, use, tool_calls) for use in uses)
+            is_lost = lost[key]
+        if is_lost and reacher.reach(call.func) is not Reach.DOUBTFUL:
             name = ast.unparse(call.func)
             hint = f"Write `await {name}(...)`, and `(await {name}(...))[key]` to index the result."
             yield Problem(f"Missing await: {name}(...) does nothing until it is awaited", hint, span(call))
-
-
-def _is_never_awaited(survey: Survey, call: ast.Call, tool_calls: Collection[ast.Call]) -> bool:
-    uses: Collection[ast.expr] = (call,)
-    if name := _variable(survey, call):
-        uses = _possible_reads(survey, name, survey.scope(call))
-    return bool(uses) and all(_ends_here(survey, use, tool_calls) for use in uses)
 
 
 def _possible_reads(survey: Survey, name: str, home: ast.AST) -> Collection[ast.Name]:
@@ -100,8 +102,8 @@ def is_dropped(survey: Survey, gather: ast.Call) -> bool:
     return name not in survey.loads if name else type(survey.up[gather][0]) is ast.Expr
 
 
-def misused_gathers(survey: Survey, reacher: Reacher, calls: Collection[ast.Call]) -> Iterator[Problem]:
-    for call in calls:
+def misused_gathers(survey: Survey, reacher: Reacher, calls: Sequence[ast.Call]) -> Iterator[Problem]:
+    for call in calls[:_MOST]:
         if not call.args or (reach := reacher.reach(call.func)) is Reach.DOUBTFUL:
             continue
         if type(call.args[0]) in (ast.GeneratorExp, ast.ListComp, ast.List):
