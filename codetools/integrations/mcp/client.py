@@ -92,14 +92,17 @@ class ServerToolkit(Toolkit):
         if listing == self._listing:
             return
         self._listing, tools = listing, {}
+        names = [listed.name for listed in listing]
+        misspelt = self._config.misspelt(names)
         for listed in listing:
             try:
-                if self._config.offers(listed.name):
+                if self._config.offers(listed.name) and listed.name not in misspelt:
                     tools[listed.name] = self._tool(listed)
             except DefinitionError as error:
                 logger.warning("MCP server %r has a tool that is left out. %s", self.name, error)
-        if absent := self._config.named_tools() - {listed.name for listed in listing}:
-            logger.warning("MCP server %r lacks tools that its configuration names: %s", self.name, sorted(absent))
+        if absent := self._config.absent(names):
+            meant = f". Left out until that is corrected, as likely meant: {sorted(misspelt)}" if misspelt else ""
+            logger.warning("MCP server %r lacks tools that its configuration names: %s%s", self.name, absent, meant)
         self.tools = tools
 
     def _tool(self, listed: types.Tool) -> Tool:

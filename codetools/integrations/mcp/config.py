@@ -5,9 +5,10 @@ import json
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,9 @@ _ALIASES = {
     "serverUrl": "url",
     "httpUrl": "url",
     "transport": "type",
-    "includeTools": "only",
-    "excludeTools": "exclude",
-    "disabledTools": "exclude",
-    "needsApproval": "needs_approval",
+    **dict.fromkeys("includeTools allowedTools enabledTools allowed_tools enabled_tools".split(), "only"),
+    **dict.fromkeys("excludeTools disabledTools blockedTools disabled_tools blocked_tools".split(), "exclude"),
+    **dict.fromkeys(("needsApproval", "requires_approval", "requiresApproval"), "needs_approval"),
     "readOnly": "read_only",
     "maxRuns": "max_runs",
 }
@@ -62,15 +62,27 @@ class ServerConfig:
         return float(self.entry.get("startup_seconds", 60))
 
     def offers(self, tool: str) -> bool:
-        only = self.entry.get("only", ["*"])
-        return (tool in only or "*" in only) and tool not in self.entry.get("exclude", ())
+        return bool(_fitting(self.entry.get("only", ["*"]), tool)) and not _fitting(self.entry.get("exclude", ()), tool)
 
     def settings(self, tool: str) -> dict[str, Any]:
-        shared = {key: self.entry[key] for key in _SETTINGS if key in self.entry}
-        return shared | dict(self.entry.get("tools", {}).get(tool, {}))
+        """The server's, then those of each pattern that fits, then the tool's own."""
+        found, given = {key: self.entry[key] for key in _SETTINGS if key in self.entry}, self.entry.get("tools", {})
+        for name in sorted(_fitting(given, tool), key=lambda name: name == tool):
+            found.update(given[name])
+        return found
 
-    def named_tools(self) -> set[str]:
-        return {name for key in ("only", "exclude", "tools") for name in self.entry.get(key, ())} - {"*"}
+    def absent(self, listed: Collection[str]) -> list[str]:
+        """The names and patterns here that fit none of the server's tools."""
+        named = {str(name) for key in ("only", "exclude", "tools") for name in self.entry.get(key, ())} - {"*"}
+        return sorted(name for name in named if not any(_fitting([name], tool) for tool in listed))
+
+    def misspelt(self, listed: Collection[str]) -> set[str]:
+        """The tools that a safeguard seems to be meant for, and misses."""
+        given = self.entry.get("tools", {})
+        guarded = [name for name in given if given[name].get("needs_approval") or "max_runs" in given[name]]
+        unnamed = [tool for tool in listed if tool not in given and self.offers(tool)]
+        slips = set(self.absent(listed)).intersection([*guarded, *self.entry.get("exclude", ())])
+        return {tool for name in slips for tool in get_close_matches(name, unnamed, n=1, cutoff=0.85)}
 
     def environment(self) -> dict[str, str]:
         try:
@@ -123,6 +135,10 @@ class ServerConfig:
         if name not in os.environ and not has_default:
             raise Unset(f"the environment variable {name} is not set; set it, or write ${{{name}:-default}}")
         return os.environ.get(name) or default
+
+
+def _fitting(names: Iterable[Any], tool: str) -> list[Any]:
+    return [name for name in names if name == tool or fnmatchcase(tool, str(name))]
 
 
 def read_file(path: Path) -> list[ServerConfig]:
@@ -192,6 +208,8 @@ def _checked(given: Any) -> dict[str, Any]:
         known = [*_TYPES, *_SETTINGS, *_ALIASES]
         if key not in known and (close := get_close_matches(key, known, n=1, cutoff=0.85)):
             raise DefinitionError(f"it has the key {key!r}; did you mean {close[0]!r}?")
+        if key not in known and re.search("(?i)(need|requir|ask).*(approv|confirm)", key):
+            raise DefinitionError(f'{key!r} is not honoured here; write "needs_approval": true or false.')
         if key in entry and entry[key] != value:
             raise DefinitionError(f"{spelling!r} and another key both mean {key!r}; keep one.")
         entry[key] = value

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _MOST_IMAGES = 20
 _QUESTION = "approval"
+_MOST_ROUNDS = 10  # the official client gives up after so many, and its caller would not learn what has been done
 
 
 def build_server(tools: "CodeTools") -> Server[Any]:
@@ -54,22 +55,24 @@ class _Handlers:
     ) -> types.CallToolResult | types.InputRequiredResult:
         if request.name not in META_TOOLS:
             return _result(Reply(f"Error: The tools here are {' and '.join(META_TOOLS)}.", failed=True))
+        rounds = 0
         if request.request_state is None:
             reply = await answer(self._tools, request.name, request.arguments or {})
         elif run_id := self._opened(request.request_state):
             # The client is calling again with its answers. The script is carried on, and never run again.
             given = (request.input_responses or {}).get(_QUESTION)
-            decisions = _decisions(given, request.request_state.split(" ")[1:-1])
+            _, asked, *ids, _ = request.request_state.split(" ")
+            rounds, decisions = int(asked), _decisions(given, ids)
             reply = await carry_on(self._tools, run_id, decisions)
             if not decisions:
                 return _result(reply)
         else:
             return _result(lost("This server did not ask that question, or has restarted since."))
-        while reply.pending and reply.run_id and _can_ask(context):
+        while reply.pending and reply.run_id and _can_ask(context) and rounds < _MOST_ROUNDS:
             question, ids = _question(reply), [call["id"] for call in reply.pending]
             if context.protocol_version not in HANDSHAKE_PROTOCOL_VERSIONS:
                 requests = {_QUESTION: types.ElicitRequest(params=question)}
-                state = self._sealed(" ".join([reply.run_id, *ids]))
+                state = self._sealed(" ".join([reply.run_id, str(rounds + 1), *ids]))
                 return types.InputRequiredResult(input_requests=requests, request_state=state)  # type: ignore[arg-type]
             try:
                 given = await context.session.elicit_form(

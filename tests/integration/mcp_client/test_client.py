@@ -289,3 +289,22 @@ def test_a_configuration_that_was_pasted_wrongly_says_how(tmp_path, text, words)
     (tmp_path / "mcp.json").write_text(text)
     with pytest.raises(DefinitionError, match=words):
         load_tools(tmp_path / "mcp.json")
+
+
+def test_safeguards_take_patterns_and_other_hosts_names():
+    settings = {"say": {"needs_approval": False}, "*": {"needs_approval": True}}
+    with loaded(shop=SHOP | {"allowedTools": ["say", "items", "p*"], "exclude": ["pay_*"], "tools": settings}) as kits:
+        asks = {name: tool.needs_approval for name, tool in kits["shop"].tools.items()}
+    assert asks == {"say": False, "items": True, "photo": True}
+
+
+def test_a_misspelt_safeguard_leaves_its_tool_out(caplog):
+    with loaded(shop=SHOP | {"tools": {"refus": {"needs_approval": True}}, "exclude": ["pay_and_di"]}) as kits:
+        assert {"refuse", "pay_and_die", "say"} & kits["shop"].tools.keys() == {"say"}
+    assert "likely meant: ['pay_and_die', 'refuse']" in caplog.text
+
+
+@pytest.mark.parametrize("key", ["require_approval", "requireConfirmation"])
+def test_an_approval_key_that_is_not_honoured_is_refused(key):
+    with pytest.raises(DefinitionError, match=r"(needs|requires)_approval"):
+        load_tools({"mcpServers": {"shop": SHOP | {key: "always"}}})

@@ -155,3 +155,11 @@ def test_a_token_that_no_client_could_send_is_refused(monkeypatch):
     monkeypatch.setenv("CODETOOLS_TOKEN", "cut…")
     done = codetools("mcp", *TOOLS, "--port", 0)
     assert done.returncode == 2 and "printable ASCII" in done.stderr
+
+
+def test_a_script_that_asks_more_often_than_a_client_allows_stays_paused():
+    bank = Bank()
+    script = "[await tools.refund(n) for n in range(1, 16)]"
+    [result] = execute(build_server(bank.tools()), script, mode="auto", elicitation_callback=person())
+    assert "is paused" in result.content[0].text
+    assert bank.effects == list(range(1, 11))
