@@ -22,6 +22,10 @@ class ToolError(Exception):
         self.kind = kind
 
 
+class ResultWithheld(ToolError):
+    """The tool ran and its result cannot be given, so a retry must not run it again."""
+
+
 class ApprovalRequired(ToolError):
     """A direct call needs approval and there is no `approve` function. `result` is its paused run, for `resume`."""
 

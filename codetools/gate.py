@@ -15,7 +15,7 @@ from typing import Any
 
 from codetools.catalog import Catalog, bind
 from codetools.contract import Prepared
-from codetools.errors import ToolError
+from codetools.errors import ApprovalRequired, ResultWithheld, ToolError
 from codetools.events import Event, Observer, logger
 from codetools.runs import approval
 from codetools.runs.frozen import prepare_as_shown, show, snapshot, with_own_defaults
@@ -372,6 +372,10 @@ class Gate:
         if step.started is not None and call:
             step.seconds = monotonic() - self._began - step.started
         step.parcel, step.error, step.status = packed, error, _STATUS.get(error[1], "error") if error else "ok"
+        if isinstance(cause, ResultWithheld):
+            step.completed = True
+        elif isinstance(cause, ApprovalRequired):  # it waits elsewhere, and may be made at any time
+            step.status = "unknown"
         if not self.journal and cause:
             self.value = cause
         outcome = step.status, packed, error, step.completed, step.reused, step.metadata, step.seconds

@@ -85,9 +85,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
         """
         if idempotency_key is None:
             return await self._start(code, retry_of, None)
-        from codetools.runs.journal import keyed_id
-
-        run_id, start = keyed_id(idempotency_key, code, retry_of, self._key_scope), partial(self._start, code, retry_of)
+        run_id, start = self._keyed_id(idempotency_key, code, retry_of), partial(self._start, code, retry_of)
         return await self._shared.engine().once(self._shared.catalog(), run_id, self._tally(), start)
 
     def execute_sync(self, code: str, *, retry_of: str | None = None, idempotency_key: str | None = None) -> Result:
@@ -237,6 +235,11 @@ class CodeTools(Exports, Mapping[str, Tool]):
     def _start(self, code: str, retry_of: str | None, entries: "Journal | None") -> Awaitable[Result]:
         (engine := self._shared.engine()).pool.rouse()
         return engine.execute(self._shared.catalog(), code, retry_of, self._tally(), entries)
+
+    def _keyed_id(self, key: str, code: object, retry_of: object) -> str:
+        from codetools.runs.journal import keyed_id
+
+        return keyed_id(key, code, retry_of, self._key_scope)
 
     def _may_pause(self) -> bool:
         return self._shared.catalog().may_ask and self._shared.engine(for_a_script=False).settings.approver is None

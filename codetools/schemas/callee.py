@@ -24,6 +24,11 @@ class Callee:
         while isinstance(inner, functools.partial):
             self.bound.update(inner.keywords)
             inner = inner.func
+        # FastMCP's decorator gives back the bare function, which nothing guards outside a server.
+        if getattr(getattr(inner, "__fastmcp__", None), "auth", None):
+            raise DefinitionError(
+                "it has FastMCP auth checks, which need a client's token; serve it, and use load_tools"
+            )
         code = inner if inspect.isroutine(inner) or inspect.isclass(inner) else inner.__call__
         if inspect.isasyncgenfunction(code):
             raise DefinitionError("it is an async generator; collect the items and return a list")

@@ -14,7 +14,7 @@ from langchain_core.tools.base import get_all_basemodel_annotations
 from langchain_core.utils.pydantic import model_json_schema
 from pydantic import ValidationError
 
-from codetools.errors import DefinitionError, ToolError
+from codetools.errors import DefinitionError, ResultWithheld, ToolError
 from codetools.integrations.context import LANGCHAIN_CONFIG, LANGCHAIN_RUNTIME, live
 from codetools.integrations.loop import on_asyncio
 from codetools.tool import Tool, Toolkit
@@ -119,5 +119,7 @@ def _value(tool: BaseTool, result: Any) -> Any:
             raise ToolError(result.text)
         return result.content
     if isinstance(result, ToolOutputMixin):
-        raise ToolError(f"{tool.name} ran, but returned a {type(result).__name__}, which only its graph can apply.")
+        raise ResultWithheld(
+            f"{tool.name} ran, but returned a {type(result).__name__}, which only its graph can apply."
+        )
     return result

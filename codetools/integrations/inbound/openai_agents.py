@@ -12,7 +12,7 @@ from agents.exceptions import ToolTimeoutError
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval
 
-from codetools.errors import DefinitionError, ToolError
+from codetools.errors import DefinitionError, ResultWithheld, ToolError
 from codetools.integrations.context import AGENTS_CONTEXT, live
 from codetools.integrations.loop import on_asyncio
 from codetools.schemas.meaning import as_json
@@ -91,7 +91,12 @@ async def _run(tool: FunctionTool, context: ToolContext[Any]) -> Any:
         # The runner shows a failure's text to the output guardrails too.
         await _guard(tool.tool_output_guardrails, ToolOutputGuardrailData(context, agent, str(error)), error.kind)
         raise
-    await _guard(tool.tool_output_guardrails, ToolOutputGuardrailData(context, agent, output), "tool")
+    try:
+        await _guard(tool.tool_output_guardrails, ToolOutputGuardrailData(context, agent, output), "tool")
+    except ToolError as error:
+        raise ResultWithheld(str(error)) from None
+    except Exception as error:
+        raise ResultWithheld(f"The tool ran, but a guardrail on its result raised {type(error).__name__}.") from error
     return output
 
 
@@ -113,7 +118,8 @@ async def _invoke(tool: FunctionTool, context: ToolContext[Any]) -> Any:
     except ToolError:
         raise
     except ToolTimeoutError as error:
-        raise ToolError(str(error), kind="timeout") from error
+        words = tool.timeout_error_function(context, error) if tool.timeout_error_function else error
+        raise ToolError(str(await words if inspect.isawaitable(words) else words), kind="timeout") from error
     except Exception as error:
         text = await sdk.maybe_invoke_function_tool_failure_error_function(
             function_tool=tool, context=context, error=error

@@ -8,9 +8,12 @@ from codetools.catalog import META_TOOLS
 from codetools.errors import ApprovalRequired, ToolError
 from codetools.result import Result
 from codetools.runs import approval, journal
+from codetools.runs.frozen import show
 from codetools.runs.stores import StoreError
 from codetools.text.plain import jsonable
+from codetools_sandbox import wire
 from codetools_sandbox.host.tasks import in_thread
+from codetools_sandbox.language.source import unwrap
 
 if TYPE_CHECKING:
     from codetools.wrapper import CodeTools
@@ -63,12 +66,21 @@ async def carry_on(tools: "CodeTools", run_id: str, decisions: Mapping[str, bool
 
 async def approve_first_pause(tools: "CodeTools", key: str, arguments: dict[str, Any]) -> Reply:
     """For a yes that names no calls. One for a second pause could not be told from the first yes sent twice."""
-    run_id = journal.keyed_id(key, arguments.get("code"), arguments.get("retry_of"))
+    run_id = tools._keyed_id(key, arguments.get("code"), arguments.get("retry_of"))
     try:
         record = await in_thread(journal.read, tools.store, run_id)
     except (LookupError, StoreError) as error:
         return lost(str(error))
     return await carry_on(tools, run_id, {step.id: True for step in record.steps[: record.first_pause] if step.asked})
+
+
+async def is_edited(tools: "CodeTools", run_id: str, code: object) -> bool:
+    """Whether an approver has put another script in the place of the run's."""
+    try:
+        record = await in_thread(journal.read, tools.store, run_id)
+    except (LookupError, StoreError):  # resuming it will say so
+        return False
+    return not isinstance(code, str) or unwrap(code) != record.code
 
 
 def lost(reason: str) -> Reply:
@@ -78,13 +90,18 @@ def lost(reason: str) -> Reply:
 
 async def must_ask(tools: "CodeTools", name: str, arguments: Any) -> bool:
     """Whether this call to a kept tool needs the SDK to ask a person first. If in doubt no: the gate checks again."""
+    return await to_be_approved(tools, name, arguments) is not None
+
+
+async def to_be_approved(tools: "CodeTools", name: str, arguments: Any) -> dict[str, Any] | None:
+    """The arguments that the call would run with, defaults included, if a person must be asked about it."""
     if name in META_TOOLS or name not in tools or not tools[name].needs_approval:
-        return False
+        return None
     try:
-        prepared = tools[name].contract.prepare(without_null_options(tools, name, arguments))
-        return await approval.is_needed(tools[name], prepared.arguments)
+        validated = tools[name].contract.prepare(sent := without_null_options(tools, name, arguments)).arguments
+        return wire.decode(show(validated, sent)) if await approval.is_needed(tools[name], validated) else None
     except ToolError:
-        return False
+        return None
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from langgraph.func import task
 from langgraph.types import interrupt
 
 from codetools.blocking import run_sync
-from codetools.integrations.outbound.calls import Reply, answer, carry_on, must_ask
+from codetools.integrations.outbound.calls import Reply, answer, carry_on, to_be_approved
 from codetools.text.plain import jsonable
 
 if TYPE_CHECKING:
@@ -29,8 +29,9 @@ class Interruptible:
         self._key = f"langgraph {place.get('thread_id')} {place.get('checkpoint_ns')} {self._id}"
 
     async def answer(self, name: str, arguments: dict[str, Any]) -> Reply:
-        if asks := await must_ask(self._tools, name, arguments):
-            call = {"id": self._id, "tool": name, "arguments": jsonable(arguments)}
+        shown = await to_be_approved(self._tools, name, arguments)
+        if asks := shown is not None:
+            call = {"id": self._id, "tool": name, "arguments": jsonable(shown)}
             if not self._ask(Reply("", pending=[call]))[self._id]:
                 return Reply("Error: The call was denied, and was not made.", failed=True)
         reply = await self._step("start", self._start, name, arguments, asks)

@@ -13,6 +13,8 @@ from codetools.integrations.outbound.calls import (
     answer,
     approve_first_pause,
     carry_on,
+    is_edited,
+    lost,
     must_ask,
     within,
 )
@@ -61,6 +63,8 @@ async def _script(tools: "CodeTools", context: sdk.RunContext[Any], arguments: d
     if not context.tool_call_approved:
         reply = await answer(tools, "execute_tools", arguments, key=key)
     elif isinstance(shown, dict) and "run_id" in shown:
+        if await is_edited(tools, shown["run_id"], arguments.get("code")):
+            return lost("Its approver edited it, and a script that has begun can only be approved or denied.")
         decisions = {call["id"]: call.get("approved", True) for call in shown.get("pending", ())}
         reply = await carry_on(tools, shown["run_id"], decisions)
     else:

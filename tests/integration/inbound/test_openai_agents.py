@@ -15,6 +15,7 @@ from agents import (
 )
 from pydantic import AfterValidator
 
+from codetools import create_code_tools
 from codetools.errors import DefinitionError
 from codetools.integrations.context import AGENTS_CONTEXT, providing
 from codetools.tool import Toolkit
@@ -105,3 +106,24 @@ def test_the_timeout_is_kept():
 def test_what_cannot_be_honoured_is_refused(tool):
     with pytest.raises(DefinitionError, match="give it to the agent directly"):
         wrap(tool)
+
+
+def test_a_call_whose_result_a_guardrail_stopped_is_not_made_again_by_a_retry():
+    sent, refusing = [], tool_output_guardrail(lambda _: ToolGuardrailFunctionOutput.reject_content("No."))
+
+    @function_tool(tool_output_guardrails=[refusing])
+    def send(to: str) -> None:
+        sent.append(to)
+
+    tools = create_code_tools([send])
+    failed = tools.execute_sync("await tools.send('a')")
+    assert "stopped by a guardrail" in tools.execute_sync("await tools.send('a')", retry_of=failed.run_id).text
+    assert sent == ["a"]
+
+
+def test_a_timeout_is_raised_in_its_owners_words():
+    @function_tool(timeout=0.01, timeout_error_function=lambda context, error: "Too slow.")
+    async def wait() -> None:
+        await asyncio.Event().wait()
+
+    assert str(failure(wrap(wait))) == "Too slow."

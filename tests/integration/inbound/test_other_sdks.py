@@ -60,6 +60,8 @@ def test_a_function_decorated_by_fastmcp_keeps_its_settings():
     assert "timed out" in str(failure(wrap(wait)))
     with pytest.raises(DefinitionError, match="auth checks"):
         wrap(guarded)
+    with pytest.raises(DefinitionError, match="auth checks"):
+        wrap({"execute": guarded, "max_runs": 2})
 
 
 def test_a_fastmcp_server_keeps_its_middleware_checks_and_lifespan():

@@ -16,6 +16,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Command
 
+import codetools
 from codetools import create_code_tools
 from support.bank import ONE_PAUSE, TWO_PAUSES
 from support.scripted_provider import SHOPPING
@@ -165,3 +166,9 @@ def test_with_no_checkpointer_the_model_gets_the_paused_text(bank, run):
     [text] = heard(run(agent(bank.tools(), ("execute_tools", {"code": ONE_PAUSE})), GO)["messages"])
     assert "await a person's approval" in text
     assert bank.effects == ["began"]
+
+
+def test_a_kept_tools_interrupt_shows_its_defaults(run):
+    pay = codetools.Tool(lambda to, amount: None, name="pay", needs_approval=True, defaults={"amount": 9000})
+    shopper = agent(codetools.create_code_tools([pay]), ("pay", {"to": "a"}), checkpointer=InMemorySaver())
+    assert run(shopper, GO)["__interrupt__"][0].value["pending"][0]["arguments"] == {"to": "a", "amount": 9000}

@@ -3,7 +3,7 @@
 import uuid
 
 import pytest
-from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, RunContext, Tool
+from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, RunContext, Tool, ToolApproved
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models.function import FunctionModel
 
@@ -87,3 +87,17 @@ def test_without_metadata_a_yes_decides_only_the_first_pause_and_never_starts_th
 @pytest.mark.parametrize("arguments", ["[1]", "null", '{"code":'])
 def test_arguments_that_are_no_object_do_not_end_the_run(arguments):
     assert agent(create_code_tools({}), ("execute_tools", arguments)).run_sync("Go").output == "Done"
+
+
+@pytest.mark.parametrize("metadata", [True, False])
+def test_a_script_that_its_approver_edits_does_not_go_on_as_it_was(bank, metadata):
+    shopper = agent(bank.tools(), ("execute_tools", {"code": ONE_PAUSE}))
+    edit = ToolApproved(override_args={"code": "await tools.refund(2)"})
+    assert "cannot go on" in heard(decide(shopper, shopper.run_sync("Go"), edit, metadata))[0]
+    assert bank.effects == ["began"]
+
+
+def test_a_yes_without_metadata_reaches_a_sessions_script(bank):
+    shopper = agent(bank.tools().session(), ("execute_tools", {"code": ONE_PAUSE}))
+    decide(shopper, shopper.run_sync("Go"))
+    assert bank.effects == ["began", 1]

@@ -137,3 +137,11 @@ def test_the_example_client_uses_the_example_service(tmp_path):
     with serve(tmp_path, "--tools", DESK) as desk:
         done = command(tmp_path, str(ROOT / "examples/service_client.py"), desk.url, program=[sys.executable])
     assert float(done.stdout) == 39 + 65 + 24 + 29
+
+
+def test_a_retry_does_not_ask_again_for_a_call_that_waits_at_the_service(service):
+    tools = create_code_tools(load_tools(service.url))
+    failed = tools.execute_sync("await tools.pay('once')")
+    waiting = service.http.get("/runs").json()
+    assert "Not made" in tools.execute_sync("await tools.pay('once')", retry_of=failed.run_id).text
+    assert service.http.get("/runs").json() == waiting
