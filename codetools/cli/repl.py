@@ -19,6 +19,7 @@ from codetools.cli import options
 from codetools.cli.call import call_and_report, read_object
 from codetools.cli.outcome import report, settle
 from codetools.cli.terminal import Output, Progress, UsageError, remark
+from codetools.result import Result
 from codetools.text.display import printable
 from codetools.tool import Tool
 from codetools.wrapper import CodeTools
@@ -47,13 +48,22 @@ def run(arguments: argparse.Namespace) -> int:
                     code = _completed(line)
                     with Progress("Running"):
                         result = session.execute_sync(code)
-                    report(output, session, settle(session, result))
+                    report(output, session, _decided(session, result))
             except UsageError as error:
                 remark(str(error), "red")
             except KeyboardInterrupt:
                 remark("\nInterrupted.", "yellow")
             except EOFError:
                 return 0
+
+
+def _decided(session: CodeTools, result: Result) -> Result:
+    """A paused script would block the session, and could not be resumed once the session has ended."""
+    result = settle(session, result)
+    while result.pending and not result.error:
+        remark(f"Denied, with no terminal to ask at: {', '.join(call.tool for call in result.pending)}", "yellow")
+        result = session.resume_sync(result.run_id, {call.id: False for call in result.pending})
+    return result
 
 
 def _input(prompt: str) -> str:

@@ -34,9 +34,9 @@ class Editor:
         self._path, self._shown, self._access = path.absolute(), str(path), access
         self._lock = threading.Lock()
 
-    def view(self, url: str) -> dict[str, Any]:
+    def view(self, catalog: Catalog, url: str) -> dict[str, Any]:
         config = self._load()
-        ours, others = _split(config, url)
+        ours, others = _split(config, catalog, url)
         settings = (config or AgentConfig.model_construct(model="")).model_dump(include=set(ModelSettings.model_fields))
         return settings | {
             "tools": [{"name": t.name, "description": t.description, "defaults": t.defaults} for t in ours],
@@ -52,16 +52,19 @@ class Editor:
             before = self._load()
             if selection.revision != _revision(before):
                 raise ConfigError(f"{self._shown} has changed since it was read. Reload, and make your change again.")
+            others = _split(before, catalog, url)[1]
+            sources = {tool.source.rstrip("/") for tool in others}
+            signatures = {key: each for key, each in before.signatures.items() if key in sources} if before else {}
             config = AgentConfig.read(
                 selection.model_dump(include=set(ModelSettings.model_fields))
-                | {"tools": chosen + _split(before, url)[1], "signatures": {url: sign(url, self._access.token)}}
+                | {"tools": chosen + others, "signatures": signatures | {url: sign(url, self._access.token)}}
                 | ({"$schema": before.schema_url} if before and before.schema_url else {})
             )
             tokens = self._access.token, self._access.operator_token
             if any(len(token) >= _SHORTEST_SECRET and token in config.text() for token in tokens):
                 raise Refusal("arguments", "A field holds the service's token. Remove it: the file is not for secrets.")
             config.save(self._path)
-            return self.view(url)
+            return self.view(catalog, url)
 
     def _load(self) -> AgentConfig | None:
         return AgentConfig.load(self._path) if self._path.exists() else None
@@ -71,10 +74,15 @@ def _revision(config: AgentConfig | None) -> str:
     return hashlib.sha256(repr(config).encode()).hexdigest()[:16] if config else ""
 
 
-def _split(config: AgentConfig | None, url: str) -> tuple[list[ToolConfig], list[ToolConfig]]:
-    """This service's tools, at the address that it has now or had at the last save, and the rest."""
-    tools, urls = (config.tools, {url, *config.signatures}) if config else ([], set())
-    return [t for t in tools if t.source.rstrip("/") in urls], [t for t in tools if t.source.rstrip("/") not in urls]
+def _split(config: AgentConfig | None, catalog: Catalog, url: str) -> tuple[list[ToolConfig], list[ToolConfig]]:
+    """This service's tools, and the rest. An address that a console signed is an earlier one of this service's only if
+    all that the file takes from there is served here."""
+    if config is None:
+        return [], []
+    foreign = {tool.source.rstrip("/") for tool in config.tools if tool.name not in catalog.tools}
+    urls = {url, *(config.signatures.keys() - foreign)}
+    ours = [tool for tool in config.tools if tool.source.rstrip("/") in urls]
+    return ours, [tool for tool in config.tools if tool not in ours]
 
 
 def _tool(choice: Choice, catalog: Catalog, url: str) -> ToolConfig:

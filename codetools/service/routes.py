@@ -107,7 +107,7 @@ class Api:
 
     async def show_config(self, request: Request) -> Any:
         """Give the agent's settings and selected tools."""
-        return await in_thread(self._edit().view, _own_url(request))
+        return await in_thread(self._edit().view, self._catalog(), _own_url(request))
 
     async def save_config(self, request: Request, body: Selection) -> Any:
         """Save the agent's settings and selected tools."""

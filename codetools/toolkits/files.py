@@ -53,6 +53,8 @@ class _Folder:
     def search(self, text: str, folder: str = ".", pattern: str = "*") -> list[dict[str, Any]]:
         """Find the lines of text files that contain some text, in any case. Gives `path`, `line` and `text`.
 
+        Files that `read` would refuse are passed over: those that are too large, or are not Unicode text.
+
         Args:
             pattern: What a file's name or path must match, such as "*.md".
         """

@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 import os
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
@@ -25,6 +26,7 @@ _GUIDELINES = (
 )
 # For a URL that names no driver: the driver, which is also its module, and the extra that installs it.
 _DRIVERS = {"postgresql": ("psycopg", "postgres"), "mysql": ("pymysql", "mysql"), "mariadb": ("pymysql", "mysql")}
+_WITH = re.compile(r"(?is)(?:\s|--[^\n]*|/\*.*?\*/)*+with\b")
 _DATA = (type(None), int, float, str, bytes, dict, Decimal, UUID, dt.date, dt.time, dt.timedelta)
 
 
@@ -163,6 +165,11 @@ class _Database:
 
     def _written(self, raw: Any, bound: Bound) -> dict[str, Any]:
         with closing(raw.cursor()) as cursor:
+            # Python's sqlite3 knows a write by its first word: after WITH, it opens no transaction and counts nothing.
+            unnoticed = self.engine.dialect.name == "sqlite" and _WITH.match(bound[0])
+            changes_before = unnoticed and raw.total_changes
+            if unnoticed and not raw.in_transaction and getattr(raw, "autocommit", None) is not True:
+                cursor.execute("BEGIN")
             # Outside a pipeline psycopg sends stacked statements, and a failure could hide that one had committed.
             with raw.pipeline() if self.engine.driver == "psycopg" else nullcontext():
                 cursor.execute(*bound)
@@ -172,6 +179,8 @@ class _Database:
             except ToolError as error:  # not a failure, since some tables and engines cannot roll back
                 cursor.fetchall()  # SQLite counts the rows as they are read
                 reply = {"rows": None, "note": f"The write was made, but its rows are left out. {error}"}
+            if unnoticed and cursor.rowcount < 0 and raw.total_changes != changes_before:
+                return reply | {"rowcount": cursor.execute("SELECT changes()").fetchone()[0]}
             return reply | {"rowcount": max(cursor.rowcount, 0)}
 
     def _rows(self, cursor: Any) -> list[dict[str, Any]]:

@@ -37,9 +37,10 @@ def form(
     flag: bool = False,
     to: Address | None = None,
     ids: list[int] | None = None,
+    price: Decimal = Decimal("1.10"),
 ) -> dict:
     """Give every kind of field back."""
-    return {"text": text, "day": day, "size": size, "flag": flag, "to": to, "ids": ids, "price": Decimal("1.10")}
+    return {"text": text, "day": day, "size": size, "flag": flag, "to": to, "ids": ids, "price": price}
 
 
 def fail(kind: str = "") -> None:

@@ -51,6 +51,9 @@ function parameter(name, type, schema, required, given) {
   element.read = () => {
     if (control.value === initial) return given; // which the control may be unable to hold, such as "" or null
     if (isText) return control.value || undefined;
+    // A Decimal also takes text, and as a JSON number it would be rounded to a double.
+    const digits = control.value.trim();
+    if (type.includes("string") && /^-?\d+\.\d+$/.test(digits) && String(Number(digits)) !== digits) return digits;
     try {
       return control.value.trim() ? parse(control.value) : undefined;
     } catch {

@@ -58,3 +58,8 @@ def test_the_repl_reads_a_pipe():
     done = codetools("repl", stdin="total = 0\nfor n in range(4):\n    total += n\n\n:what\ntotal\n")
     assert (done.returncode, done.stdout) == (0, "6\n")
     assert "The commands are" in done.stderr
+
+
+def test_a_piped_repl_denies_what_it_cannot_ask_about_and_goes_on():
+    done = codetools("repl", *TOOLS, stdin="x = 6\nawait tools.refund(1)\nx\n")
+    assert ("Denied, with no terminal" in done.stderr, done.stdout.splitlines()[-1]) == (True, "6")

@@ -109,3 +109,15 @@ def test_a_save_never_loses_an_edit_by_hand(service):
     file.write_text('{"version": 2}')
     assert "Upgrade" in service.http.put("/config", json=body).json()["error"]["message"]
     assert file.read_text() == '{"version": 2}'
+
+
+@pytest.mark.parametrize(("name", "moved"), [("add", True), ("weather", False)])
+def test_a_signed_address_is_this_services_own_only_if_it_serves_those_tools(service, name, moved):
+    file, url = service.folder / "agent.json", "http://127.0.0.1:1"
+    AgentConfig.read({"model": "m", "tools": [{"name": name, "source": url}], "signatures": {url: "s"}}).save(file)
+    view = service.http.get("/config").json()
+    assert [each["name"] for each in view["tools" if moved else "others"]] == [name]
+    assert service.http.put("/config", json={"model": "m", "revision": view["revision"]}).is_success
+    saved = AgentConfig.load(file)
+    assert ([each.name for each in saved.tools], url in saved.signatures) == ([] if moved else [name], not moved)
+    file.unlink()

@@ -117,6 +117,9 @@ def test_the_form_follows_the_schema_and_errors_appear_at_their_fields(page, ser
     button(page, "Call").click()
     sent = {"text": "007", "day": "2026-01-02", "size": "l", "flag": True, "to": {"street": "x"}, "ids": [1]}
     assert json.loads(page.locator(".verdict + .block").inner_text()) == sent | {"price": "1.10"}
+    page.get_by_label("price").fill("12345678901234567.89")
+    button(page, "Call").click()
+    expect(page.locator(".verdict + .block")).to_contain_text("12345678901234567.89")
 
     go(page, "Agent")
     page.get_by_role("checkbox", name="add").check()

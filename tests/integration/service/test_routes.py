@@ -20,7 +20,7 @@ def test_the_list_has_both_forms_of_parameters_and_no_meta_tool(service):
     assert listed["add"]["description"] == "Add two numbers."
     assert listed["add"]["input_schema"]["required"] == ["a"]
     types = {"text": "string", "day": "string", "size": "string", "flag": "boolean", "to": "object", "ids": "array"}
-    assert listed["form"]["parameters"] == types
+    assert listed["form"]["parameters"] == types | {"price": "number|string"}
     assert "text.echo" in listed and "execute_tools" not in listed
 
 

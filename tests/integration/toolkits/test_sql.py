@@ -233,3 +233,14 @@ def test_a_bad_address_is_reported_at_once(address, words, tmp_path):
 def test_a_bad_option_is_reported_at_once(database, options, words):
     with pytest.raises(DefinitionError, match=words):
         sql_toolkit(database, **options)
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+def test_a_write_that_begins_with_with_is_counted_and_whole(url):
+    tools = sql_toolkit(url, settings=UNATTENDED).tools
+    rows = "-- two rows\nWITH n(i) AS (VALUES (901), (902)) "
+    assert call(tools["write"], statement=f"{rows} INSERT INTO sales SELECT i FROM n")["rowcount"] == 2
+    assert call(tools["write"], statement=f"{rows} DELETE FROM sales WHERE 0")["rowcount"] == 0
+    call(tools["write"], statement="CREATE UNIQUE INDEX one_each ON sales (item)")
+    failure(tools["write"], statement=f"{rows} INSERT OR FAIL INTO sales SELECT i - 1 FROM n")
+    assert call(tools["select"], query="SELECT count(*) AS n FROM sales") == [{"n": 2}]
