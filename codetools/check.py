@@ -164,8 +164,7 @@ def _result_classes(tool: Tool) -> list[tuple[type, bool]]:
     """The classes in a result that is declared in Python, each with whether pydantic validates the value there."""
     if not tool.contract.declares_result_in_python or tool.output_schema is not tool.contract.output_schema:
         return []
-    declared = tool._given["output_schema"]
-    queue = [(tool._callee.resolve(tool._callee.returns), False) if declared is None else (declared, True)]
+    queue = [tool.contract.result_annotation()]
     found: list[tuple[type, bool]] = []
     for annotation, checked in queue:
         queue += [(each, checked) for each in get_args(annotation)]

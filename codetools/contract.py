@@ -47,6 +47,7 @@ class Contract:
     ) -> None:
         self._callee = callee
         self._defaults = defaults
+        self._output_schema = output_schema
         self._enveloped = enveloped
         self.declares_result_in_python = not isinstance(output_schema, Mapping)
         self._route: Route | None = None
@@ -139,6 +140,12 @@ class Contract:
             schema: dict[str, Any] = self._result.schema()
             return schema
         return None if self._enveloped else result_schema(self._callee)
+
+    def result_annotation(self) -> tuple[Any, bool]:
+        """The type of a result that is declared in Python, and whether results are validated against it."""
+        if self._output_schema is None:
+            return self._callee.resolve(self._callee.returns), False
+        return self._output_schema, True
 
     def _refuses_name(self, name: str) -> bool:
         return name not in self.parameters and (name in self._reserved or not self.accepts_extra)

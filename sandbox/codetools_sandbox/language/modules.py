@@ -15,7 +15,7 @@ MODULES = {
     "asyncio": """ALL_COMPLETED BoundedSemaphore CancelledError Condition Event FIRST_COMPLETED FIRST_EXCEPTION Future*
         InvalidStateError LifoQueue Lock PriorityQueue Queue QueueEmpty QueueFull QueueShutDown Semaphore Task*
         TaskGroup TimeoutError all_tasks as_completed* create_task current_task ensure_future gather get_event_loop*
-        get_running_loop* iscoroutine iscoroutinefunction run* shield sleep timeout timeout_at wait wait_for""",
+        get_running_loop* iscoroutine iscoroutinefunction* run* shield sleep timeout timeout_at wait wait_for""",
     "asyncio.exceptions": "CancelledError InvalidStateError TimeoutError",
     "base64": """a85decode a85encode b16decode b16encode b32decode b32encode b32hexdecode b32hexencode b64decode
         b64encode b85decode b85encode decodebytes encodebytes standard_b64decode standard_b64encode urlsafe_b64decode

@@ -212,6 +212,7 @@ MEMBERS: dict[str, Any] = {
     "asyncio.as_completed": as_completed,
     "asyncio.get_event_loop": lambda: _LOOP,
     "asyncio.get_running_loop": lambda: _LOOP,
+    "asyncio.iscoroutinefunction": lambda func: type(func) is Tools or asyncio.iscoroutinefunction(func),
     "asyncio.run": run,
     "collections.namedtuple": classes.namedtuple,
     "copy.deepcopy": deepcopy,

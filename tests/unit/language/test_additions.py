@@ -200,3 +200,9 @@ def test_a_listed_member_is_there_wherever_cpython_has_it(module):
 def test_the_part_of_asyncio_that_a_worker_never_loads_is_refused_and_not_merely_missing():
     result = tools.execute_sync("import asyncio\ngetattr(asyncio, 'to_thread', 'absent')")
     assert "Forbidden or unknown module member: asyncio.to_thread" in result.error.message
+
+
+def test_a_tool_is_a_coroutine_function():
+    script = "import asyncio\nasync def f(): pass\n"
+    script += "[asyncio.iscoroutinefunction(each) for each in (tools.get_order, f, len)]"
+    assert value_of(script) == [True, True, False]
