@@ -5,7 +5,7 @@ import builtins
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import SimpleNamespace
+from types import CodeType, SimpleNamespace
 from typing import Any
 
 from codetools_sandbox import wire
@@ -17,6 +17,18 @@ from codetools_sandbox.worker import channel, origins, repeatable, stops
 
 _PLAIN_TURN = frame(TURN, b"")
 _BATCH = 16  # calls are sent in batches of this many, so that the host starts on them while more are being made
+
+
+# Where a call was made. Finding its line takes as long as the code is long, so that is left until it is needed.
+Place = tuple[CodeType, int]
+
+
+def line_of(place: Place) -> int:
+    """Zero outside the script."""
+    code, offset = place
+    if code.co_filename != FILENAME:
+        return 0
+    return next((line or 0 for start, end, line in code.co_lines() if start <= offset < end), 0)
 
 
 class ToolError(Exception):
@@ -59,9 +71,9 @@ class Tools:
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         caller = sys._getframe(1)
-        line = caller.f_lineno if caller.f_code.co_filename == FILENAME else 0
-        call = door.call(self.__parts__, arguments, keywords, line)
-        door.unawaited[call] = self, line
+        place = caller.f_code, caller.f_lasti
+        call = door.call(self.__parts__, arguments, keywords, place)
+        door.unawaited[call] = self, place
         return call
 
     def __eq__(self, other: object) -> bool:
@@ -87,7 +99,7 @@ class Door:
         self.unread_gathers: list[tuple[Any, int]] = []
         self.broken_lines: set[int] = set()  # those that made a call which failed or was cancelled
         self.latest: Any = None
-        self.unawaited: dict[Any, tuple[Tools, int]] = {}  # calls not yet started or handed to a task, and their lines
+        self.unawaited: dict[Any, tuple[Tools, Place]] = {}  # calls not yet started or handed to a task
         self.failed_calls: dict[int, tuple[int, ToolError]] = {}  # by the id() of the error
         self.begun: dict[int, Slices] = {}  # long results of which only a part has come
         self._waiting: dict[int, asyncio.Future[Any]] = {}
@@ -99,7 +111,7 @@ class Door:
     def begin(self, job: Job) -> None:
         Door.__init__(self, job)
 
-    def call(self, path: tuple[str, ...], arguments: tuple[Any, ...], keywords: dict[str, Any], line: int) -> Any:
+    def call(self, path: tuple[str, ...], arguments: tuple[Any, ...], keywords: dict[str, Any], place: Place) -> Any:
         async def tool_call() -> Any:
             self.unawaited.pop(coroutine, None)
             number = self._start(path, arguments, keywords)
@@ -109,7 +121,7 @@ class Door:
                 future = self._waiting[number] = asyncio.Future()
                 return _open(await future, number)
             except BaseException:
-                if line:
+                if line := line_of(place):
                     self.broken_lines.add(line)
                 if self._waiting.pop(number, None) and self._passes_cancels_on:
                     self._cancelled.append(number)

@@ -14,7 +14,7 @@ from typing import Any
 
 from codetools_sandbox.language.rules import FILENAME
 from codetools_sandbox.outcome import Failure
-from codetools_sandbox.worker.door import door
+from codetools_sandbox.worker.door import door, line_of
 
 _COLLECTIONS: tuple[type, ...] = (list, tuple, dict, set, deque)
 _HOLDERS = (*_COLLECTIONS, CellType, enumerate, zip, type(iter([])), type(iter(())))
@@ -82,15 +82,15 @@ def verdict(*, look_for_coroutines: bool) -> Failure | None:
         for each in gc.get_objects():
             if type(each) is CoroutineType and each not in door.excused:
                 note(each)
-    calls = [
+    calls = (
         (proxy, line)
-        for call, (proxy, line) in door.unawaited.items()
-        if is_unstarted(call) and call not in door.excused and line not in door.broken_lines
-    ]
+        for call, (proxy, place) in door.unawaited.items()
+        if is_unstarted(call) and call not in door.excused and (line := line_of(place)) not in door.broken_lines
+    )
     if door.abandoned:
         (message, line), hint = door.abandoned, _GATHER
-    elif calls:
-        proxy, line = calls[0]
+    elif first := next(calls, None):
+        proxy, line = first
         message, hint = f"{proxy!r}(...) was never awaited, so the call was not made", f"Write `await {proxy!r}(...)`."
     elif door.forgotten and look_for_coroutines:
         what, line = door.forgotten
