@@ -13,9 +13,9 @@ def is_alive(pid):
 
 def eventually(condition):
     deadline = time.monotonic() + 20
-    while not condition() and time.monotonic() < deadline:
+    while not (held := condition()) and time.monotonic() < deadline:
         time.sleep(0.01)
-    return condition()
+    return held
 
 
 def children(pid):
