@@ -4,8 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from codetools.runs.record import Effect, Record, Step
-from codetools_sandbox import wire
+from codetools.runs.record import Effect, Record, Step, arguments_of
 
 _MASK = "*" * 10  # how pydantic shows every secret, so two that look the same may differ
 
@@ -35,7 +34,7 @@ class Ledger:
         """By validated arguments, so that a default written out makes no difference; and by those that were sent,
         validated or not, so that a default that differs each time, such as a fresh UUID, makes none either."""
         sent = self._as_sent(call.tool, call.request)
-        validated = _unmasked(wire.decode(call.shown) if call.shown else wire.decode(call.request)[2], sent or {})
+        validated = _unmasked(arguments_of(call), sent or {})
         forms = [validated] if sent is None else [validated, {name: validated[name] for name in sent}, sent]
         return [f"{call.tool!r} {number} {canonical(form)}" for number, form in enumerate(forms)]
 

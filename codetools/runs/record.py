@@ -49,8 +49,7 @@ class Step:
         return f"{self.run_id}-{self.number + 1}"
 
     def arguments(self) -> dict[str, Any]:
-        arguments: dict[str, Any] = wire.decode(self.shown) if self.shown else wire.decode(self.request)[2]
-        return arguments
+        return arguments_of(self)
 
     def public(self) -> Call:
         error, metadata = self.error and self.error[0], self.metadata and wire.decode(self.metadata)
@@ -70,8 +69,14 @@ class Effect(NamedTuple):
     error: tuple[str, str] | None
 
     def public(self) -> Call:
-        arguments = wire.decode(self.shown) if self.shown else wire.decode(self.request)[2]
-        return Call(self.id, self.tool, arguments, "ok" if self.completed else "unknown", completed=self.completed)
+        status = "ok" if self.completed else "unknown"
+        return Call(self.id, self.tool, arguments_of(self), status, completed=self.completed)
+
+
+def arguments_of(call: Step | Effect) -> dict[str, Any]:
+    """As validated. They are stored apart from the request only where they differ from its keywords."""
+    arguments: dict[str, Any] = wire.decode(call.shown) if call.shown else wire.decode(call.request)[2]
+    return arguments
 
 
 @dataclass(slots=True)
