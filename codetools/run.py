@@ -21,6 +21,7 @@ from codetools.runs.tally import Tally
 from codetools.settings import Settings
 from codetools.text.clip import clip_text
 from codetools.text.failure import describe
+from codetools_sandbox import spinning
 from codetools_sandbox.frames import Job
 from codetools_sandbox.host.conversation import Conversation, Stopped
 from codetools_sandbox.host.messages import Question, Request, Sites, Turn, Value
@@ -82,7 +83,8 @@ class Run:
     def job(self) -> Job:
         record, limits = self.record, self._settings.limits
         bounds = float(limits.cpu_seconds), float(limits.memory_mb), int(limits.max_calls), limits.transfer_bytes
-        return Job(record.code, record.seed, *bounds, record.in_session, self._recorded, tuple(record.ticks))
+        ticks = tuple(record.ticks)
+        return Job(record.code, record.seed, *bounds, record.in_session, self._recorded, ticks, spinning.resting_until)
 
     def announce(self) -> None:
         self.gate.context = context = copy_context()

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import anyio
 
-from codetools_sandbox import frames, spinning, wire
+from codetools_sandbox import frames, wire
 from codetools_sandbox.frames import HEADER, Job
 from codetools_sandbox.host import messages, zones
 from codetools_sandbox.host.launcher import NO_SIGNAL
@@ -18,6 +18,7 @@ from codetools_sandbox.host.tasks import checkpoint, in_thread, readable
 from codetools_sandbox.host.transcript import Transcript
 from codetools_sandbox.limits import Limits
 from codetools_sandbox.outcome import Failure
+from codetools_sandbox.spinning import Spinner
 
 Message = messages.Request | messages.Turn | messages.Value | messages.Question | messages.Sites | Failure
 
@@ -49,7 +50,7 @@ class Conversation:
         self._transcript = transcript
         self._buffer = bytearray()
         self._at = 0
-        self._spinner = spinning.Spinner()
+        self._spinner = Spinner()
         self._heard = self._prompted = False
         self._payload_left, self._overhead_left = limits.transfer_bytes, _OVERHEAD_BYTES
         self._decoder = wire.Decoder(limits.transfer_bytes + 2**22)
@@ -71,7 +72,7 @@ class Conversation:
         return self.worker.protections
 
     async def begin(self, job: Job) -> None:
-        await self._send(frames.JOB, (*job[:-1], spinning.resting_until))
+        await self._send(frames.JOB, tuple(job))
 
     async def reply(self, content: Any) -> None:
         await self._send(frames.REPLY, content)
