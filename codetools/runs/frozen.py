@@ -101,7 +101,7 @@ def as_held(value: Any) -> Any:
         return _plain_or_text(value)
     fields = type(value).model_fields
     if type(value).__pydantic_root_model__:
-        return wire.decode(snapshot(value.root, undisguised=True))
+        return value.root
     held = {
         field.alias or name: getattr(value, name)
         for name, field in fields.items()

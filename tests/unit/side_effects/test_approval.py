@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import anyio
 import pytest
-from pydantic import AfterValidator, BaseModel, Field, SecretStr, field_serializer
+from pydantic import AfterValidator, BaseModel, Field, RootModel, SecretStr, field_serializer
 
 from codetools import ApprovalRequired, Limits, Tool, ToolError, create_code_tools
 from support.effects import all_of, statuses
@@ -286,7 +286,11 @@ await tools.refund(2)"""
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize("value", [SecretStr("hunter2"), 10**5000], ids=["a secret", "a huge number"])
+@pytest.mark.parametrize(
+    "value",
+    [SecretStr("hunter2"), RootModel[SecretStr]("hunter2"), 10**5000],
+    ids=["a secret", "a secret in a root model", "a huge number"],
+)
 async def test_a_direct_call_whose_arguments_a_pause_cannot_hold_is_refused(value):
     tools = create_code_tools([Tool(lambda value: value, name="keep", needs_approval=True)])
     with pytest.raises(ToolError, match="cannot hold its arguments"):
