@@ -6,13 +6,14 @@ Start at `create_code_tools`. docs/code-map.md shows the layers beneath it.
 from typing import TYPE_CHECKING, Any
 
 import codetools.integrations.inbound  # noqa: F401 - teaches read_tools about other libraries' tools
-from codetools.create import create_code_tools
+from codetools.api.create import create_code_tools
+from codetools.api.wrapper import CodeTools, Session
 from codetools.errors import ApprovalRequired, DefinitionError, ToolError
-from codetools.events import Event
-from codetools.result import Call, Error, Result
+from codetools.observability.events import Event
+from codetools.results.result import Call, Error, Result
 from codetools.runs.stores import StoreError
-from codetools.tool import Tool, Toolkit
-from codetools.wrapper import CodeTools, Session
+from codetools.tools.tool import Tool
+from codetools.tools.toolkit import Toolkit
 from codetools_sandbox.limits import Limits
 
 if TYPE_CHECKING:

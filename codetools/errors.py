@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from codetools.result import Result
+    from codetools.results.result import Result
 
 
 class DefinitionError(ValueError):

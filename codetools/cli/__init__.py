@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from codetools.cli.terminal import UsageError, complain
 from codetools.errors import DefinitionError
 from codetools.extras import MissingExtra
+from codetools.integrations.textfiles import NotText
 from codetools.runs.stores import StoreError
-from codetools.textfiles import NotText
 
 COMMANDS = {
     "demo": "show the whole idea on a built-in shop, with no key and no network",

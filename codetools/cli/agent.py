@@ -9,15 +9,15 @@ With --config, the file alone selects the tools, and --tools URL lets that servi
 import argparse
 from dataclasses import asdict
 
+from codetools.api.wrapper import CodeTools
 from codetools.cli import options
 from codetools.cli.outcome import ask, can_ask
 from codetools.cli.terminal import UsageError, claim_stdout, complain, remark
+from codetools.results.clip import clip_text
 from codetools.service.agent import ModelError, Step, run_agent_sync
 from codetools.service.config import AgentConfig, ModelSettings, is_url
 from codetools.service.documents import Unreadable
 from codetools.service.sources import selected_tools
-from codetools.text.clip import clip_text
-from codetools.wrapper import CodeTools
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

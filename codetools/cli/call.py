@@ -9,16 +9,16 @@ import json
 import sys
 from typing import Any
 
-from codetools.blocking import run_sync
+from codetools.api.sync import run_sync
+from codetools.api.wrapper import CodeTools
 from codetools.cli import options
 from codetools.cli.outcome import report, settle, whole
 from codetools.cli.terminal import Output, Progress, UsageError, claim_stdout, remark
 from codetools.errors import ApprovalRequired, ToolError
 from codetools.integrations.json_faults import without_repeats
 from codetools.integrations.outbound.calls import script_of
-from codetools.text.plain import jsonable
-from codetools.textfiles import decode_text
-from codetools.wrapper import CodeTools
+from codetools.integrations.textfiles import decode_text
+from codetools.results.json_form import jsonable
 from codetools_sandbox.values import CannotCross
 
 

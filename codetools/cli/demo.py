@@ -9,11 +9,11 @@ import sys
 from contextlib import closing
 from textwrap import indent
 
+from codetools.api.create import create_code_tools
+from codetools.api.wrapper import CodeTools
 from codetools.cli.demo_shop import Shop
 from codetools.cli.terminal import Output
-from codetools.create import create_code_tools
-from codetools.result import Result
-from codetools.wrapper import CodeTools
+from codetools.results.result import Result
 
 _QUESTION = "Which three customers in Oslo have spent the most?"
 _SEARCH = {"query": "custmer orders", "limit": 3}

@@ -7,10 +7,10 @@ import argparse
 import platform
 import sys
 
+from codetools.api.create import create_code_tools
 from codetools.cli import options
 from codetools.cli.terminal import Output, complain
-from codetools.create import create_code_tools
-from codetools.events import logger
+from codetools.observability.events import logger
 from codetools_sandbox.outcome import PROTECTIONS
 
 # What each gives, and why it may be missing.

@@ -4,11 +4,12 @@ import argparse
 from dataclasses import fields
 from typing import Any
 
+from codetools.api.create import create_code_tools
+from codetools.api.wrapper import CodeTools
 from codetools.cli.terminal import Progress, UsageError, remark
-from codetools.create import create_code_tools
 from codetools.integrations.sources import load_source
-from codetools.tool import Tool, Toolkit
-from codetools.wrapper import CodeTools
+from codetools.tools.tool import Tool
+from codetools.tools.toolkit import Toolkit
 from codetools_sandbox.limits import Limits
 
 _LIMITS = [field.name for field in fields(Limits)]

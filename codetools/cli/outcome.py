@@ -4,11 +4,11 @@ import json
 import sys
 from typing import Any
 
+from codetools.api.wrapper import CodeTools
 from codetools.cli.terminal import Output, Progress, remark
-from codetools.result import Call, Result
+from codetools.results.json_form import jsonable
+from codetools.results.result import Call, Result
 from codetools.runs.journal import is_durable
-from codetools.text.plain import jsonable
-from codetools.wrapper import CodeTools
 
 
 def whole(value: Any) -> str:
@@ -59,7 +59,7 @@ def report(output: Output, tools: CodeTools, result: Result, *, as_json: bool = 
 
 
 def _list_effects(result: Result) -> None:
-    from codetools.text.display import timeline
+    from codetools.results.display import timeline
 
     if any(call.started is not None and not call.read_only for call in result.calls):
         remark(f"\nThe calls of run {result.run_id}:\n{timeline(result)}", "dim")

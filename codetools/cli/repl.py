@@ -15,14 +15,14 @@ import sys
 import warnings
 from typing import Any
 
+from codetools.api.wrapper import CodeTools
 from codetools.cli import options
 from codetools.cli.call import call_and_report, read_object
 from codetools.cli.outcome import report, settle
 from codetools.cli.terminal import Output, Progress, UsageError, remark
-from codetools.result import Result
-from codetools.text.display import printable
-from codetools.tool import Tool
-from codetools.wrapper import CodeTools
+from codetools.results.display import printable
+from codetools.results.result import Result
+from codetools.tools.tool import Tool
 
 _IDLE_SECONDS = 7 * 24 * 3600
 

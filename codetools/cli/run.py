@@ -10,8 +10,8 @@ import sys
 from codetools.cli import options
 from codetools.cli.outcome import report, settle
 from codetools.cli.terminal import Progress, UsageError, claim_stdout
-from codetools.events import Event
-from codetools.textfiles import decode_text, read_text
+from codetools.integrations.textfiles import decode_text, read_text
+from codetools.observability.events import Event
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

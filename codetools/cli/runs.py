@@ -17,13 +17,13 @@ from contextlib import closing
 from dataclasses import asdict
 from datetime import datetime
 
+from codetools.api.wrapper import CodeTools
 from codetools.cli import options
 from codetools.cli.outcome import report, written
 from codetools.cli.terminal import Output, Progress, UsageError, claim_stdout
 from codetools.runs import journal
 from codetools.runs.stores import Store, StoreError, open_store
 from codetools.runs.stores.interface import STATUSES
-from codetools.wrapper import CodeTools
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 

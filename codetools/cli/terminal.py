@@ -7,7 +7,7 @@ import threading
 from time import monotonic
 from typing import Any, Self, TextIO
 
-from codetools.text.display import printable
+from codetools.results.display import printable
 
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 

@@ -9,14 +9,15 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from codetools.catalog import META_TOOLS
 from codetools.errors import ApprovalRequired, DefinitionError, ToolError
 from codetools.extras import require
 from codetools.integrations.loop import in_background, submit
 from codetools.integrations.web import fits_a_header, is_address
-from codetools.result import Call, Result
+from codetools.results.result import Call, Result
 from codetools.schemas.meaning import as_json
-from codetools.tool import Tool, Toolkit
+from codetools.tools.catalog import META_TOOLS
+from codetools.tools.tool import Tool
+from codetools.tools.toolkit import Toolkit
 
 if TYPE_CHECKING:
     import httpx

@@ -10,14 +10,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, cast
 
-from codetools.definitions import is_one_tool, read_tools
+from codetools.api.exports import Exports
 from codetools.errors import DefinitionError
 from codetools.extras import require
-from codetools.integrations.exports import Exports
-from codetools.tool import Tool, Toolkit
+from codetools.tools.definitions import is_one_tool
+from codetools.tools.tool import Tool
+from codetools.tools.toolkit import Toolkit, read_tools
 
 if TYPE_CHECKING:
-    from codetools.wrapper import CodeTools
+    from codetools.api.wrapper import CodeTools
 
 
 def load_tools(source: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, Tool | Toolkit]:

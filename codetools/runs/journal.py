@@ -6,9 +6,9 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
+from codetools.results.reply import NOT_REACHED
 from codetools.runs.record import HOST_STOPPED, Record
 from codetools.runs.stores import Claim, MemoryStore, Store, StoreError
-from codetools.text.reply import NOT_REACHED
 from codetools_sandbox import wire
 
 

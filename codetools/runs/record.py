@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from codetools.result import Call, Error, Result
+from codetools.results.result import Call, Error, Result
 from codetools.runs.stores import StoreError
 from codetools_sandbox import wire
 
@@ -37,7 +37,7 @@ class Step:
     approved: bool | None = None
     started: float | None = None
     status: str = "pending"
-    parcel: bytes | None = None
+    payload: bytes | None = None
     error: tuple[str, str] | None = None
     completed: bool = False
     reused: int | None = None
@@ -65,7 +65,7 @@ class Effect(NamedTuple):
     request: bytes
     shown: bytes | None
     completed: bool
-    parcel: bytes | None
+    payload: bytes | None
     error: tuple[str, str] | None
 
     def public(self) -> Call:
@@ -125,7 +125,9 @@ class Record:
                 self.steps[number].started, self.status = seconds, "running"
             case "settled", number, *outcome:
                 step = self.steps[number]
-                step.status, step.parcel, step.error, step.completed, step.reused, step.metadata, step.seconds = outcome
+                step.status, step.payload, step.error, step.completed, step.reused, step.metadata, step.seconds = (
+                    outcome
+                )
                 if step.status not in ("ok", "unknown") and not step.seconds:
                     step.started = None  # it was stopped between its intent and the call
             case "ticks", readings:
@@ -154,7 +156,7 @@ class Record:
     def effects(self) -> list[Effect]:
         """What a retry of this run must not repeat."""
         own = [
-            Effect(step.id, step.tool, step.request, step.shown, step.completed, step.parcel, step.error)
+            Effect(step.id, step.tool, step.request, step.shown, step.completed, step.payload, step.error)
             for step in self.steps
             if not step.read_only and (step.completed or (step.started is not None and step.status in _IN_DOUBT))
         ]

@@ -9,8 +9,8 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-from codetools.schemas.meaning import as_json, as_key, as_text, in_order, is_decimal, unwrap
-from codetools.schemas.problems import Path, Problem, brief
+from codetools.schemas.meaning import as_json, as_key, as_text, in_order, is_decimal, underlying
+from codetools.schemas.problems import Path, Violation, brief
 from codetools.schemas.repair import Schema, always_in_force
 from codetools.schemas.validator import Validator
 
@@ -23,14 +23,14 @@ class Conformer:
         self._validator = validator
         self._name_patterns: dict[str, Schema] = {}
 
-    def convert(self, value: Any, schemas: list[Any], path: Path, problems: list[Problem]) -> Any:
+    def convert(self, value: Any, schemas: list[Any], path: Path, problems: list[Violation]) -> Any:
         """The value in the type that `schemas` declare; where they declare none, the value itself."""
         if type(value) in _SETTLED:
             return value
         nodes = self._in_force(schemas, value)
         if not (types := _declared_types(nodes)):
             return value
-        value = unwrap(value)
+        value = underlying(value)
         if isinstance(value, Mapping):
             return self._convert_object(value, nodes, path, problems)
         if isinstance(value, list | tuple | set | frozenset):
@@ -41,17 +41,17 @@ class Conformer:
         try:
             return _convert_scalar(value, types, nodes)
         except ValueError as error:
-            problems.append(Problem(path, f"{error}, got {brief(value)}"))
+            problems.append(Violation(path, f"{error}, got {brief(value)}"))
             return value
 
     def _convert_object(
-        self, value: Mapping[Any, Any], nodes: list[Schema], path: Path, problems: list[Problem]
+        self, value: Mapping[Any, Any], nodes: list[Schema], path: Path, problems: list[Violation]
     ) -> dict[str, Any]:
         converted: dict[str, Any] = {}
         for key, each in value.items():
             name = as_key(key)
             if name in converted:
-                problems.append(Problem((*path, name), "two keys have this one name in JSON"))
+                problems.append(Violation((*path, name), "two keys have this one name in JSON"))
             if type(each) not in _SETTLED:
                 converted[name] = self.convert(each, self._members(nodes, name), (*path, name), problems)
             elif each is not None or not self._none_means_absent(nodes, name):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from codetools.errors import DefinitionError
 from codetools.schemas.meaning import as_json
-from codetools.schemas.problems import Invalid, Path, Problem, shorten
+from codetools.schemas.problems import Invalid, Path, Violation, shorten
 from codetools.schemas.repair import Schema, always_in_force, normalize, normalize_arguments
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class _Declared:
         return Conformer(self._validator)
 
     def _check(self, value: Any, node: Schema | bool, path: Path = ()) -> Any:
-        problems: list[Problem] = []
+        problems: list[Violation] = []
         try:
             value = self._conformer.convert(value, [node], path, problems)
             explained = {problem.path for problem in problems}
@@ -45,9 +45,9 @@ class _Declared:
         except DefinitionError:
             raise
         except RecursionError:
-            problems.append(Problem(path, "nested too deeply"))
+            problems.append(Violation(path, "nested too deeply"))
         except (ValueError, OverflowError) as error:
-            problems.append(Problem(path, f"cannot be read as JSON ({shorten(str(error), 100)})"))
+            problems.append(Violation(path, f"cannot be read as JSON ({shorten(str(error), 100)})"))
         if problems:
             raise Invalid(problems)
         return value

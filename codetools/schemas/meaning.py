@@ -14,7 +14,7 @@ def as_json(value: Any, *, decimal: type = float) -> Any:
     """A copy made only of JSON's types. A `Decimal` has two readings, and `decimal` picks `float` or `str`."""
     if type(value) in _ALREADY_JSON:
         return value
-    value = unwrap(value)
+    value = underlying(value)
     if isinstance(value, Mapping):
         return {as_key(key): as_json(each, decimal=decimal) for key, each in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
@@ -26,7 +26,7 @@ def as_json(value: Any, *, decimal: type = float) -> Any:
     return value if value is None or isinstance(value, int) else as_text(value)
 
 
-def unwrap(value: Any) -> Any:
+def underlying(value: Any) -> Any:
     """An enum's value, or a model's fields; anything else as it is."""
     if isinstance(value, Enum):
         return value.value
@@ -54,7 +54,7 @@ def in_order(values: Iterable[Any]) -> Iterable[Any]:
 def as_key(key: Any) -> str:
     if type(key) is str:
         return key
-    key = unwrap(key)
+    key = underlying(key)
     if key is None or isinstance(key, bool):
         return {None: "null", True: "true", False: "false"}[key]
     return as_text(key)

@@ -9,7 +9,7 @@ Path = tuple[Any, ...]
 _MOST_PROBLEMS = 20
 
 
-class Problem(NamedTuple):
+class Violation(NamedTuple):
     path: Path
     reason: str
 
@@ -24,7 +24,7 @@ class Problem(NamedTuple):
 class Invalid(Exception):
     """A value does not fit its schema."""
 
-    def __init__(self, problems: Iterable[Problem]) -> None:
+    def __init__(self, problems: Iterable[Violation]) -> None:
         self.problems = list(dict.fromkeys(problems))
 
     def __str__(self) -> str:
@@ -52,13 +52,13 @@ def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 3] + "..."
 
 
-def missing(path: Path) -> Problem:
-    return Problem(path, "required, but missing")
+def missing(path: Path) -> Violation:
+    return Violation(path, "required, but missing")
 
 
-def unexpected(path: Path, known: Collection[str]) -> Problem:
+def unexpected(path: Path, known: Collection[str]) -> Violation:
     from difflib import get_close_matches
 
     if close := get_close_matches(str(path[-1])[:100], known, n=1):
-        return Problem(path, f"unexpected (did you mean {close[0]!r}?)")
-    return Problem(path, f"unexpected (known: {', '.join(known)})" if known else "unexpected")
+        return Violation(path, f"unexpected (did you mean {close[0]!r}?)")
+    return Violation(path, f"unexpected (known: {', '.join(known)})" if known else "unexpected")

@@ -11,7 +11,7 @@ from codetools.errors import DefinitionError
 from codetools.schemas.callee import Callee
 from codetools.schemas.docstring import parameter_texts
 from codetools.schemas.plain import UNSURE, plain
-from codetools.schemas.problems import Invalid, Problem, missing, unexpected
+from codetools.schemas.problems import Invalid, Violation, missing, unexpected
 from codetools.schemas.repair import Schema
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ class SignatureShape:
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         checks = self._checks
         validated = {}
-        problems: list[Problem] = []
+        problems: list[Violation] = []
         for name, value in arguments.items():
             if name in checks and (checked := checks[name](value)) is not UNSURE:
                 validated[name] = checked

@@ -16,7 +16,7 @@ from pydantic_core import ErrorDetails, SchemaError
 
 from codetools.errors import DefinitionError
 from codetools.schemas.iterables import has_lazy_part, unrolled
-from codetools.schemas.problems import Invalid, Path, Problem, brief, missing, shorten, unexpected
+from codetools.schemas.problems import Invalid, Path, Violation, brief, missing, shorten, unexpected
 from codetools.schemas.repair import Schema, normalize_arguments
 
 Mode = Literal["validation", "serialization"]
@@ -51,7 +51,7 @@ class Typed:
         except ValidationError as error:
             raise Invalid(_problem(each, path) for each in error.errors(include_url=False)) from None
         except Exception as error:  # the user's validator tripped over the value
-            raise Invalid([Problem(path, f"{type(error).__name__}: {error}")]) from error
+            raise Invalid([Violation(path, f"{type(error).__name__}: {error}")]) from error
 
     @cached_property
     def _is_lazy(self) -> bool:
@@ -127,11 +127,11 @@ def describe_together(members: Mapping[str, Typed]) -> tuple[dict[str, Schema], 
     return {name: schema for (name, _), schema in schemas.items()}, shared
 
 
-def _problem(error: ErrorDetails, prefix: Path) -> Problem:
+def _problem(error: ErrorDetails, prefix: Path) -> Violation:
     path = (*prefix, *error["loc"])
     if error["type"] == "missing":
         return missing(path)
-    return Problem(
+    return Violation(
         path, f"{shorten(error['msg'].replace('Input should', 'must', 1), 300)}, got {brief(error['input'])}"
     )
 

@@ -7,7 +7,7 @@ from typing import Any
 import jsonschema_rs as rs
 
 from codetools.errors import DefinitionError
-from codetools.schemas.problems import Path, Problem, brief, missing, shorten, unexpected
+from codetools.schemas.problems import Path, Violation, brief, missing, shorten, unexpected
 from codetools.schemas.repair import Schema, resolve
 
 _LINEAR = (rs.RegexOptions(), rs.RegexOptions(syntax="engine"))
@@ -48,11 +48,11 @@ class Validator:
     def accepts(self, node: Schema | bool, value: Any) -> bool:
         return node if isinstance(node, bool) else self._for(node).is_valid(value)
 
-    def problems(self, node: Schema | bool, value: Any, path: Path = ()) -> list[Problem]:
+    def problems(self, node: Schema | bool, value: Any, path: Path = ()) -> list[Violation]:
         if self.accepts(node, value):
             return []
         if isinstance(node, bool):
-            return [Problem(path, "not allowed")]
+            return [Violation(path, "not allowed")]
         errors = islice(self._for(node).iter_errors(value), _MOST_ERRORS)
         return [problem for error in errors for problem in self._explain(error, path)]
 
@@ -77,7 +77,7 @@ class Validator:
             reason = shorten(str(error).partition("\n")[0], 300)
             raise DefinitionError(f"the schema is not valid ({reason}); correct it") from None
 
-    def _explain(self, error: rs.ValidationError, prefix: Path) -> Iterator[Problem]:
+    def _explain(self, error: rs.ValidationError, prefix: Path) -> Iterator[Violation]:
         path, kind, kinds = (*prefix, *error.instance_path), error.kind, rs.ValidationErrorKind
         if isinstance(kind, kinds.Required):
             yield missing((*path, kind.property))
@@ -91,9 +91,9 @@ class Validator:
                 yield from min(meant, key=len)
             else:
                 reasons = dict.fromkeys(found[0].reason.partition(", got ")[0] for found in branches)
-                yield Problem(path, f"{', or '.join(reasons)}, got {brief(error.instance)}")
+                yield Violation(path, f"{', or '.join(reasons)}, got {brief(error.instance)}")
         else:
-            yield Problem(path, f"{_reason(error)}, got {brief(error.instance)}")
+            yield Violation(path, f"{_reason(error)}, got {brief(error.instance)}")
 
 
 def _reason(error: rs.ValidationError) -> str:

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from codetools.blocking import run_sync
-from codetools.catalog import META_TOOLS
-from codetools.create import create_code_tools
+from codetools.api.create import create_code_tools
+from codetools.api.sync import run_sync
+from codetools.api.wrapper import CodeTools
 from codetools.extras import require
 from codetools.integrations.loop import on_asyncio
 from codetools.integrations.web import fits_a_header, is_address
 from codetools.service.config import AgentConfig, ConfigError
 from codetools.service.sources import selected_tools
-from codetools.wrapper import CodeTools
+from codetools.tools.catalog import META_TOOLS
 from codetools_sandbox.host.tasks import in_thread
 
 MOST_LISTED = 20  # with more tools than this, the model is shown the two meta-tools and searches for the rest

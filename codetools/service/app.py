@@ -12,7 +12,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from codetools.create import create_code_tools
+from codetools.api.create import create_code_tools
+from codetools.api.wrapper import CodeTools
 from codetools.runs.stores import StoreError
 from codetools.service import openapi
 from codetools.service.config import ConfigError
@@ -22,7 +23,6 @@ from codetools.service.guards import Access, Queue, Role, read_body
 from codetools.service.replies import HEADERS, Refusal, reply
 from codetools.service.routes import ENDPOINTS, Api, Endpoint
 from codetools.toolkits.selection import check_sizes
-from codetools.wrapper import CodeTools
 
 logger = logging.getLogger("codetools.service")
 

@@ -14,9 +14,9 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, PrivateAttr, field_validator
 
 from codetools.errors import DefinitionError
+from codetools.integrations.textfiles import NotText, read_text
 from codetools.integrations.web import is_address
 from codetools.service.documents import Document, Unreadable, parse
-from codetools.textfiles import NotText, read_text
 
 VERSION = 1
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import Field
 
-from codetools.catalog import Catalog
 from codetools.service.config import AgentConfig, ConfigError, ModelSettings, Parameter, ToolConfig, sign
 from codetools.service.documents import Document
 from codetools.service.guards import Access
 from codetools.service.listing import short_form
 from codetools.service.replies import Refusal
+from codetools.tools.catalog import Catalog
 
 _SHORTEST_SECRET = 12  # a shorter token, such as "test", also occurs by chance
 

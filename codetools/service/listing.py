@@ -4,8 +4,8 @@ import hashlib
 import json
 from typing import Any
 
-from codetools.catalog import Catalog
-from codetools.text.plain import jsonable
+from codetools.results.json_form import jsonable
+from codetools.tools.catalog import Catalog
 
 
 class Listing:

@@ -8,8 +8,10 @@ from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
+from codetools.api.wrapper import CodeTools
 from codetools.errors import ApprovalRequired, ToolError
-from codetools.result import Result
+from codetools.results.json_form import call_as_json, jsonable
+from codetools.results.result import Result
 from codetools.runs import journal
 from codetools.runs.stores import RunInfo, StoreError
 from codetools.runs.stores.interface import STATUSES
@@ -18,8 +20,6 @@ from codetools.service.editor import Editor, Selection
 from codetools.service.guards import Role
 from codetools.service.listing import Listing
 from codetools.service.replies import Refusal, reply
-from codetools.text.plain import call_as_json, jsonable
-from codetools.wrapper import CodeTools
 from codetools_sandbox.host.tasks import in_thread
 from codetools_sandbox.values import CannotCross
 

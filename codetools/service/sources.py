@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from codetools.catalog import Catalog
-from codetools.create import create_code_tools
+from codetools.api.create import create_code_tools
+from codetools.api.wrapper import CodeTools
 from codetools.errors import DefinitionError
 from codetools.integrations.sources import load_tools
 from codetools.service.config import AgentConfig, ConfigError, ToolConfig, is_url, sign
-from codetools.tool import Tool, Toolkit
-from codetools.wrapper import CodeTools
+from codetools.tools.catalog import Catalog
+from codetools.tools.tool import Tool
+from codetools.tools.toolkit import Toolkit
 
 
 def selected_tools(config: AgentConfig, services: Iterable[str] = (), **settings: Any) -> CodeTools:

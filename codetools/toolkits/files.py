@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from codetools.errors import DefinitionError, ToolError
-from codetools.textfiles import NotText, decode_text
-from codetools.tool import Tool, Toolkit
+from codetools.integrations.textfiles import NotText, decode_text
 from codetools.toolkits.selection import Selection, check_sizes, select
+from codetools.tools.tool import Tool
+from codetools.tools.toolkit import Toolkit
 
 _GUIDELINES = "Paths are relative to one folder, and cannot leave it. Search or list before you read many files."
 

@@ -13,7 +13,7 @@ from typing import Any
 from uuid import UUID
 
 from codetools.errors import ToolError
-from codetools.text.plain import jsonable
+from codetools.results.json_form import jsonable
 
 Bound = tuple[Any, ...]  # the arguments of a driver's `execute`
 

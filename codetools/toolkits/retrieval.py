@@ -13,9 +13,10 @@ from typing_extensions import TypedDict  # pydantic needs this one before Python
 from codetools.discovery import Embed, Field, Ranker, nearest
 from codetools.discovery.semantic import SemanticRanker, check_embed
 from codetools.errors import DefinitionError, ToolError
-from codetools.textfiles import NotText, read_text
-from codetools.tool import Tool, Toolkit
+from codetools.integrations.textfiles import NotText, read_text
 from codetools.toolkits.selection import Selection, check_sizes, select
+from codetools.tools.tool import Tool
+from codetools.tools.toolkit import Toolkit
 
 GUIDELINES = """\
 Search first, and try other words if the passages miss. To see more, read from a passage's start.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
 from codetools.errors import DefinitionError
-from codetools.tool import Toolkit
+from codetools.tools.toolkit import Toolkit
 
 
 class Selection(TypedDict, total=False):

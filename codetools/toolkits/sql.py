@@ -13,9 +13,10 @@ from uuid import UUID
 
 from codetools.errors import DefinitionError, ToolError
 from codetools.extras import require
-from codetools.tool import Tool, Toolkit
 from codetools.toolkits.placeholders import Bound, bind
 from codetools.toolkits.selection import Selection, check_sizes, select
+from codetools.tools.tool import Tool
+from codetools.tools.toolkit import Toolkit
 
 if TYPE_CHECKING:
     from sqlalchemy import URL, Connection, Engine

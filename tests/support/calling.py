@@ -5,9 +5,9 @@ from typing import Any
 
 import pytest
 
-from codetools.definitions import read_tools
 from codetools.errors import ToolError
-from codetools.tool import Tool
+from codetools.tools.tool import Tool
+from codetools.tools.toolkit import read_tools
 
 
 def wrap(definition: Any) -> Tool:

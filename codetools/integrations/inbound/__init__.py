@@ -8,8 +8,8 @@ import importlib
 import sys
 from typing import Any
 
-from codetools.definitions import ADAPTERS
-from codetools.tool import Tool, Toolkit
+from codetools.tools.tool import Tool
+from codetools.tools.toolkit import ADAPTERS, Toolkit
 
 # The SDK's module: a name in it, which tells it from a user's own `agents/tool.py`, and our adapter.
 _MODULES = {

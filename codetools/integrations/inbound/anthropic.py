@@ -5,7 +5,7 @@ from typing import Any
 from anthropic.lib.tools import BetaAsyncFunctionTool, BetaFunctionTool
 
 from codetools.errors import DefinitionError
-from codetools.tool import Tool
+from codetools.tools.tool import Tool
 
 
 def adapt(tool: Any) -> Tool:

@@ -9,7 +9,8 @@ from codetools.errors import DefinitionError, ToolError
 from codetools.integrations.loop import on_asyncio
 from codetools.integrations.mcp.client import connect_in_process
 from codetools.integrations.mcp.payload import payload, payload_schema
-from codetools.tool import Tool, Toolkit
+from codetools.tools.tool import Tool
+from codetools.tools.toolkit import Toolkit
 
 
 def adapt(given: Any) -> Tool | Toolkit:

@@ -17,7 +17,8 @@ from pydantic import ValidationError
 from codetools.errors import DefinitionError, ResultWithheld, ToolError
 from codetools.integrations.context import LANGCHAIN_CONFIG, LANGCHAIN_RUNTIME, live
 from codetools.integrations.loop import on_asyncio
-from codetools.tool import Tool, Toolkit
+from codetools.tools.tool import Tool
+from codetools.tools.toolkit import Toolkit
 
 
 def adapt(tool: Any) -> Tool | Toolkit:

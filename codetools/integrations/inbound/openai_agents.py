@@ -16,7 +16,7 @@ from codetools.errors import DefinitionError, ResultWithheld, ToolError
 from codetools.integrations.context import AGENTS_CONTEXT, live
 from codetools.integrations.loop import on_asyncio
 from codetools.schemas.meaning import as_json
-from codetools.tool import Tool
+from codetools.tools.tool import Tool
 
 
 def adapt(tool: Any) -> Tool:

@@ -15,7 +15,8 @@ import pydantic_ai as sdk
 from codetools.errors import DefinitionError, ToolError
 from codetools.integrations.context import PYDANTIC_AI_CONTEXT, live
 from codetools.integrations.loop import on_asyncio
-from codetools.tool import Tool, Toolkit
+from codetools.tools.tool import Tool
+from codetools.tools.toolkit import Toolkit
 
 
 def adapt(given: Any) -> Tool | Toolkit:

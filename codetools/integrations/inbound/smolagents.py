@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from codetools.tool import Tool, Toolkit
+from codetools.tools.tool import Tool
+from codetools.tools.toolkit import Toolkit
 
 
 def adapt(tool: Any) -> Tool | Toolkit:

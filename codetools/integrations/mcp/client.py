@@ -14,7 +14,8 @@ from codetools.integrations.mcp.config import ServerConfig
 from codetools.integrations.mcp.connection import Connection, NotSent
 from codetools.integrations.mcp.payload import payload, payload_schema
 from codetools.schemas.meaning import as_json
-from codetools.tool import Tool, Toolkit
+from codetools.tools.tool import Tool
+from codetools.tools.toolkit import Toolkit
 
 logger = logging.getLogger("codetools.mcp")
 

@@ -14,9 +14,9 @@ from typing import Any
 
 from codetools.errors import DefinitionError
 from codetools.integrations.json_faults import cause, without_repeats
+from codetools.integrations.textfiles import NotText, read_text
 from codetools.integrations.web import fits_a_header, is_address
-from codetools.textfiles import NotText, read_text
-from codetools.tool import Tool
+from codetools.tools.tool import Tool
 
 _SETTINGS = ("needs_approval", "read_only", "max_runs")
 _TRANSPORTS = {"stdio": "stdio", "local": "stdio", "http": "http", "streamablehttp": "http", "sse": "sse"}

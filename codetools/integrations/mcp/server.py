@@ -13,12 +13,12 @@ from mcp import MCPError, types
 from mcp.server import Server
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
-from codetools.catalog import META_TOOLS
 from codetools.integrations.outbound.calls import Reply, answer, carry_on, lost
-from codetools.text.display import printable
+from codetools.results.display import printable
+from codetools.tools.catalog import META_TOOLS
 
 if TYPE_CHECKING:
-    from codetools.wrapper import CodeTools
+    from codetools.api.wrapper import CodeTools
 
 _MOST_IMAGES = 20
 _QUESTION = "approval"

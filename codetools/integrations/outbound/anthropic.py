@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 from anthropic.lib.tools import BetaAsyncBuiltinFunctionTool, BetaBuiltinFunctionTool, ToolError
 
-from codetools.blocking import run_sync
+from codetools.api.sync import run_sync
 from codetools.integrations.outbound.calls import Reply, answer
 from codetools.integrations.outbound.forms import Form, forms, without_odd_parameters
 
 if TYPE_CHECKING:
-    from codetools.wrapper import CodeTools
+    from codetools.api.wrapper import CodeTools
 
 
 def export(tools: "CodeTools", asynchronous: bool) -> Iterator[dict[str, Any]]:

@@ -4,19 +4,20 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from codetools.catalog import META_TOOLS
 from codetools.errors import ApprovalRequired, ToolError
-from codetools.result import Result
-from codetools.runs import approval, journal
-from codetools.runs.frozen import show
+from codetools.execution import approval
+from codetools.results.json_form import jsonable
+from codetools.results.result import Result
+from codetools.runs import journal
 from codetools.runs.stores import StoreError
-from codetools.text.plain import jsonable
+from codetools.tools.arguments import show
+from codetools.tools.catalog import META_TOOLS
 from codetools_sandbox import wire
 from codetools_sandbox.host.tasks import in_thread
-from codetools_sandbox.language.source import unwrap
+from codetools_sandbox.language.source import extract_code
 
 if TYPE_CHECKING:
-    from codetools.wrapper import CodeTools
+    from codetools.api.wrapper import CodeTools
 
 # Whether a call may need an approval that no `approve` function will give. A live toolkit can change the answer.
 MayPause = Callable[[], bool]
@@ -80,7 +81,7 @@ async def is_edited(tools: "CodeTools", run_id: str, code: object) -> bool:
         record = await in_thread(journal.read, tools.store, run_id)
     except (LookupError, StoreError):  # resuming it will say so
         return False
-    return not isinstance(code, str) or unwrap(code) != record.code
+    return not isinstance(code, str) or extract_code(code) != record.code
 
 
 def lost(reason: str) -> Reply:

@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from codetools.catalog import META_TOOLS
-from codetools.integrations.names import exported_names
+from codetools.api.names import exported_names
 from codetools.schemas.repair import resolve
-from codetools.tool import Tool
+from codetools.tools.catalog import META_TOOLS
+from codetools.tools.tool import Tool
 
 _REFUSED_AT_THE_TOP = ("allOf", "anyOf", "oneOf", "not", "enum", "const")
 _PARAMETER_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")

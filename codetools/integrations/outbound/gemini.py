@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import WithJsonSchema
 
-from codetools.blocking import run_sync
+from codetools.api.sync import run_sync
 from codetools.integrations.outbound.calls import answer
 from codetools.integrations.outbound.forms import Form, forms, subschemas
 from codetools.schemas.repair import resolve
 
 if TYPE_CHECKING:
-    from codetools.wrapper import CodeTools
+    from codetools.api.wrapper import CodeTools
 
 # The SDK drops any argument that the signature does not name, so those of a free-form tool travel inside this one.
 _OTHERS = "other_arguments"

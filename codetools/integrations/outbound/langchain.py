@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import StructuredTool, ToolException
 
-from codetools.blocking import run_sync
+from codetools.api.sync import run_sync
 from codetools.integrations.context import LANGCHAIN_CONFIG, LANGCHAIN_RUNTIME, providing
 from codetools.integrations.outbound.calls import MayPause, answer, within
 from codetools.integrations.outbound.forms import Form, for_any_provider, forms
 
 if TYPE_CHECKING:
-    from codetools.wrapper import CodeTools
+    from codetools.api.wrapper import CodeTools
 
 try:
     from langgraph.prebuilt import ToolRuntime

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 from langgraph.func import task
 from langgraph.types import interrupt
 
-from codetools.blocking import run_sync
+from codetools.api.sync import run_sync
 from codetools.integrations.outbound.calls import Reply, answer, carry_on, to_be_approved
-from codetools.text.plain import jsonable
+from codetools.results.json_form import jsonable
 
 if TYPE_CHECKING:
-    from codetools.wrapper import CodeTools
+    from codetools.api.wrapper import CodeTools
 
 
 class Interruptible:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from codetools.integrations.outbound.forms import for_openai, forms
 
 if TYPE_CHECKING:
-    from codetools.wrapper import CodeTools
+    from codetools.api.wrapper import CodeTools
 
 
 def export(tools: "CodeTools") -> Iterator[dict[str, Any]]:

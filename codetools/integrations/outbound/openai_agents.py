@@ -16,7 +16,7 @@ from codetools.integrations.outbound.calls import MayPause, answer, must_ask, wi
 from codetools.integrations.outbound.forms import Form, for_openai, forms
 
 if TYPE_CHECKING:
-    from codetools.wrapper import CodeTools
+    from codetools.api.wrapper import CodeTools
 
 _runs: dict[int, object] = {}
 

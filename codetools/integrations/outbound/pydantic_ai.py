@@ -21,7 +21,7 @@ from codetools.integrations.outbound.calls import (
 from codetools.integrations.outbound.forms import Form, for_any_provider, forms
 
 if TYPE_CHECKING:
-    from codetools.wrapper import CodeTools
+    from codetools.api.wrapper import CodeTools
 
 # The SDK's own validator for a JSON Schema passes a list or null too, which then ends the agent's run.
 _ANY_OBJECT = SchemaValidator(core_schema.dict_schema())

@@ -37,7 +37,7 @@ class Stopped(Exception):
         self.failure = failure
 
 
-class Stillborn(Stopped):
+class WorkerStartError(Stopped):
     """The worker died before it read the script, so another can be given it."""
 
 
@@ -212,7 +212,7 @@ class Conversation:
     def _died(self, *, unread: bool) -> NoReturn:
         if unread and not self._heard:
             hint = "Run `codetools doctor` on the host; the sandbox's own error is on its standard error."
-            raise Stillborn(Failure.of("crash", "The sandbox could not start", hint))
+            raise WorkerStartError(Failure.of("crash", "The sandbox could not start", hint))
         if "seccomp" not in self.worker.protections and monotonic() - self._began > self._limits.cpu_seconds + 1:
             self.exceed("cpu_seconds")  # where the host cannot read a worker's clock, the kernel's limit ends it
         self._crash("The sandbox's process died")

@@ -1,4 +1,4 @@
-"""Packs a tool's result for a script, as `parcels` describes. A stored journal needs the `wire` format."""
+"""Packs a tool's result for a script, as `payloads` describes. A stored journal needs the `wire` format."""
 
 import contextlib
 import pickle
@@ -8,7 +8,7 @@ from typing import Any
 
 from codetools_sandbox import wire
 from codetools_sandbox.host.tasks import checkpoint, in_thread
-from codetools_sandbox.parcels import PICKLED, SLICED, WIRED
+from codetools_sandbox.payloads import PICKLED, SLICED, WIRED
 from codetools_sandbox.values import CannotCross, put_together, same, simplify, take_apart
 
 _INLINE_BYTES = 200_000  # more than this is packed in a thread, which lets the event loop run meanwhile

@@ -3,7 +3,7 @@
 _FENCES = ("```", "~~~")
 
 
-def unwrap(text: str) -> str:
+def extract_code(text: str) -> str:
     """Without a BOM, CRLF, one Markdown fence around the whole, or uniform indentation."""
     text = str.removeprefix(text, "\ufeff")
     if "\r" in text:

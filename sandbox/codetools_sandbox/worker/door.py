@@ -11,7 +11,7 @@ from typing import Any
 from codetools_sandbox import wire
 from codetools_sandbox.frames import ASK, CALL, PRINT, TURN, Job, frame
 from codetools_sandbox.language.rules import FILENAME, is_dunder
-from codetools_sandbox.parcels import Slices, unpack
+from codetools_sandbox.payloads import Slices, unpack
 from codetools_sandbox.values import CannotCross, simplify
 from codetools_sandbox.worker import channel, origins, repeatable, stops
 

@@ -18,7 +18,7 @@ from pydantic import AfterValidator
 from codetools import create_code_tools
 from codetools.errors import DefinitionError
 from codetools.integrations.context import AGENTS_CONTEXT, providing
-from codetools.tool import Toolkit
+from codetools.tools.toolkit import Toolkit
 from support.calling import call, failure, wrap
 
 

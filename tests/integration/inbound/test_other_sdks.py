@@ -11,8 +11,8 @@ import smolagents
 from anthropic import beta_async_tool, beta_tool
 from fastmcp.server.middleware import Middleware
 
-from codetools.definitions import read_tools
 from codetools.errors import DefinitionError
+from codetools.tools.toolkit import read_tools
 from support.calling import call, failure, wrap
 
 
@@ -96,7 +96,7 @@ def test_no_sdk_is_imported_and_a_users_own_agents_package_is_left_alone(tmp_pat
     (tmp_path / "agents/tool.py").write_text("class FunctionTool:\n name = 'mine'\n def execute(self): ...")
     program = """
 import sys, agents.tool, codetools.integrations.inbound
-from codetools.definitions import read_tools
+from codetools.tools.toolkit import read_tools
 sdks = {"anthropic", "fastmcp", "langchain_core", "mcp", "pydantic", "pydantic_ai", "smolagents"}
 print(*read_tools([agents.tool.FunctionTool()]), *sdks & sys.modules.keys())
 """

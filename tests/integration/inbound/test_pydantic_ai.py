@@ -6,9 +6,9 @@ import pytest
 from pydantic_ai import ApprovalRequired, FunctionToolset, ModelRetry, RunContext, RunUsage, Tool, ToolReturn
 from pydantic_ai.models.test import TestModel
 
-from codetools.definitions import read_tools
 from codetools.errors import DefinitionError
 from codetools.integrations.context import PYDANTIC_AI_CONTEXT, providing
+from codetools.tools.toolkit import read_tools
 from support.calling import call, failure, wrap
 
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, TypeAdapter, field_validator
 
 from codetools.errors import DefinitionError
 from codetools.schemas.plain import UNSURE, plain
-from codetools.tool import Tool
+from codetools.tools.tool import Tool
 from support.calling import call, failure
 
 PLAIN = [int, float, str, bool, Any, list[int], dict[str, float], str | None, Literal["a", "b"], Literal[1], list, dict]

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from codetools.errors import DefinitionError
-from codetools.tool import Tool
+from codetools.tools.tool import Tool
 from support.calling import call, failure
 
 INTEGER = {"type": "integer"}

@@ -1,8 +1,8 @@
 import pytest
 
 from codetools.errors import DefinitionError
-from codetools.tool import Toolkit
 from codetools.toolkits.selection import select
+from codetools.tools.toolkit import Toolkit
 
 KIT = Toolkit("kit", {name: lambda: 1 for name in "abc"}, "Guidelines.")
 

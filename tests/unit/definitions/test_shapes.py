@@ -10,10 +10,10 @@ from typing import TypedDict
 import pytest
 from pydantic import BaseModel, Field
 
-from codetools.definitions import read_tools
 from codetools.errors import DefinitionError
 from codetools.extras import require
-from codetools.tool import Tool, Toolkit
+from codetools.tools.tool import Tool
+from codetools.tools.toolkit import Toolkit, read_tools
 from support.calling import call, failure, wrap
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -195,7 +195,7 @@ def test_a_missing_extra_says_how_to_install_it():
 def test_plain_functions_load_no_heavy_library():
     program = """
 import sys
-from codetools.definitions import read_tools
+from codetools.tools.toolkit import read_tools
 def f(a: int, b: list[str] | None = None) -> dict: "Text."
 tool = read_tools([f])["f"]
 tool.description, tool.input_schema, tool.output_schema, tool.contract.prepare({"a": 1, "b": ["x"]}).invoke()

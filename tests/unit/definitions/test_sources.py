@@ -7,7 +7,7 @@ import pytest
 from codetools.errors import DefinitionError
 from codetools.integrations.mcp.config import Unset, read_file, read_servers
 from codetools.integrations.sources import load_tools
-from codetools.textfiles import NotText, decode_text
+from codetools.integrations.textfiles import NotText, decode_text
 from support.calling import call
 
 CONFIG = """{

@@ -129,7 +129,7 @@ async def test_queued_calls_that_the_script_cancelled_are_never_started(shop, th
 
 
 def test_after_the_grace_a_running_write_is_in_doubt_and_a_queued_one_is_not_made(shop, monkeypatch):
-    monkeypatch.setattr("codetools.run._GRACE_SECONDS", 0.05)
+    monkeypatch.setattr("codetools.execution.run._GRACE_SECONDS", 0.05)
     tools = shop.tools(Tool(anyio.sleep_forever, name="hang"), limits=Limits(max_concurrency=1))
     code = "import asyncio\nboth = asyncio.gather(tools.hang(), tools.write(1))\nawait asyncio.sleep(0.001)"
     result = tools.execute_sync(code)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codetools import Limits, create_code_tools
-from codetools.text.clip import clip
+from codetools.results.clip import clip
 from security.fuzzing import FUZZ
 from support.order_tools import SEND, shop
 from support.values import plain_values

@@ -11,21 +11,21 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
-from codetools.catalog import META_TOOLS, Catalog
+from codetools.api import descriptions
+from codetools.api.exports import Exports
 from codetools.errors import ApprovalRequired, DefinitionError, ToolError
-from codetools.integrations.exports import Exports
-from codetools.result import Result
-from codetools.text import descriptions
-from codetools.tool import Tool
+from codetools.results.result import Result
+from codetools.tools.catalog import META_TOOLS, Catalog
+from codetools.tools.tool import Tool
 from codetools_sandbox.host import pool
 from codetools_sandbox.limits import Limits
 
 if TYPE_CHECKING:
     from codetools.discovery import Match
-    from codetools.engine import Engine
+    from codetools.execution.engine import Engine
+    from codetools.execution.quota import Tally
     from codetools.runs.journal import Journal
     from codetools.runs.stores import Store
-    from codetools.runs.tally import Tally
 
 _AGENT_RUNS_KEPT = 1000
 
@@ -114,7 +114,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
 
         `approved=True` says that a person has approved this very call by other means.
         """
-        from codetools.direct import MustPause, call_directly
+        from codetools.execution.direct import MustPause, call_directly
 
         arguments = {} if arguments is None else arguments
         if name in META_TOOLS:
@@ -132,9 +132,9 @@ class CodeTools(Exports, Mapping[str, Tool]):
 
     async def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> str:
         """The text to send back for a model's tool call. `arguments` is a dict, or the SDK's JSON string."""
-        from codetools.integrations.names import original_name
+        from codetools.api.names import original_name
         from codetools.integrations.outbound.calls import without_null_options
-        from codetools.text.clip import clip
+        from codetools.results.clip import clip
 
         try:
             name = original_name(self, name)
@@ -150,8 +150,8 @@ class CodeTools(Exports, Mapping[str, Tool]):
 
     def render(self, value: Any) -> str:
         """A tool's result as text for a model, within `max_output_chars`."""
-        from codetools.runs.frozen import snapshot
-        from codetools.text.clip import clip
+        from codetools.results.clip import clip
+        from codetools.tools.arguments import snapshot
         from codetools_sandbox.wire import decode
 
         try:
@@ -169,7 +169,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
     @contextmanager
     def agent_run(self, key: Hashable | None = None) -> Iterator[None]:
         """Inside this block, `max_runs` counts across scripts and direct calls. Blocks with one `key` share a count."""
-        from codetools.runs.tally import Tally, agent_runs
+        from codetools.execution.quota import Tally, agent_runs
 
         shared, current = self._shared, agent_runs.get() or {}
         with shared.lock:
@@ -258,7 +258,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
         return self._routed[name][1]
 
     def _tally(self) -> "Tally | None":
-        from codetools.runs.tally import agent_runs
+        from codetools.execution.quota import agent_runs
 
         return (agent_runs.get() or {}).get(id(self._shared))
 
@@ -297,7 +297,7 @@ class Session(CodeTools):
     """A `CodeTools` whose scripts run one at a time and keep their variables, and whose `max_runs` counts last."""
 
     def __init__(self, shared: Shared, keep: bool | frozenset[str], idle_seconds: float) -> None:
-        from codetools.session import SessionRunner
+        from codetools.execution.session import SessionRunner
 
         super().__init__(shared, keep)
         self._key_scope = os.urandom(8).hex()
@@ -315,7 +315,7 @@ class Session(CodeTools):
 
 
 def _run_sync(*arguments: Any, **keywords: Any) -> Any:
-    from codetools.blocking import run_sync
+    from codetools.api.sync import run_sync
 
     return run_sync(*arguments, **keywords)
 

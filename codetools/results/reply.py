@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from codetools.text.clip import clip, clip_text, clip_value
+from codetools.results.clip import clip, clip_text, clip_value
 
 if TYPE_CHECKING:
-    from codetools.result import Call, Result
+    from codetools.results.result import Call, Result
 
 _LISTED = 12
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from codetools.result import Error
+from codetools.results.result import Error
 from codetools_sandbox.language.diagnostics import excerpt
 from codetools_sandbox.outcome import Failure, Problem
 

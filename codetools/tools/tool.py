@@ -1,4 +1,4 @@
-"""`Tool` and `Toolkit`: the one form that every definition is read into."""
+"""`Tool`: the one form that every definition is read into."""
 
 import contextlib
 import copy
@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
-from codetools.contract import Arguments, Contract, Route
 from codetools.errors import DefinitionError, ToolError
 from codetools.schemas import normalize
 from codetools.schemas.callee import Callee
 from codetools.schemas.docstring import summary
+from codetools.tools.contract import Arguments, Contract, Route
 
 # The keys that a tool answers to, and the attribute behind each.
 _KEYS = {"name": "name", "description": "description", "inputSchema": "input_schema", "execute": "execute"}
@@ -165,33 +165,6 @@ class SpecTool(Tool):
     """A tool that wraps its reply in `{"tool_name", "content", "success", "metadata"}`."""
 
     _enveloped = True
-
-
-class Toolkit:
-    """A group of tools, called as `tools.<name>.<tool>(...)`, with guidelines that discovery shows beside them.
-
-    A toolkit whose list can change assigns a new mapping to `tools`, and never edits the old one. While it cannot be
-    used, `problem` says why.
-    """
-
-    def __init__(self, name: str, tools: Any, guidelines: str = "") -> None:
-        from codetools.definitions import read_tools  # which builds on this module
-
-        if not isinstance(name, str) or not name:
-            raise DefinitionError(f"A toolkit's name must be a non-empty string, not {name!r}.")
-        self.name = name
-        self.guidelines = guidelines
-        self.problem: str | None = None
-        try:
-            members = read_tools(tools)
-        except DefinitionError as error:
-            raise DefinitionError(f"Toolkit {name!r}: {error}") from None
-        self.tools: Mapping[str, Tool] = {key: each for key, each in members.items() if isinstance(each, Tool)}
-        if nested := members.keys() - self.tools.keys():
-            raise DefinitionError(f"Toolkit {name!r} holds the toolkit {min(nested)!r}; put the two side by side.")
-
-    def __repr__(self) -> str:
-        return f"<Toolkit {self.name}: {', '.join(self.tools)}>"
 
 
 async def _settled(value: Any) -> Any:

@@ -6,16 +6,16 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from codetools.catalog import Catalog
-from codetools.engine import Engine
-from codetools.result import Error, Result
-from codetools.run import Run, callers
+from codetools.execution.engine import Engine
+from codetools.execution.quota import Tally
+from codetools.execution.run import Run, callers
+from codetools.results.result import Error, Result
 from codetools.runs import journal
 from codetools.runs.journal import Journal
 from codetools.runs.record import Record
 from codetools.runs.stores import StoreError
-from codetools.runs.tally import Tally
-from codetools_sandbox.host.conversation import Conversation, Stillborn
+from codetools.tools.catalog import Catalog
+from codetools_sandbox.host.conversation import Conversation, WorkerStartError
 from codetools_sandbox.host.tasks import Slots
 from codetools_sandbox.outcome import Failure
 
@@ -115,7 +115,7 @@ class SessionRunner:
                 self._conversation = Conversation(self._worker, self._engine.settings.limits, run.transcript)
                 await self._conversation.begin(run.job())
                 return await run.converse(self._conversation)
-            except Stillborn:
+            except WorkerStartError:
                 self.lose("its process died")
         lost, self._lost = self._lost, ""
         if lost:

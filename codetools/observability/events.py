@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from codetools.result import Call, Result
+from codetools.results.result import Call, Result
 
 if TYPE_CHECKING:
-    from codetools.tracing import Spans
+    from codetools.observability.tracing import Spans
 
 logger = logging.getLogger("codetools")
 
@@ -36,7 +36,7 @@ class Watchers:
         """None if nobody is watching, so that the run pays nothing."""
         spans = None
         if self.tracer_provider or "opentelemetry.trace" in sys.modules:
-            from codetools.tracing import Spans
+            from codetools.observability.tracing import Spans
 
             spans = Spans.if_recording(self.tracer_provider, self.record_arguments)
         return (

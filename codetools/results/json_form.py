@@ -6,12 +6,12 @@ from dataclasses import fields
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from codetools.text.clip import clip_value
+from codetools.results.clip import clip_value
 from codetools_sandbox.values import CannotCross, simplify, take_apart
 from codetools_sandbox.wire import MAX_DEPTH
 
 if TYPE_CHECKING:
-    from codetools.result import Call, Result
+    from codetools.results.result import Call, Result
 
 
 def jsonable(value: Any, depth: int = 0) -> Any:

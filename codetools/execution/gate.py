@@ -13,19 +13,19 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
-from codetools.catalog import Catalog, bind
-from codetools.contract import Prepared
 from codetools.errors import ApprovalRequired, ResultWithheld, ToolError
-from codetools.events import Event, Observer, logger
-from codetools.runs import approval
-from codetools.runs.frozen import prepare_as_shown, show, snapshot, with_own_defaults
+from codetools.execution import approval
+from codetools.execution.quota import Tally
+from codetools.execution.settings import Settings
+from codetools.observability.events import Event, Observer, logger
+from codetools.results.reply import NOT_REACHED
+from codetools.runs.deduplication import Ledger
 from codetools.runs.journal import Journal
-from codetools.runs.ledger import Ledger
 from codetools.runs.record import HOST_STOPPED, Record, Step
 from codetools.runs.stores import StoreError
-from codetools.runs.tally import Tally
-from codetools.settings import Settings
-from codetools.text.reply import NOT_REACHED
+from codetools.tools.arguments import prepare_as_shown, show, snapshot, with_own_defaults
+from codetools.tools.catalog import Catalog, bind
+from codetools.tools.contract import Prepared
 from codetools_sandbox import wire
 from codetools_sandbox.host import packing
 from codetools_sandbox.host.messages import Request
@@ -196,7 +196,7 @@ class Gate:
         if effect:
             step.reused, step.completed = index, True
             lost = ("The call was made in an earlier run, and its result was too large to keep.", "tool")
-            self._settle(step, effect.parcel, None if effect.parcel else effect.error or lost)
+            self._settle(step, effect.payload, None if effect.payload else effect.error or lost)
         else:
             self._proceed(call)
 
@@ -293,7 +293,7 @@ class Gate:
             result = await result
         if step.status != "pending":
             return
-        result, metadata = contract.unwrap(result)
+        result, metadata = contract.open_reply(result)
         step.completed = True
         value = contract.check_result(result)
         step.metadata = None if metadata is None else snapshot(metadata)
@@ -302,7 +302,7 @@ class Gate:
         else:
             self.value = value
             self._settle(step, b"", None)
-        if durable and (not step.read_only or len(step.parcel or b"") > _LARGE_READ):
+        if durable and (not step.read_only or len(step.payload or b"") > _LARGE_READ):
             await self._write()
 
     async def _pack(self, step: Step, value: Any, storable: bool) -> bytes:
@@ -371,7 +371,7 @@ class Gate:
                 self._tally.forget(step)
         if step.started is not None and call:
             step.seconds = monotonic() - self._began - step.started
-        step.parcel, step.error, step.status = packed, error, _STATUS.get(error[1], "error") if error else "ok"
+        step.payload, step.error, step.status = packed, error, _STATUS.get(error[1], "error") if error else "ok"
         if isinstance(cause, ResultWithheld):
             step.completed = True
         elif isinstance(cause, ApprovalRequired):  # it waits elsewhere, and may be made at any time

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from codetools.events import Watchers
+from codetools.observability.events import Watchers
 from codetools.runs.stores import Store
 from codetools_sandbox.limits import Limits
 
 if TYPE_CHECKING:
-    from codetools.runs.approval import Approver
+    from codetools.execution.approval import Approver
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any, get_origin
 from codetools.errors import DefinitionError, ToolError
 from codetools.schemas import Shape
 from codetools.schemas.callee import Callee
-from codetools.schemas.problems import Invalid, Problem, brief, missing, unexpected
+from codetools.schemas.problems import Invalid, Violation, brief, missing, unexpected
 from codetools.schemas.signature import SignatureShape, result_schema
 
 Arguments = dict[str, Any]
@@ -100,10 +100,10 @@ class Contract:
 
     def finish(self, result: Any) -> tuple[Any, Any]:
         """The value for the script, and metadata for the call's record or None."""
-        result, metadata = self.unwrap(result)
+        result, metadata = self.open_reply(result)
         return self.check_result(result), metadata
 
-    def unwrap(self, result: Any) -> tuple[Any, Any]:
+    def open_reply(self, result: Any) -> tuple[Any, Any]:
         """The content of a reply, and its metadata. Raises if the reply says that the tool failed."""
         return _open_envelope(result) if self._enveloped and not self._route else (result, None)
 
@@ -150,7 +150,7 @@ class Contract:
     def _refuses_name(self, name: str) -> bool:
         return name not in self.parameters and (name in self._reserved or not self.accepts_extra)
 
-    def _screen(self, arguments: Arguments) -> list[Problem]:
+    def _screen(self, arguments: Arguments) -> list[Violation]:
         problems = [unexpected((name,), self.parameters) for name in arguments if self._refuses_name(name)]
         return problems + [missing((name,)) for name in sorted(self._needed) if name not in arguments]
 

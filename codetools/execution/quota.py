@@ -6,10 +6,10 @@ from contextvars import ContextVar
 from typing import Any
 
 from codetools.errors import ToolError
-from codetools.runs.frozen import private_copy
-from codetools.runs.ledger import canonical
+from codetools.runs.deduplication import canonical
 from codetools.runs.record import Step
-from codetools.tool import Tool
+from codetools.tools.arguments import private_copy
+from codetools.tools.tool import Tool
 
 _Key = tuple[str, Any]
 

@@ -5,13 +5,13 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from codetools.catalog import Catalog
 from codetools.errors import ToolError
-from codetools.gate import Gate
-from codetools.runs.frozen import as_held, private_copy, snapshot
+from codetools.execution.gate import Gate
+from codetools.execution.quota import Tally
+from codetools.execution.settings import Settings
 from codetools.runs.record import Record
-from codetools.runs.tally import Tally
-from codetools.settings import Settings
+from codetools.tools.arguments import as_held, private_copy, snapshot
+from codetools.tools.catalog import Catalog
 from codetools_sandbox import wire
 from codetools_sandbox.host.messages import Request
 

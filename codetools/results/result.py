@@ -78,27 +78,27 @@ class Result:
     @cached_property
     def text(self) -> str:
         """What the model reads."""
-        from codetools.text.reply import reply
+        from codetools.results.reply import reply
 
         return reply(self, [effect.public() for effect in self._earlier], self._max_chars)
 
     def as_dict(self) -> dict[str, Any]:
         """As JSON can hold it: dates and decimals become text, sets and tuples lists, and bytes Base64."""
-        from codetools.text.plain import result_as_json
+        from codetools.results.json_form import result_as_json
 
         return result_as_json(self)
 
     def __str__(self) -> str:
-        from codetools.text.display import for_terminal
+        from codetools.results.display import for_terminal
 
         return for_terminal(self)
 
     def __repr__(self) -> str:
-        from codetools.text.display import summary
+        from codetools.results.display import summary
 
         return f"<Result {summary(self)}>"
 
     def _repr_html_(self) -> str:
-        from codetools.text.display import for_notebook
+        from codetools.results.display import for_notebook
 
         return for_notebook(self)

@@ -10,8 +10,8 @@ from dataclasses import is_dataclass
 from keyword import iskeyword
 from typing import Any, get_args, get_origin, get_type_hints
 
-from codetools.catalog import Catalog, is_argument_dict
-from codetools.tool import Tool
+from codetools.tools.catalog import Catalog, is_argument_dict
+from codetools.tools.tool import Tool
 from codetools_sandbox.outcome import UNKNOWN, Argument, Problem, Site, span_at
 
 _MOST = 20

@@ -9,9 +9,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from codetools.errors import ToolError
-from codetools.result import Call
-from codetools.runs.frozen import private_copy
-from codetools.tool import Tool
+from codetools.results.result import Call
+from codetools.tools.arguments import private_copy
+from codetools.tools.tool import Tool
 from codetools_sandbox.host.tasks import Slots, in_thread
 
 _fingerprints: WeakKeyDictionary[Tool, str] = WeakKeyDictionary()

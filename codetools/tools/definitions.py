@@ -1,12 +1,12 @@
-"""Reads tools, in whichever shape they were written, into `Tool`s and `Toolkit`s."""
+"""Reads one definition, in whichever shape it was written, into a `Tool`."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from codetools.errors import DefinitionError
 from codetools.schemas.problems import brief
-from codetools.tool import SpecTool, Tool, Toolkit
+from codetools.tools.tool import SpecTool, Tool
 
 # Each argument of Tool, and the keys or attributes that may carry it.
 _SPELLINGS = {
@@ -22,47 +22,6 @@ _SPELLINGS = {
 }
 _KNOWN_KEYS = {key for keys in _SPELLINGS.values() for key in keys} | {"execute", "function", "spec", "type"}
 
-# Readers of other libraries' objects, which the integrations add. Each gives None for an object that is not its own.
-ADAPTERS: list[Callable[[Any], Tool | Toolkit | None]] = []
-
-
-def read_tools(tools: Any) -> dict[str, Tool | Toolkit]:
-    """Read a mapping of names to tools, an iterable of tools that carry their names, or one toolkit.
-
-    A mapping's key wins over the name in the definition. A toolkit is kept as it is, because it may be live.
-    """
-    pairs: Iterable[tuple[Any, Any]]
-    if isinstance(tools, Toolkit):
-        pairs = [(None, tools)]
-    elif (adapted := _adapt(tools)) is not None:
-        pairs = [(None, adapted)]
-    elif isinstance(tools, str | bytes) or is_one_tool(tools):
-        remedy = "pass it to load_tools() first" if isinstance(tools, str) else "put a single tool in a list"
-        raise DefinitionError(f"Expected a mapping of names to tools or a list of tools, got {brief(tools)}; {remedy}.")
-    elif isinstance(tools, Mapping):
-        if unusable := [key for key in tools if not isinstance(key, str) or not key]:
-            raise DefinitionError(f"A tool's name must be a non-empty string, not {unusable[0]!r}.")
-        pairs = tools.items()
-    else:
-        pairs = ((None, definition) for definition in tools)
-
-    found: dict[str, Tool | Toolkit] = {}
-    for position, (key, definition) in enumerate(pairs):
-        tool = _read_tool(definition, key)
-        if not (name := key or tool.name):
-            raise DefinitionError(f"The tool at position {position} has no name; give it one, or pass a mapping.")
-        if name in found:
-            raise DefinitionError(f"Two tools are named {name!r}; rename one, or put them in separate toolkits.")
-        found[name] = tool
-    return found
-
-
-def _adapt(definition: Any) -> Tool | Toolkit | None:
-    for adapter in ADAPTERS:
-        if (adapted := adapter(definition)) is not None:
-            return adapted
-    return None
-
 
 def is_one_tool(tools: Any) -> bool:
     """Is this a single definition, rather than a collection of them?"""
@@ -73,14 +32,8 @@ def is_one_tool(tools: Any) -> bool:
     return "spec" in tools or any(isinstance(tools.get(key), str) for key in ("name", "description", "type"))
 
 
-def _read_tool(definition: Any, key: str | None) -> Tool | Toolkit:
-    if (adapted := _adapt(definition)) is not None:
-        definition = adapted
-    if isinstance(definition, Toolkit):
-        return definition
-    if isinstance(definition, Tool):
-        return definition if key in (None, definition.name) else definition.replace(name=key)
-
+def read_definition(definition: Any, key: str | None) -> Tool:
+    """Read a function, a dict or an object as a tool. `key` is its name in a mapping, which wins over its own."""
     spec = _field(definition, "spec")
     if inspect.ismethod(spec):
         spec = spec()

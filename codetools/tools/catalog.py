@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from codetools.errors import DefinitionError, ToolError
-from codetools.tool import Tool, Toolkit
+from codetools.tools.tool import Tool
+from codetools.tools.toolkit import Toolkit
 from codetools_sandbox.language.rules import INTERNAL_ATTRIBUTES
 
 if TYPE_CHECKING:

@@ -5,18 +5,18 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from codetools.catalog import Catalog
-from codetools.definitions import read_tools
+from codetools.api.wrapper import CodeTools, Shared, read_keep
 from codetools.errors import DefinitionError
-from codetools.events import Event, Watchers
-from codetools.result import Call
+from codetools.observability.events import Event, Watchers
+from codetools.results.result import Call
 from codetools.runs.stores import MemoryStore, Store, open_store
-from codetools.wrapper import CodeTools, Shared, read_keep
+from codetools.tools.catalog import Catalog
+from codetools.tools.toolkit import read_tools
 from codetools_sandbox.limits import Limits
 from codetools_sandbox.outcome import PROTECTIONS
 
 if TYPE_CHECKING:
-    from codetools.engine import Engine
+    from codetools.execution.engine import Engine
 
 
 def create_code_tools(
@@ -66,9 +66,9 @@ def create_code_tools(
     opened = MemoryStore() if store is None else open_store(store)
 
     def build_engine() -> "Engine":
-        from codetools.engine import Engine
-        from codetools.runs.approval import Approver
-        from codetools.settings import Settings
+        from codetools.execution.approval import Approver
+        from codetools.execution.engine import Engine
+        from codetools.execution.settings import Settings
 
         watchers = Watchers(on_event, tracer_provider, record_arguments)
         approver = None if approve is None else Approver(approve)

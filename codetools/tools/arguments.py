@@ -3,9 +3,9 @@
 import copy
 from typing import Any
 
-from codetools.contract import Arguments, Contract, Prepared
 from codetools.errors import ToolError
-from codetools.runs.ledger import canonical
+from codetools.runs.deduplication import canonical
+from codetools.tools.contract import Arguments, Contract, Prepared
 from codetools_sandbox import wire
 from codetools_sandbox.values import CannotCross, simplify
 

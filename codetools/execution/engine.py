@@ -6,22 +6,23 @@ from typing import Any, Protocol, TypeVar
 
 import anyio
 
-from codetools.catalog import Catalog
-from codetools.events import logger
-from codetools.result import Result
-from codetools.run import Run, callers
-from codetools.runs import approval, journal
+from codetools.execution import approval
+from codetools.execution.quota import Tally
+from codetools.execution.run import Run, callers
+from codetools.execution.settings import Settings
+from codetools.observability.events import logger
+from codetools.results.failure import describe
+from codetools.results.result import Result
+from codetools.runs import journal
 from codetools.runs.journal import Journal
 from codetools.runs.record import VERSION, Effect, Record
 from codetools.runs.stores import StoreError
-from codetools.runs.tally import Tally
-from codetools.settings import Settings
-from codetools.text.failure import describe
+from codetools.tools.catalog import Catalog
 from codetools_sandbox.host import pool
-from codetools_sandbox.host.conversation import Conversation, Stillborn, Stopped
+from codetools_sandbox.host.conversation import Conversation, Stopped, WorkerStartError
 from codetools_sandbox.host.tasks import Slots, in_thread, soon
 from codetools_sandbox.host.transcript import Transcript
-from codetools_sandbox.language.source import unwrap
+from codetools_sandbox.language.source import extract_code
 from codetools_sandbox.outcome import PROTECTIONS, Failure
 
 T = TypeVar("T")
@@ -93,7 +94,7 @@ class Engine:
             failure = Failure.of("validation", f"The script is {type(code).__name__}, not text", "Send Python source.")
         elif len(code) > limits.max_code_chars:
             failure = Failure.of("limit", limits.exceeded("max_code_chars"))
-        elif not (source := unwrap(code)).strip():
+        elif not (source := extract_code(code)).strip():
             failure = Failure.of("validation", "The script is empty", "Send Python source, such as `return 1 + 1`.")
         else:
             record.code = source
@@ -199,7 +200,7 @@ class Engine:
                 return conversation
             except BaseException as error:
                 worker.close()
-                if not isinstance(error, Stillborn) or attempt == _ATTEMPTS:
+                if not isinstance(error, WorkerStartError) or attempt == _ATTEMPTS:
                     raise
                 self.pool.discard_spares()
             finally:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from html import escape
 from typing import TYPE_CHECKING
 
-from codetools.text.clip import clip, clip_text, clip_value
-from codetools.text.reply import written
+from codetools.results.clip import clip, clip_text, clip_value
+from codetools.results.reply import written
 
 if TYPE_CHECKING:
-    from codetools.result import Call, Result
+    from codetools.results.result import Call, Result
 
 _ROWS, _BAR, _CHARS = 40, 24, 4000
 _COLOURS = {"ok": "#2e8b57", "pending": "#b8860b", "unknown": "#b8860b", "error": "#d1453b", "denied": "#d1453b"}

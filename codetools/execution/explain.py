@@ -3,14 +3,14 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from codetools.catalog import Catalog
-from codetools.result import Error
+from codetools.results.failure import describe
+from codetools.results.result import Error
+from codetools.results.shape import shape
 from codetools.runs.record import Step
-from codetools.text.failure import describe
-from codetools.text.shape import shape
+from codetools.tools.catalog import Catalog
 from codetools_sandbox.language.hints import SIGNATURE_TYPE
 from codetools_sandbox.outcome import Failure, Problem
-from codetools_sandbox.parcels import unpack
+from codetools_sandbox.payloads import unpack
 
 _KINDS = {"denied": "denied", "limit": "limit", "timeout": "limit"}
 _SIGNATURES, _SHAPES, _SEARCHED = 4, 4, 20

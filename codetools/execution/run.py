@@ -9,18 +9,18 @@ from typing import Any
 
 import anyio
 
-from codetools.catalog import Catalog
-from codetools.check import check
-from codetools.events import Event, logger
-from codetools.gate import Gate
-from codetools.result import Error, Result
+from codetools.execution.gate import Gate
+from codetools.execution.preflight import check
+from codetools.execution.quota import Tally
+from codetools.execution.settings import Settings
+from codetools.observability.events import Event, logger
+from codetools.results.clip import clip_text
+from codetools.results.failure import describe
+from codetools.results.result import Error, Result
 from codetools.runs.journal import Journal
 from codetools.runs.record import Record, Step
 from codetools.runs.stores import StoreError
-from codetools.runs.tally import Tally
-from codetools.settings import Settings
-from codetools.text.clip import clip_text
-from codetools.text.failure import describe
+from codetools.tools.catalog import Catalog
 from codetools_sandbox import spinning
 from codetools_sandbox.frames import Job
 from codetools_sandbox.host.conversation import Conversation, Stopped
@@ -28,7 +28,7 @@ from codetools_sandbox.host.messages import Question, Request, Sites, Turn, Valu
 from codetools_sandbox.host.tasks import checkpoint, in_thread
 from codetools_sandbox.host.transcript import Transcript
 from codetools_sandbox.outcome import Failure, Problem
-from codetools_sandbox.parcels import SLICED
+from codetools_sandbox.payloads import SLICED
 
 # The runs that are waiting for this code, which is one of their tools or callbacks.
 callers: ContextVar[tuple[str, ...]] = ContextVar("callers", default=())
@@ -232,22 +232,22 @@ class Run:
     def _outcome(self, step: Step) -> tuple[int, Any]:
         if step.error:
             return step.number, (*step.error, str.__str__(step.tool))
-        assert step.parcel is not None
+        assert step.payload is not None
         self._latest.pop(step.tool, None)
-        self._latest[step.tool] = step.parcel
+        self._latest[step.tool] = step.payload
         if len(self._latest) > 4:
             del self._latest[next(iter(self._latest))]
         if not self.journal.durable:
-            self._room -= len(step.parcel)
-        if (sent := self._sent_ahead.pop(step.number, 0)) and step.parcel[:1] == SLICED:
-            return step.number, SLICED + step.parcel[1 + sent :]
-        return step.number, step.parcel
+            self._room -= len(step.payload)
+        if (sent := self._sent_ahead.pop(step.number, 0)) and step.payload[:1] == SLICED:
+            return step.number, SLICED + step.payload[1 + sent :]
+        return step.number, step.payload
 
     def _forget_results(self, steps: list[Step]) -> None:
         """A durable store has them. In memory there is no room, and a retry is told that they were not kept."""
-        numbers = {step.number for step in steps if step.parcel and len(step.parcel) > 1000}
+        numbers = {step.number for step in steps if step.payload and len(step.payload) > 1000}
         for number in numbers:
-            self.record.steps[number].parcel = None
+            self.record.steps[number].payload = None
         if numbers and not self.journal.durable:
             for at, entry in enumerate(entries := self.journal.entries):
                 if entry[0] == "settled" and entry[1] in numbers:
@@ -323,13 +323,13 @@ class Run:
             others = [problem for problem in (*own, *self._problems) if problem not in refused]
             failure = Failure("validation", (*refused, *sorted(others, key=lambda problem: problem.span or ())))
         if failure:
-            from codetools.explain import explain
+            from codetools.execution.explain import explain
 
             record.error = explain(failure, record.code, self._catalog, record.steps, self._involved, self._latest)
         elif self._value:
             record.value = self._value.body
             if not self.journal.durable:
-                self._forget_results([step for step in record.steps if step.parcel and len(step.parcel) > _LARGE])
+                self._forget_results([step for step in record.steps if step.payload and len(step.payload) > _LARGE])
         record.status, error = "finished", record.error
         facts = error and (error.kind, error.message, error.line, error.detail)
         # The result has a flood of output whole. Floods that stayed in memory as well would add up.

@@ -39,8 +39,8 @@ class Slices:
             self._items += self._load()
 
 
-def unpack(parcel: bytes, begun: Slices | None = None) -> Any:
-    """Where slices were sent ahead, the parcel holds those that were not."""
-    if (kind := parcel[:1]) == PICKLED:
-        return pickle.loads(memoryview(parcel)[1:])
-    return wire.decode(parcel[1:]) if kind == WIRED else (begun or Slices()).finish(parcel[1:])
+def unpack(payload: bytes, begun: Slices | None = None) -> Any:
+    """Where slices were sent ahead, the payload holds those that were not."""
+    if (kind := payload[:1]) == PICKLED:
+        return pickle.loads(memoryview(payload)[1:])
+    return wire.decode(payload[1:]) if kind == WIRED else (begun or Slices()).finish(payload[1:])

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from opentelemetry import context, trace
 
-from codetools.text.plain import jsonable
+from codetools.results.json_form import jsonable
 
 if TYPE_CHECKING:
-    from codetools.events import Event
+    from codetools.observability.events import Event
 
 
 class Spans:

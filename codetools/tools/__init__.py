@@ -1,0 +1,1 @@
+"""Tools: reading their definitions, their contracts, and the catalog in which scripts find them."""
