@@ -1,11 +1,11 @@
 """A short wait that keeps the core awake. Waking a core that has gone idle can cost more than a whole tool call."""
 
-import _socket
 import os
+import socket
 from time import monotonic
 
 _SECONDS = 0.001
-_WITHOUT_WAITING = getattr(_socket, "MSG_DONTWAIT", 0)
+_WITHOUT_WAITING = getattr(socket, "MSG_DONTWAIT", 0)
 _POSSIBLE = bool(_WITHOUT_WAITING) and hasattr(os, "sched_yield")
 
 # On a busy machine, each yield gives a whole time slice away. So the process then rests from spinning, for so many
@@ -21,7 +21,7 @@ class Spinner:
     def __init__(self) -> None:
         self._skips = self._penalty = 0
 
-    def receive(self, end: _socket.socket, size: int) -> bytes | None:
+    def receive(self, end: socket.socket, size: int) -> bytes | None:
         """What arrives within a moment, or None. Any other process that wants the core gets it."""
         global resting_until
         if self._skips or not _POSSIBLE:

@@ -141,7 +141,7 @@ def test_landlock_alone_keeps_files_out_of_reach(targets, attack):
 def test_every_other_system_call_is_denied(unrestricted):
     """With null arguments, so that one which got through would have nothing to act on."""
     column = ["x86_64", "aarch64"].index(platform.machine())
-    tables = seccomp.ALLOWED, seccomp._NOT_EXECUTABLE, seccomp._OWN_PROCESS, seccomp._HUGE_PAGES
+    tables = seccomp.ALLOWED, seccomp._NOT_EXECUTABLE, seccomp._OWN_PROCESS
     skipped = {numbers[column] for table in tables for numbers in table.values()} | {335, 336}  # uprobes bypass filters
     code = f"""
 return [n for n in [*range(600), 0x40000027] if n not in {skipped}

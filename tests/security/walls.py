@@ -40,7 +40,7 @@ def conclude(self, job):
     except Exception as error:
         return script._failed(script.Failure.of("runtime", repr(error)))
 script.Interpreter._conclude = conclude
-server._rehearse = lambda *_: None
+server.warm_up = lambda *_: None
 """
 
 

@@ -34,13 +34,12 @@ ALLOWED = {
 }
 _NOT_EXECUTABLE = {"mmap": (9, 222), "mprotect": (10, 226)}  # allowed without PROT_EXEC
 _OWN_PROCESS = {"prlimit64": (302, 261)}  # allowed for pid 0, which can only lower its own limits
-_HUGE_PAGES = {"madvise": (28, 233)}  # allowed for MADV_HUGEPAGE
 
 _ARCHITECTURES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 _LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
 _NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT, _THIRD_ARGUMENT = 0, 4, 16, 32
 _ALLOW, _DENY, _KILL = 0x7FFF0000, 0x00050000 | errno.EPERM, 0x80000000
-_PROT_EXEC, _MADV_HUGEPAGE, _SET_SECCOMP, _MODE_FILTER = 4, 14, 22, 2
+_PROT_EXEC, _SET_SECCOMP, _MODE_FILTER = 4, 22, 2
 
 
 def _program(column: int, architecture: int) -> list[tuple[int, int, int, int]]:
@@ -51,15 +50,9 @@ def _program(column: int, architecture: int) -> list[tuple[int, int, int, int]]:
     for both in _NOT_EXECUTABLE.values():
         test = (_LOAD, 0, 0, _THIRD_ARGUMENT), (_IF_ANY_BIT, 1, 0, _PROT_EXEC)
         program += [(_IF_EQUAL, 0, 4, both[column]), *test, allow, deny]
-    for table, argument, wanted in ((_OWN_PROCESS, _FIRST_ARGUMENT, 0), (_HUGE_PAGES, _THIRD_ARGUMENT, _MADV_HUGEPAGE)):
-        for both in table.values():
-            program += [
-                (_IF_EQUAL, 0, 4, both[column]),
-                (_LOAD, 0, 0, argument),
-                (_IF_EQUAL, 0, 1, wanted),
-                allow,
-                deny,
-            ]
+    for both in _OWN_PROCESS.values():
+        test = (_LOAD, 0, 0, _FIRST_ARGUMENT), (_IF_EQUAL, 0, 1, 0)
+        program += [(_IF_EQUAL, 0, 4, both[column]), *test, allow, deny]
     numbers = [number for each in ALLOWED.values() if (number := each[column]) is not None]
     program += [(_IF_EQUAL, len(numbers) - at, 0, number) for at, number in enumerate(numbers)]
     return [*program, deny, allow]

@@ -13,13 +13,7 @@ NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
 
 # What an interpreter may need in order to start. The worker forgets these too, before it reads a script.
 _NEEDED_TO_START = ("DYLD_LIBRARY_PATH", "LD_LIBRARY_PATH", "PYTHONHOME", "SYSTEMROOT", "TZ")
-_SETTINGS = {
-    "PYTHONHASHSEED": "0",  # so that a replay's sets have the same order
-    # Where glibc can, it grows the heap in huge pages: a large result then costs a few page faults, not thousands.
-    "GLIBC_TUNABLES": ":".join(
-        f"glibc.malloc.{each}" for each in ("hugetlb=1", f"mmap_threshold={2**25}", f"trim_threshold={2**25}")
-    ),
-}
+_SETTINGS = {"PYTHONHASHSEED": "0"}  # so that a replay's sets have the same order
 _PROGRAM = """\
 import sys
 sys.path += sys.argv[2:]

@@ -23,7 +23,7 @@ _NAMES = {
     "Error": "This is Python: raise ValueError(...), and catch ToolError or Exception.",
     "String": "This is Python: use str(...).",
     **dict.fromkeys(("Number", "parseInt", "parseFloat"), "This is Python: use int(...) or float(...)."),
-    **dict.fromkeys(("fetch", "require"), "This is Python, and its only door to the outside is `tools`."),
+    **dict.fromkeys(("fetch", "require"), "This is Python, and its only way to the outside is `tools`."),
     **dict.fromkeys(("final_answer", "finalAnswer"), "Give the answer with a top-level return."),
     **dict.fromkeys(("tool", "Tools", "functions", "api"), "Tools are called as `await tools.name(...)`."),
 }

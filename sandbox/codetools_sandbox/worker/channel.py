@@ -3,7 +3,7 @@
 import marshal
 import os
 import select
-from _socket import socket
+from socket import socket
 from typing import Any
 
 from codetools_sandbox import wire

@@ -39,7 +39,7 @@ class Module:
     def __getattr__(self, member: str) -> Any:
         if rules.is_dunder(member):
             raise AttributeError(member)
-        if self.__name__ == "asyncio" or hasattr(sys.modules[self.__name__], member):  # `lean` loads only part of it
+        if hasattr(sys.modules[self.__name__], member):
             stops.refuse(*missing_member(self.__name__, member, MEMBERS[self.__name__])[:2])
         raise AttributeError(f"module {self.__name__!r} has no attribute {member!r}")
 

@@ -79,7 +79,7 @@ def begin(job: Job) -> None:
 
 
 def seed_once() -> None:
-    """Every worker is forked with the same state in `random`. Most scripts never import it, and are spared this."""
+    """Seed `random` from the job, on its first import. Most scripts never import it, and are spared the time."""
     global _seeded
     if not _seeded:
         _seeded = True
