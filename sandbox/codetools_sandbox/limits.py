@@ -1,4 +1,4 @@
-"""What one script may use, and the words for a script that used more."""
+"""The limits on one script, and the messages for a script that exceeds them."""
 
 import math
 from dataclasses import dataclass, fields
@@ -47,5 +47,5 @@ class Limits:
         return min(int(self.max_transfer_mb * 2**20), 2**32 - 1)
 
     def exceeded(self, name: str) -> str:
-        """Names the limit, and says how to raise it."""
+        """Return the message for an exceeded limit, which names it and says how to raise it."""
         return f"{_WHAT[name].format(getattr(self, name))}. The host can raise this with Limits({name}=...)."

@@ -27,7 +27,7 @@ class Failure(NamedTuple):
 
 
 def place_of(span: Span) -> str:
-    """Every script sends many spans, of which few are ever looked at, and one string is the cheapest to send."""
+    """Write a span as one string, the cheapest form to send: few of a script's many spans are ever read."""
     return "%d %d %d %d" % span  # noqa: UP031
 
 
@@ -42,7 +42,7 @@ UNKNOWN = ...  # in the place of a value that the source does not show
 
 
 class Argument(NamedTuple):
-    """It is sent without its value where that is unknown."""
+    """One argument of a tool call in the source. It has a value only where the source shows one."""
 
     name: str  # empty for a positional value
     place: str

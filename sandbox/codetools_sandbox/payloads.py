@@ -1,4 +1,4 @@
-"""Opens a tool's result as the host has packed it. Pickle is fast, and is safe in that direction.
+"""Unpacks a tool's result as the host has packed it. Pickle is fast, and is safe in that direction.
 
 The first byte says how: one pickle, the `wire` format, or a long list as pickles of its slices that share one memo.
 """
@@ -40,7 +40,7 @@ class Slices:
 
 
 def unpack(payload: bytes, begun: Slices | None = None) -> Any:
-    """Where slices were sent ahead, the payload holds those that were not."""
+    """Return the value in a payload. `begun` holds the slices of it that were sent ahead."""
     if (kind := payload[:1]) == PICKLED:
         return pickle.loads(memoryview(payload)[1:])
     return wire.decode(payload[1:]) if kind == WIRED else (begun or Slices()).finish(payload[1:])

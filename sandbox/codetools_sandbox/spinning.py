@@ -1,4 +1,4 @@
-"""A short wait that keeps the core awake. Waking a core that has gone idle can cost more than a whole tool call."""
+"""Polls a socket for a moment before blocking, since waking an idle core can cost more than a whole tool call."""
 
 import os
 import socket
@@ -16,13 +16,13 @@ resting_until = 0.0
 
 
 class Spinner:
-    """It backs off after each miss, so that a slow peer costs next to no CPU time."""
+    """Polls one socket. It backs off after each miss, so that a slow peer costs next to no CPU time."""
 
     def __init__(self) -> None:
         self._skips = self._penalty = 0
 
     def receive(self, end: socket.socket, size: int) -> bytes | None:
-        """What arrives within a moment, or None. Any other process that wants the core gets it."""
+        """Return what arrives within a millisecond, or None. The core is yielded to any process that wants it."""
         global resting_until
         if self._skips or not _POSSIBLE:
             self._skips -= 1

@@ -37,7 +37,7 @@ class CannotCross(Exception):
 
 
 def simplify(value: Any) -> Any:
-    """One step from a richer value towards plain data."""
+    """Convert a richer value one step towards plain data. Raises `CannotCross` if there is no such step."""
     kind = type(value)
     if isinstance(value, Enum):
         return value.value
@@ -60,12 +60,12 @@ def simplify(value: Any) -> Any:
 
 
 def same(value: Any) -> Any:
-    """What a pickle calls to put a simplified value in the original's place."""
+    """Return the value. A pickle calls this to put a simplified value in the original's place."""
     return value
 
 
 def take_apart(value: Any) -> tuple[Any, ...] | None:
-    """The name and plain parts of a value that arrives as itself, or None for any other."""
+    """Return the type's name and the plain parts of a value that arrives as itself, or None for any other."""
     if isinstance(value, Enum):
         return None
     if isinstance(value, datetime):
@@ -92,7 +92,7 @@ def take_apart(value: Any) -> tuple[Any, ...] | None:
 
 
 def put_together(name: str, *parts: Any) -> Any:
-    """The reverse of `take_apart`. The parts may come from a hostile worker: wrong ones raise."""
+    """Rebuild a value from `take_apart`. The parts may come from a hostile worker: wrong ones raise."""
     match name, *parts:
         case "datetime", str(text), int(fold), zone:
             return datetime.fromisoformat(text).replace(fold=fold, tzinfo=_zone(zone))

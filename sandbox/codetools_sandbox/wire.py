@@ -45,7 +45,7 @@ class TooLarge(Exception):
 
 
 def encode(value: Any, budget: int = 2**32 - 1, convert: Callable[[Any], Any] = simplify) -> bytes:
-    """Raises `CannotCross` or `TooLarge`. `convert` takes any other type one step towards these."""
+    """Return the value as bytes. Raises `CannotCross` or `TooLarge`. `convert` simplifies any other type."""
     out = bytearray()
     _write(out, value, budget, convert, 0, False)
     if len(out) > budget:
@@ -127,7 +127,7 @@ class Decoder:
         self._delay = 0.0
 
     def decode(self, data: bytes) -> Any:
-        """Raises `Malformed` or `TooLarge`, and nothing else."""
+        """Return the value in these bytes. Raises `Malformed` or `TooLarge`, and nothing else."""
         self._lap = None
         try:
             value, end = self._read(data, 0, 0)
@@ -201,11 +201,11 @@ class Decoder:
                 raise Malformed("an oversized key")
             self._unchecked += end - at
             if self._unchecked > 512:
-                self._keep_pace(end)
+                self._check_speed(end)
         return key, end
 
-    def _keep_pace(self, at: int) -> None:
-        """Stop once reading has been too slow for too long, which is what colliding keys do, however they are made."""
+    def _check_speed(self, at: int) -> None:
+        """Raise once reading has been too slow for too long, which is what colliding keys do, however they are made."""
         now, self._unchecked = time.thread_time(), 0
         if self._lap:
             then, position = self._lap

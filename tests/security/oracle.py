@@ -55,14 +55,14 @@ def _is_the_librarys(value):
 
 def pick(value, number, allowed):
     """One of the value's real attributes, so that a fuzzer does not spend its time on names that are not there."""
-    from codetools_sandbox.worker import guards, stops
+    from codetools_sandbox.worker import abort, guards
 
     names = sorted({*dir(value), *dir(type(value))})
     for name in names[number % len(names) :] + names:
         try:
             return name if not allowed else (guards.read(value, name), name)[1]
-        except (Exception, stops.Stop):
-            stops.pending = None
+        except (Exception, abort.Abort):
+            abort.pending = None
     return "nothing"
 
 

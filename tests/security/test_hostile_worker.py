@@ -146,11 +146,29 @@ def frame_bytes(draw):
     return bytes(data)
 
 
+# How a run may end, other than by a crash or a limit, once a frame of this kind has come. No frame can forge a denial.
+_ENDINGS = {
+    frames.VALUE: {"ok"},
+    frames.SITES: {"validation"},
+    frames.FAILED: {"syntax", "validation", "runtime", "tool"},
+}
+
+
+def kinds_of_whole_frames(data):
+    while len(data) >= frames.HEADER.size:
+        size, kind = frames.HEADER.unpack_from(data)
+        if len(data) >= frames.HEADER.size + size:
+            yield kind
+        data = data[frames.HEADER.size + size :]
+
+
 @FUZZ
 @given(st.lists(frame_bytes() | st.binary(max_size=20), max_size=4))
 def test_fuzzed_frames_give_a_result(hostile, pieces):
-    result = hostile(repr(b"".join(pieces)))
-    assert result.ok or result.error.kind in ("crash", "limit", "runtime", "validation", "syntax", "tool", "denied")
+    result = hostile(repr(data := b"".join(pieces)))
+    possible = {"crash", "limit"}.union(*(_ENDINGS.get(kind, ()) for kind in kinds_of_whole_frames(data)))
+    assert ("ok" if result.ok else result.error.kind) in possible
+    assert len(made) <= sum(call.status in ("ok", "unknown") for call in result.calls)
     assert len(result.text) <= LIMITS.max_output_chars
     assert result.as_dict()["run_id"] in str(result)
 

@@ -5,7 +5,7 @@ from security import walls
 WALK = """
 import asyncio, builtins, collections, operator, types
 from codetools_sandbox.language import rules
-from codetools_sandbox.worker import guards, kinds, stops
+from codetools_sandbox.worker import guards, kinds, abort
 
 # Each of these reads an attribute, runs text or opens something, by a name that its caller chooses.
 import copy, dataclasses, functools, io, string, typing, os
@@ -47,8 +47,8 @@ def walk(extras):
         for name in {*dir(value), *dir(type(value))}:
             try:
                 queue.append((f"{path}.{name}", guards.read(value, name), depth + 1))
-            except (Exception, stops.Stop):
-                stops.pending = None
+            except (Exception, abort.Abort):
+                abort.pending = None
     return len(seen), found
 
 namespace.BUILTINS["walk"] = walk

@@ -6,7 +6,7 @@ from codetools_sandbox.confine import landlock, privileges, rlimits, seccomp
 
 
 class Confinement:
-    """Made and locked once in the fork server, so that each worker has little left to do."""
+    """Applies the protections: most of them once in the fork server, so that each worker has little left to do."""
 
     def __init__(self) -> None:
         self._held = {"process"}
@@ -15,7 +15,7 @@ class Confinement:
         self._filter = seccomp.Filter() if sys.platform == "linux" else None
 
     def lock_server(self) -> None:
-        """What every worker inherits: no files, no privileges, no core dumps."""
+        """Apply what every worker inherits: no files, no privileges, no core dumps."""
         self._baseline = rlimits.address_space()
         self._bounds_memory = rlimits.lock_server(self._baseline)
         if sys.platform == "linux" and privileges.drop():
@@ -24,7 +24,7 @@ class Confinement:
                 self._held.add("landlock")
 
     def lock_worker(self) -> list[str]:
-        """What only a worker can do without: new descriptors, processes and nearly all system calls."""
+        """Forbid new descriptors, processes and nearly all system calls. Returns the protections that held."""
         if rlimits.lock_worker() and self._bounds_memory:
             self._held.add("rlimits")
         if self._filter and self._filter.install():

@@ -13,7 +13,7 @@ def _library() -> ctypes.CDLL:
 
 
 def call(function: str, *arguments: Any) -> int:
-    """Negative on failure. Numbers are passed at full width, as variadic functions need."""
+    """Call a C library function, whose result is negative on failure. Numbers are widened for variadic ones."""
     widened = (ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
     return int(getattr(_library(), function)(*widened))
 

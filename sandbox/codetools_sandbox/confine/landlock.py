@@ -11,7 +11,7 @@ _FILE_RIGHTS_BY_VERSION = {1: 13, 2: 14, 3: 15, 4: 15}  # later ones have 16
 
 
 def restrict() -> bool:
-    """Whether opening a directory that could be opened before now fails."""
+    """Enter the domain. Returns whether a directory that could be opened before now cannot."""
     version = kernel.call("syscall", _CREATE_RULESET, 0, 0, _ASK_FOR_VERSION)
     if version < 1 or not _can_open_root():
         return False

@@ -10,7 +10,7 @@ _CAPABILITY_VERSION_3 = 0x20080522
 
 
 def drop() -> bool:
-    """Whether no_new_privs is now set. Landlock and seccomp need it."""
+    """Drop every capability and set no_new_privs, which Landlock and seccomp need. Returns whether it is set."""
     header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0))
     kernel.call("capset", header, bytes(24))  # with no capabilities, root cannot raise a hard limit
     kernel.prctl(_SET_DUMPABLE, 0)

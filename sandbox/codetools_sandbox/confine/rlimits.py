@@ -12,7 +12,7 @@ _PROBE = 64 * 2**20
 
 
 def address_space() -> int:
-    """The bytes mapped now, on top of which a script gets its allowance. Zero where that cannot be learnt."""
+    """Return the bytes mapped now, on top of which a script gets its allowance, or zero where that is unknown."""
     try:
         with open("/proc/self/statm") as numbers:
             return int(numbers.read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
@@ -21,7 +21,7 @@ def address_space() -> int:
 
 
 def lock_server(baseline: int) -> bool:
-    """Whether this kernel enforces a limit on address space."""
+    """Forbid core dumps and file writes. Returns whether this kernel enforces a limit on address space."""
     if sys.platform == "win32":
         return False
     _lower(resource.RLIMIT_CORE, 0)
@@ -40,7 +40,7 @@ def lock_server(baseline: int) -> bool:
 
 
 def lock_worker() -> bool:
-    """Whether a new descriptor is now out of reach."""
+    """Forbid new processes and descriptors. Returns whether making a descriptor now fails."""
     if sys.platform == "win32":
         return False
     _lower(resource.RLIMIT_NPROC, 0)
@@ -54,7 +54,7 @@ def lock_worker() -> bool:
 
 
 def limit(address_bytes: int, cpu_seconds: float | None) -> None:
-    """The host enforces CPU time. The limit here ends a worker whose host has stopped watching."""
+    """Bound memory and CPU time. The host enforces CPU time itself, so that limit only backs it up."""
     if sys.platform == "linux":
         _lower(resource.RLIMIT_AS, address_bytes)
     if sys.platform != "win32" and cpu_seconds is not None:

@@ -43,7 +43,7 @@ _PROT_EXEC, _SET_SECCOMP, _MODE_FILTER = 4, 22, 2
 
 
 def _program(column: int, architecture: int) -> list[tuple[int, int, int, int]]:
-    """Each instruction is (operation, how many to skip if true, and if false, operand)."""
+    """Build the filter, as instructions: (operation, how many to skip if true, and if false, operand)."""
     allow, deny = (_RETURN, 0, 0, _ALLOW), (_RETURN, 0, 0, _DENY)
     program = [(_LOAD, 0, 0, _ARCHITECTURE), (_IF_EQUAL, 1, 0, architecture), (_RETURN, 0, 0, _KILL)]
     program.append((_LOAD, 0, 0, _NUMBER))
@@ -67,5 +67,5 @@ class Filter:
             self._header = struct.pack("HP", len(program), ctypes.addressof(self._code))
 
     def install(self) -> bool:
-        """Whether a harmless call that is not on the list now fails."""
+        """Install the filter. Returns whether a harmless call that is not on the list now fails."""
         return self._header is not None and kernel.prctl(_SET_SECCOMP, _MODE_FILTER, self._header) == 0 > os.getppid()

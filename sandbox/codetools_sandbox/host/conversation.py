@@ -65,7 +65,7 @@ class Conversation:
         self.deadline = self._began + self._limits.wall_seconds  # the caller moves it on while an approval is awaited
 
     async def greeting(self) -> frozenset[str]:
-        """The protections in force."""
+        """Wait for the worker's hello, and return the protections in force."""
         while self.worker.pid is None:
             if self._take_frame() is None and self.worker.pid is None:
                 await self._receive(math.inf)
@@ -78,7 +78,7 @@ class Conversation:
         await self._send(frames.REPLY, content)
 
     async def hear(self, until: float = math.inf) -> Message | None:
-        """The next message, or None once `until` has passed. Raises `Stopped`."""
+        """Return the next message, or None once `until` has passed. Raises `Stopped`."""
         while True:
             if (taken := self._take_frame()) is None:
                 if not await self._receive(until):
@@ -120,7 +120,7 @@ class Conversation:
             self.exceed("wall_seconds")
 
     def _take_frame(self) -> tuple[int, bytes] | None:
-        """The next whole frame, other than a hello or output, which are dealt with here."""
+        """Return the next whole frame, other than a hello or output, which are dealt with here."""
         buffer = self._buffer
         while len(buffer) - self._at >= HEADER.size:
             size, kind = HEADER.unpack_from(buffer, self._at)
@@ -188,7 +188,7 @@ class Conversation:
             except OSError:
                 if kind == frames.JOB:
                     self._died(unread=True)
-                return  # it may have left last words, which the next read finds
+                return  # it may have sent a last frame, which the next read finds
 
     async def _decode_apart(self, body: bytes) -> Any:
         with anyio.move_on_after(self.deadline - monotonic()):

@@ -29,7 +29,7 @@ class _Sink:
 
 
 class _Packer(pickle.Pickler):
-    """Pickle handles plain containers by itself and asks about all else, so no class of the user's ever crosses."""
+    """A pickler that simplifies all but plain containers, so that no class of the user's ever crosses."""
 
     def reducer_override(self, value: Any) -> Any:
         if value is put_together or value is same:
@@ -51,7 +51,7 @@ def _pack(value: Any, budget: int, storable: bool) -> bytes:
 
 
 async def _pack_in_slices(items: list[Any], budget: int, offer: Callable[[bytes], None]) -> bytes:
-    """Each slice is offered as it is made, so that the script's process unpacks while this one packs."""
+    """Pack a long list, offering each slice as it is made, so that the worker unpacks while the host packs."""
     sink, pieces = _Sink(0), [SLICED]
     packer, start, count = _Packer(sink, 5), 0, _FIRST_SLICE
     while start < len(items):
@@ -68,7 +68,7 @@ async def _pack_in_slices(items: list[Any], budget: int, offer: Callable[[bytes]
 
 
 async def pack(value: Any, budget: int, offer: Callable[[bytes], None], *, storable: bool) -> bytes:
-    """Raises `CannotCross` or `wire.TooLarge`."""
+    """Return the payload for a value. Raises `CannotCross` or `wire.TooLarge`."""
     if type(value) in _SMALL and not storable and (type(value) is not int or value.bit_length() < 64):
         return PICKLED + pickle.dumps(value, 5)
     if type(value) is not list or len(value) < _LONG_LIST:

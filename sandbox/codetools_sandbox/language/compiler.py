@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from RestrictedPython.compile import compile_restricted_exec
 
 from codetools_sandbox.language import awaits, hints, mistakes, toplevel, validator
-from codetools_sandbox.language.reach import Reacher
+from codetools_sandbox.language.reach import Reachability
 from codetools_sandbox.language.rules import FILENAME
 from codetools_sandbox.language.sites import SiteReader, tool_calls
-from codetools_sandbox.language.survey import Members, Survey
 from codetools_sandbox.language.transformer import Policy, watch
+from codetools_sandbox.language.tree_index import Members, TreeIndex
 from codetools_sandbox.outcome import Failure, Problem
 
 _MOST_PROBLEMS = 30
@@ -43,7 +43,7 @@ class Compiler:
         self._policy = type("Policy", (Policy,), {"members": members})
 
     def compile(self, source: str, session: Collection[str] | None = None) -> Compiled:
-        """`session` holds the names that earlier scripts left, where there is a session."""
+        """Check and compile a script. `session` holds the names that earlier scripts left, where there is one."""
         depth = sys.getrecursionlimit()
         sys.setrecursionlimit(4000)  # a long chain of + is a deep tree
         try:
@@ -58,46 +58,46 @@ class Compiler:
             sys.setrecursionlimit(depth)
 
     def _compile(self, source: str, session: Collection[str] | None) -> Compiled:
-        survey = Survey(ast.parse(source, FILENAME), self._members)
-        reacher = Reacher(survey)
-        calls = {} if session and "tools" in session else tool_calls(survey)
-        problems = validator.refusals(survey, reacher, session or ())
-        if survey.loads:
-            problems += mistakes.undefined_names(survey, reacher, self._builtins, session or ())
-        if ast.Import in survey.nodes:
-            problems += mistakes.missing_members(survey, reacher)
-        if ast.ExceptHandler in survey.nodes:
-            problems += mistakes.misnamed_errors(survey)
-        if calls or ast.AsyncFunctionDef in survey.nodes:
-            problems += awaits.forgotten(survey, reacher, calls)
-        if ast.GeneratorExp in survey.nodes and ast.Await in survey.nodes:
-            problems += awaits.async_generators(survey, reacher)
-        if calls and ast.Dict in survey.nodes:
-            problems += mistakes.unquoted_keys(survey, reacher, calls, session or ())
-        uses_asyncio = "asyncio" in survey.imported
-        gathers = awaits.gathers(survey) if uses_asyncio or (session and "asyncio" in session) else ()
+        index = TreeIndex(ast.parse(source, FILENAME), self._members)
+        reachability = Reachability(index)
+        calls = {} if session and "tools" in session else tool_calls(index)
+        problems = validator.refusals(index, reachability, session or ())
+        if index.loads:
+            problems += mistakes.undefined_names(index, reachability, self._builtins, session or ())
+        if ast.Import in index.nodes:
+            problems += mistakes.missing_members(index, reachability)
+        if ast.ExceptHandler in index.nodes:
+            problems += mistakes.misnamed_errors(index)
+        if calls or ast.AsyncFunctionDef in index.nodes:
+            problems += awaits.forgotten(index, reachability, calls)
+        if ast.GeneratorExp in index.nodes and ast.Await in index.nodes:
+            problems += awaits.async_generators(index, reachability)
+        if calls and ast.Dict in index.nodes:
+            problems += mistakes.unquoted_keys(index, reachability, calls, session or ())
+        uses_asyncio = "asyncio" in index.imported
+        gathers = awaits.gathers(index) if uses_asyncio or (session and "asyncio" in session) else ()
         if gathers:
-            problems += awaits.misused_gathers(survey, reacher, gathers)
-        sites = SiteReader(survey, reacher).sites(calls) if calls else ()
+            problems += awaits.misused_gathers(index, reachability, gathers)
+        sites = SiteReader(index, reachability).sites(calls) if calls else ()
         if problems:
             return Compiled(None, Failure("validation", tuple(problems[:_MOST_PROBLEMS])), sites)
         for gather in gathers:
-            if awaits.is_dropped(survey, gather):
-                watch(survey.up[gather][0])
-        probes = ("hasattr" in survey.loads or "getattr" in survey.loads) and _probes(survey)
-        tree = toplevel.wrap(survey, self._builtins, lasting=session is not None)
+            if awaits.is_dropped(index, gather):
+                watch(index.up[gather][0])
+        probes = ("hasattr" in index.loads or "getattr" in index.loads) and _probes(index)
+        tree = toplevel.wrap(index, self._builtins, lasting=session is not None)
         result = compile_restricted_exec(tree, FILENAME, policy=self._policy)
         if result.code is None:
             return Compiled(None, Failure("validation", tuple(map(Problem, result.errors))))
         code = next(each for each in result.code.co_consts if type(each) is CodeType)
-        wraps_tools = ast.AsyncFunctionDef in survey.nodes and "tools" in survey.loads
+        wraps_tools = ast.AsyncFunctionDef in index.nodes and "tools" in index.loads
         return Compiled(code, None, sites, uses_asyncio, wraps_tools, probes)
 
 
-def _probes(survey: Survey) -> bool:
+def _probes(index: TreeIndex) -> bool:
     for name in ("hasattr", "getattr"):
-        for load in survey.loads.get(name, ()):
-            call, field = survey.up[load]
+        for load in index.loads.get(name, ()):
+            call, field = index.up[load]
             if field != "func" or any(type(each) is ast.Starred for each in call.args):
                 return True
             if len(call.args) > (name == "getattr") + 1 and getattr(call.args[0], "id", "") != "tools":

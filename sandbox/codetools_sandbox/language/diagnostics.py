@@ -8,7 +8,7 @@ _WIDTH = 160
 
 
 def excerpt(source: str, span: Span) -> str:
-    """Two lines of text, or none if the span is not in the source."""
+    """Return the span's line and a line of carets, or nothing if the span is not in the source."""
     from asttokens import LineNumbers
 
     number, start, end_number, end = span

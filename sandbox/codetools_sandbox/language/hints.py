@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from keyword import kwlist
 
 from codetools_sandbox.language.rules import words
-from codetools_sandbox.language.survey import Members
+from codetools_sandbox.language.tree_index import Members
 
 _NAMES = {
     "true": "Python writes True.",
@@ -102,7 +102,7 @@ def for_undefined(name: str, known: Iterable[str], members: Members) -> str:
 
 
 def for_line(line: str, message: str) -> str:
-    """For the line on which the parser stopped, with its message."""
+    """Return advice for the line on which the parser stopped with this message, if there is any."""
     line = line[:300]
     if keyword := re.search(rf"(?:^|[(,])\s*({'|'.join(kwlist)})\s*=(?!=)", line):
         return f'{keyword[1]} is a keyword, and cannot be a name. Pass such an argument as **{{"{keyword[1]}": ...}}.'

@@ -5,7 +5,7 @@ from enum import IntEnum
 from functools import cached_property
 from typing import Any
 
-from codetools_sandbox.language.survey import Survey, callee, is_main_guard
+from codetools_sandbox.language.tree_index import TreeIndex, callee, is_main_guard
 
 # A script made only of these has no branch, no handler, and, with no import, no way to collect errors.
 _STRAIGHT = {
@@ -16,7 +16,7 @@ _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _SUPPRESSORS = ("contextlib", "suppress", "contextmanager", "asynccontextmanager", "__exit__", "__aexit__")
 # Awaiting what these give raises the error of the work that they were given.
-_CARRIERS = ("gather", "wait_for", "shield", "create_task", "ensure_future", "list", "tuple")
+_WRAPPERS = ("gather", "wait_for", "shield", "create_task", "ensure_future", "list", "tuple")
 
 
 class Reach(IntEnum):
@@ -25,26 +25,28 @@ class Reach(IntEnum):
     DOUBTFUL = 2  # dead code, or code whose errors the script may be handling
 
 
-class Reacher:
-    def __init__(self, survey: Survey) -> None:
-        self._survey = survey
+class Reachability:
+    """Works out the `Reach` of the places in one script."""
+
+    def __init__(self, index: TreeIndex) -> None:
+        self._index = index
         self._functions: dict[ast.AST, Reach] = {}
         self._variables: dict[str, Reach] = {}
-        self._is_straight = survey.nodes.keys() <= _STRAIGHT
+        self._is_straight = index.nodes.keys() <= _STRAIGHT
 
-    def reach(self, node: Any) -> Reach:
-        """A call is taken for work whose error comes out where it is awaited."""
+    def of(self, node: Any) -> Reach:
+        """Return a node's reach. A call counts as work whose error comes out where it is awaited."""
         if self._is_straight:
             return Reach.SURE
         level = self._place(node)
-        if type(node) is ast.Call and self._collects_errors and type(self._survey.up[node][0]) is not ast.Await:
+        if type(node) is ast.Call and self._collects_errors and type(self._index.up[node][0]) is not ast.Await:
             return max(level, self._awaited(node))
         return level
 
     def _place(self, node: Any) -> Reach:
         level = Reach.SURE
         line, dead, exits = node.lineno, *self._endings
-        for parent, field in self._survey.ancestors(node):
+        for parent, field in self._index.ancestors(node):
             if node in dead:
                 return Reach.DOUBTFUL
             if parent in exits and exits[parent] < line:
@@ -80,8 +82,8 @@ class Reacher:
         if kind.__name__ == "TypeAlias" or field == "bound":
             return Reach.DOUBTFUL
         if field in ("annotation", "returns"):
-            is_local = kind is ast.AnnAssign and type(self._survey.scope(parent)) in _FUNCTIONS
-            if is_local or "annotations" in self._survey.bindings:
+            is_local = kind is ast.AnnAssign and type(self._index.scope(parent)) in _FUNCTIONS
+            if is_local or "annotations" in self._index.bindings:
                 return Reach.DOUBTFUL  # it is never evaluated
         return Reach.SURE
 
@@ -96,11 +98,11 @@ class Reacher:
         return Reach.SURE if loops and when_true else Reach.BRANCH
 
     def _asks_what_exists(self, test: ast.expr) -> bool:
-        """`hasattr`, `"name" in tools` and `TYPE_CHECKING` do. A tool's answer is only data."""
+        """Whether a test asks what exists, with `hasattr`, `"name" in tools` or `TYPE_CHECKING`."""
         for node in ast.walk(test):
             if (name := getattr(node, "id", None) or getattr(node, "attr", None)) in ("hasattr", "TYPE_CHECKING"):
                 return True
-            if name == "tools" and next(f for _, f in self._survey.ancestors(node) if f != "value") != "func":
+            if name == "tools" and next(f for _, f in self._index.ancestors(node) if f != "value") != "func":
                 return True
         return False
 
@@ -108,8 +110,8 @@ class Reacher:
         return self._constant(name) is not None
 
     def _constant(self, name: str) -> ast.Constant | None:
-        binding = self._survey.only_binding(name)
-        statement = self._survey.up[binding][0] if binding else None
+        binding = self._index.only_binding(name)
+        statement = self._index.up[binding][0] if binding else None
         if isinstance(statement, ast.Assign | ast.AnnAssign) and type(statement.value) is ast.Constant:
             return statement.value
         return None
@@ -124,24 +126,24 @@ class Reacher:
     def _function(self, function: ast.FunctionDef | ast.AsyncFunctionDef) -> Reach:
         if function not in self._functions:
             self._functions[function] = Reach.DOUBTFUL  # a call from inside itself proves nothing
-            uses: list[Any] = self._survey.loads.get(function.name, [])
-            if type(self._survey.up[function][0]) is ast.ClassDef:
-                uses = [node for node in self._survey.all(ast.Attribute) if node.attr == function.name]
-            if not function.decorator_list and len(self._survey.bindings[function.name]) == 1:
+            uses: list[Any] = self._index.loads.get(function.name, [])
+            if type(self._index.up[function][0]) is ast.ClassDef:
+                uses = [node for node in self._index.all(ast.Attribute) if node.attr == function.name]
+            if not function.decorator_list and len(self._index.bindings[function.name]) == 1:
                 is_lazy = type(function) is ast.AsyncFunctionDef or function in self._generators
                 self._functions[function] = min((self._use(use, is_lazy) for use in uses), default=Reach.DOUBTFUL)
         return self._functions[function]
 
     def _use(self, name: ast.expr, is_lazy: bool) -> Reach:
-        """A function that is passed along, not called, may be run under someone else's `try`."""
-        call, field = self._survey.up[name]
+        """Return the reach of one use of a function. If it is passed along, it may run under someone else's `try`."""
+        call, field = self._index.up[name]
         if field != "func":
             return Reach.DOUBTFUL
-        return self.reach(call) if is_lazy else self._place(call)
+        return self.of(call) if is_lazy else self._place(call)
 
     def _awaited(self, work: ast.AST) -> Reach:
         """The reach of the place where this work is awaited. It is doubtful if the source does not show one."""
-        parent, field = self._survey.up[work]
+        parent, field = self._index.up[work]
         kind = type(parent)
         if kind is ast.Await:
             return self._place(parent)
@@ -150,7 +152,7 @@ class Reacher:
         if kind is ast.Call and field == "args":
             if (name := callee(parent)) in ("run", "run_until_complete") and self._is_asyncio(parent.func):
                 return self._place(parent)
-            if name in _CARRIERS and self._is_asyncio(parent.func):
+            if name in _WRAPPERS and self._is_asyncio(parent.func):
                 collects = any(each.arg in ("return_exceptions", None) for each in parent.keywords)
                 return Reach.DOUBTFUL if collects else self._awaited(parent)
             if name in ("append", "extend") and type(holder := getattr(parent.func, "value", None)) is ast.Name:
@@ -162,58 +164,58 @@ class Reacher:
     def _is_asyncio(self, function: ast.expr) -> bool:
         """Whether a function with one of asyncio's names is not the script's own by that name."""
         name = function.attr if type(function) is ast.Attribute else getattr(function, "id", "")
-        return all(type(each) is ast.alias for each in self._survey.bindings.get(name, ()))
+        return all(type(each) is ast.alias for each in self._index.bindings.get(name, ()))
 
     def _variable(self, name: str) -> Reach:
         if name not in self._variables:
             self._variables[name] = Reach.DOUBTFUL
-            survey = self._survey
-            uses = [use for use in survey.loads.get(name, ()) if not _only_fills_or_counts(survey.up[use][0])]
+            index = self._index
+            uses = [use for use in index.loads.get(name, ()) if not _only_fills_or_counts(index.up[use][0])]
             self._variables[name] = max(map(self._awaited, uses), default=Reach.DOUBTFUL)
         return self._variables[name]
 
     @cached_property
     def _collects_errors(self) -> bool:
         """Whether a call that is not awaited on the spot may have its error handled somewhere else."""
-        survey = self._survey
+        index = self._index
         return (
-            survey.has(ast.Try, ast.TryStar)
+            index.has(ast.Try, ast.TryStar)
             or self._may_suppress
-            or any(keyword.arg == "return_exceptions" for keyword in survey.all(ast.keyword))
-            or any(node.attr in ("wait", "cancel") for node in survey.all(ast.Attribute))
+            or any(keyword.arg == "return_exceptions" for keyword in index.all(ast.keyword))
+            or any(node.attr in ("wait", "cancel") for node in index.all(ast.Attribute))
         )
 
     @cached_property
     def _may_suppress(self) -> bool:
-        return any(name in self._survey.bindings for name in _SUPPRESSORS)
+        return any(name in self._index.bindings for name in _SUPPRESSORS)
 
     @cached_property
     def _generators(self) -> set[ast.AST]:
-        survey = self._survey
-        return {survey.scope(node) for node in (*survey.all(ast.Yield), *survey.all(ast.YieldFrom))}
+        index = self._index
+        return {index.scope(node) for node in (*index.all(ast.Yield), *index.all(ast.YieldFrom))}
 
     @cached_property
     def _endings(self) -> tuple[set[ast.AST], dict[ast.AST, int]]:
         """The statements that a jump cuts off, and the line of the first jump out of each scope and loop."""
-        survey = self._survey
+        index = self._index
         dead: set[ast.AST] = set()
         exits: dict[ast.AST, int] = {}
         for kind in (ast.Return, ast.Raise, ast.Break, ast.Continue):
-            for jump in survey.nodes.get(kind, ()):
+            for jump in index.nodes.get(kind, ()):
                 for last in (jump, *self._switch(jump)):
-                    parent, field = survey.up[last]
+                    parent, field = index.up[last]
                     if (block := getattr(parent, field))[-1] is not last and last not in dead:
                         dead.update(block[block.index(last) + 1 :])
-                left = survey.scope(jump)
+                left = index.scope(jump)
                 if kind is ast.Break or kind is ast.Continue:
-                    loops = (each for each, field in survey.ancestors(jump) if field == "body" and type(each) in _LOOPS)
+                    loops = (each for each, field in index.ancestors(jump) if field == "body" and type(each) in _LOOPS)
                     left = next(loops, left)
                 exits[left] = min(exits.get(left, jump.end_lineno), jump.end_lineno)
         return dead, exits
 
     def _switch(self, jump: ast.stmt) -> tuple[ast.If, ...]:
         """The `if` around a jump, where what follows is as doubtful as its other branch: `if DRY_RUN: continue`."""
-        guard, field = self._survey.up[jump]
+        guard, field = self._index.up[jump]
         if type(guard) is not ast.If or self._truth(guard.test) is (field != "body"):
             return ()
         return (guard,) if self._branch(guard.test, field != "body", False) is Reach.DOUBTFUL else ()

@@ -4,7 +4,7 @@ _FENCES = ("```", "~~~")
 
 
 def extract_code(text: str) -> str:
-    """Without a BOM, CRLF, one Markdown fence around the whole, or uniform indentation."""
+    """Return the script without a BOM, CRLF, one Markdown fence around the whole, or uniform indentation."""
     text = str.removeprefix(text, "\ufeff")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")

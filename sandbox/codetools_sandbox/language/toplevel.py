@@ -4,8 +4,8 @@ import ast
 from collections.abc import Collection
 from typing import Any
 
-from codetools_sandbox.language.survey import Survey, is_main_guard
 from codetools_sandbox.language.transformer import no_parameters, place
+from codetools_sandbox.language.tree_index import TreeIndex, is_main_guard
 
 _START: dict[str, Any] = {"lineno": 1, "col_offset": 0, "end_lineno": 1, "end_col_offset": 0}
 _LOOPS = (ast.For, ast.While, ast.comprehension)
@@ -13,19 +13,19 @@ _HANDLERS = (ast.Try, ast.TryStar, ast.With, ast.AsyncWith)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
 
-def wrap(survey: Survey, builtins: Collection[str], *, lasting: bool) -> ast.Module:
-    """`lasting` says that later scripts will read this one's variables."""
-    for node in (*survey.all(ast.Yield), *survey.all(ast.YieldFrom)):
-        if survey.scope(node) is survey.tree:
+def wrap(index: TreeIndex, builtins: Collection[str], *, lasting: bool) -> ast.Module:
+    """Return a module that defines the script as a function. `lasting` says that later scripts read its variables."""
+    for node in (*index.all(ast.Yield), *index.all(ast.YieldFrom)):
+        if index.scope(node) is index.tree:
             raise SyntaxError("'yield' outside function", ("", node.lineno, node.col_offset + 1, None))
     postponed = any(
         node.module == "__future__" and any(alias.name == "annotations" for alias in node.names)
-        for node in survey.all(ast.ImportFrom)
+        for node in index.all(ast.ImportFrom)
     )
-    body = survey.tree.body
+    body = index.tree.body
     _return_the_last(body)
-    _unannotate(survey, postponed)
-    if names := survey.bindings.keys() - (() if lasting else _private_to_top_level(survey, builtins)):
+    _unannotate(index, postponed)
+    if names := index.bindings.keys() - (() if lasting else _private_to_top_level(index, builtins)):
         body.insert(0, ast.Global(list(names), **_START))
     main = ast.AsyncFunctionDef(
         name="<module>", args=no_parameters(), body=body or [ast.Pass(**_START)], decorator_list=[], **_START
@@ -42,9 +42,9 @@ def _return_the_last(block: list[ast.stmt]) -> None:
         _return_the_last(last.body)
 
 
-def _unannotate(survey: Survey, postponed: bool) -> None:
-    """A name that is declared global cannot be annotated, so `x: T = v` becomes `x = v; T`."""
-    blocks = {survey.up[node] for node in survey.all(ast.AnnAssign) if survey.scope(node) is survey.tree}
+def _unannotate(index: TreeIndex, postponed: bool) -> None:
+    """Rewrite a top-level `x: T = v` as `x = v; T`, since a name that is declared global cannot be annotated."""
+    blocks = {index.up[node] for node in index.all(ast.AnnAssign) if index.scope(node) is index.tree}
     for parent, field in blocks:
         block: list[ast.stmt] = []
         for node in getattr(parent, field):
@@ -58,21 +58,21 @@ def _unannotate(survey: Survey, postponed: bool) -> None:
         getattr(parent, field)[:] = block
 
 
-def _private_to_top_level(survey: Survey, builtins: Collection[str]) -> Collection[str]:
+def _private_to_top_level(index: TreeIndex, builtins: Collection[str]) -> Collection[str]:
     """Names that can be fast locals with no visible change: no other scope sees them, and nothing could catch the
     UnboundLocalError that would stand in for a NameError."""
-    if not survey.has(*_LOOPS) or survey.has(*_HANDLERS, ast.Global, ast.Nonlocal):
+    if not index.has(*_LOOPS) or index.has(*_HANDLERS, ast.Global, ast.Nonlocal):
         return ()
     shared = {
         node.id
         for kind in _SCOPES
-        for scope in survey.nodes.get(kind, ())
-        if survey.scope(scope) is survey.tree
+        for scope in index.nodes.get(kind, ())
+        if index.scope(scope) is index.tree
         for node in ast.walk(scope)
         if type(node) is ast.Name
     }
     return {
         name
-        for name, nodes in survey.bindings.items()
+        for name, nodes in index.bindings.items()
         if name not in shared and name not in builtins and all(type(node) is ast.Name for node in nodes)
     }

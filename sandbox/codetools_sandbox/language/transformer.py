@@ -10,7 +10,7 @@ A hook's name has angle brackets, so no script can spell it:
     from m import a a = <member>(<module>("m"), "a")
     gather(...)     <dropped>(gather(...), line)    where nothing reads its value
     case C(a=p)     case <caseN>.value(a=p)         after <caseN> = <pattern>(lambda: C, 0, ("a",))
-    try: ...        gains a first handler, `except <fatal>: <halt>()`, and so does the body of a `with`
+    try: ...        gains a first handler, `except <fatal>: <reraise>()`, and so does the body of a `with`
 """
 
 import ast
@@ -19,7 +19,7 @@ from typing import Any
 from RestrictedPython.transformer import RestrictingNodeTransformer
 
 from codetools_sandbox.language import rules
-from codetools_sandbox.language.survey import Members
+from codetools_sandbox.language.tree_index import Members
 
 LOAD, STORE = ast.Load(), ast.Store()
 
@@ -67,7 +67,7 @@ def no_parameters() -> ast.arguments:
 
 
 class Policy(RestrictingNodeTransformer):
-    """Syntax outside `rules.ALLOWED_SYNTAX` falls to RestrictedPython's `generic_visit`, which refuses it."""
+    """Rewrites allowed syntax. Any other falls to RestrictedPython's `generic_visit`, which refuses it."""
 
     members: Members  # the compiler sets this
     _class_name = ""
@@ -100,7 +100,7 @@ class Policy(RestrictingNodeTransformer):
         return visited
 
     def _module(self, node: ast.Module) -> Any:
-        """The script is the last statement. Before it there is at most a future import, which is never run."""
+        """Visit the script, which is the last statement. Before it is at most a future import, which never runs."""
         if len(node.body) > 1:  # postponed annotations are never evaluated, and must keep their text
             self._skipped = _NOT_NODES | {"annotation", "returns"}
         self.visit(node.body[-1])
@@ -138,7 +138,7 @@ class Policy(RestrictingNodeTransformer):
         return node
 
     def _callee(self, node: ast.expr) -> Any:
-        """Where a function is wanted, `d.get` is the method even if `d` has the key "get"."""
+        """Visit what stands for a function, where `d.get` is the method even if `d` has the key "get"."""
         return self._attribute(node, reader="method") if type(node) is ast.Attribute else self.visit(node)
 
     def _call(self, node: ast.Call) -> Any:
@@ -177,7 +177,7 @@ class Policy(RestrictingNodeTransformer):
         return node
 
     def _match(self, node: ast.Match) -> Any:
-        """Patterns read attributes with no call to hook into, so each gets an object that does the guarded read."""
+        """Give each pattern an object that does its guarded read, since a pattern has no call to hook into."""
         before: list[ast.stmt] = []
         for case in node.cases:
             for pattern in list(ast.walk(case.pattern)):
@@ -210,7 +210,7 @@ def _with_shortcut(guarded: ast.Call, method: ast.Attribute) -> ast.expr:
 
 
 def _fatal_handler(at: dict[str, Any]) -> ast.ExceptHandler:
-    return ast.ExceptHandler(ast.Name("<fatal>", LOAD, **at), None, [ast.Expr(_hook("halt", at), **at)], **at)
+    return ast.ExceptHandler(ast.Name("<fatal>", LOAD, **at), None, [ast.Expr(_hook("reraise", at), **at)], **at)
 
 
 _VISITORS: dict[type, Any] = {

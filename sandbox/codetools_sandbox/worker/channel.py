@@ -28,7 +28,7 @@ def send(data: bytes) -> None:
 
 
 def receive(*, soon: bool = False) -> Any:
-    """The next frame's content."""
+    """Wait for the next frame, and return its content. `soon` says that it is worth polling first."""
     global _unread
     try:
         data = _unread or (_spinner.receive(_socket, 4096) if soon else None)

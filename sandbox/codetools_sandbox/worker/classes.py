@@ -20,9 +20,9 @@ from typing import Any
 
 from codetools_sandbox.language.rules import is_dunder
 from codetools_sandbox.worker import repeatable
+from codetools_sandbox.worker.abort import refuse
 from codetools_sandbox.worker.guards import exact, is_subclassable, withholds
-from codetools_sandbox.worker.kinds import is_class, is_script_class, mimic
-from codetools_sandbox.worker.stops import refuse
+from codetools_sandbox.worker.kinds import is_class, is_script_class, opaque
 
 script_globals: dict[str, Any] = {}
 # What a script may hold, by its id, and what dataclasses must see in its place. `namespace` adds two facades.
@@ -32,9 +32,9 @@ _create_enum = vars(enum.EnumType)["_create_"]
 
 
 def build_class(body: Callable[..., Any], name: str, /, *bases: Any, **keywords: Any) -> Any:
-    """What a class statement calls."""
+    """Build a class, as `__build_class__` does for a class statement, with its bases and fields vetted."""
     abstract = "metaclass" in keywords
-    if abstract and keywords.pop("metaclass") is not mimic(abc.ABCMeta):
+    if abstract and keywords.pop("metaclass") is not opaque(abc.ABCMeta):
         refuse("Forbidden syntax: metaclass", "Use a decorator or __init_subclass__.")
     return builtins.__build_class__(body, name, *bases, metaclass=_Builder(abstract), **keywords)
 
@@ -82,7 +82,7 @@ def _vet_fields(bases: Iterable[type], own: Iterable[Any]) -> None:
 
 
 def _for_plain_names(hook: Any) -> Callable[[Any, str], Any]:
-    """copy asks an instance for special methods, and a script's __getattr__ must not supply them."""
+    """Wrap a script's `__getattr__` so that it cannot supply the special methods that `copy` asks for."""
 
     def __getattr__(self: Any, name: str) -> Any:
         if is_dunder(name):
@@ -102,8 +102,8 @@ def _own_class(kind: Any, decorator: str) -> Any:
 def dataclass(kind: Any = None, /, **options: Any) -> Any:
     def decorate(kind: Any) -> Any:
         names = list(vars(_own_class(kind, "dataclass")).get("__annotations__", ()))
-        for heir in _with_heirs(kind):
-            _vet_fields([heir], names)
+        for subclass in _with_subclasses(kind):
+            _vet_fields([subclass], names)
         for name in names:
             if is_dunder(name) or hasattr(type(kind), name):  # a field called mro would have that method as its default
                 refuse(f"Forbidden field name: {name!r}", "Give the field another name.")
@@ -115,8 +115,11 @@ def dataclass(kind: Any = None, /, **options: Any) -> Any:
 
 @contextlib.contextmanager
 def _bare_main() -> Iterator[None]:
-    """dataclasses looks in `__main__` for the ClassVar or InitVar that a postponed annotation names, and runs the
-    methods that it writes in that module's globals. It gets those names alone, so that no script can swap `super`."""
+    """Replace `__main__` meanwhile with a module that holds only the script's names for ClassVar and InitVar.
+
+    dataclasses looks there for what a postponed annotation names, and runs the methods that it writes in that module's
+    globals, where a script could otherwise swap `super`.
+    """
     bare, real = types.ModuleType("__main__"), sys.modules["__main__"]
     names = [name for name, each in script_globals.items() if id(each) in TYPE_MARKERS and not hasattr(builtins, name)]
     vars(bare).update({name: TYPE_MARKERS[id(script_globals[name])] for name in names})
@@ -128,15 +131,15 @@ def _bare_main() -> Iterator[None]:
 
 
 def set_on_field(field: Any, name: str, value: Any) -> None:
-    """A field that two classes share would be renamed by the second, behind the first one's back."""
+    """Set an attribute of a dataclass field, but refuse a second name, which the first class has not vetted."""
     if name == "name" and getattr(field, "name", None) not in (None, value):
         refuse("Forbidden field: one field() cannot serve under two names", "Call field() for each.")
     object.__setattr__(field, name, value)
 
 
-def _with_heirs(kind: type) -> list[type]:
-    heirs: list[type] = type.__subclasses__(kind)
-    return [kind, *(each for heir in heirs for each in _with_heirs(heir))]
+def _with_subclasses(kind: type) -> list[type]:
+    subclasses: list[type] = type.__subclasses__(kind)
+    return [kind, *(each for subclass in subclasses for each in _with_subclasses(subclass))]
 
 
 def total_ordering(kind: Any) -> Any:

@@ -15,9 +15,9 @@ from types import FunctionType
 from typing import Any
 
 from codetools_sandbox.worker import channel, classes, guards, kinds, origins, repeatable
-from codetools_sandbox.worker.door import Tools
+from codetools_sandbox.worker.abort import refuse
 from codetools_sandbox.worker.guards import exact
-from codetools_sandbox.worker.stops import refuse
+from codetools_sandbox.worker.proxy import Tools
 
 _ABSENT = object()
 
@@ -37,7 +37,7 @@ def getattr_(target: Any, name: str, default: Any = _ABSENT, /) -> Any:
 
 
 def hasattr_(target: Any, name: str, /) -> bool:
-    """CPython's answer, which gives away no value, or a key of a tool's result."""
+    """Answer as CPython does, which gives away no value, but also see the keys of a tool's result."""
     name = exact(name)
     if type(target) is Tools and not name.startswith("__"):
         return name in target
@@ -111,7 +111,7 @@ def lru_cache(maxsize: Any = 128, typed: bool = False) -> Any:
 
 
 class ClassMethod(classmethod):  # type: ignore[type-arg]
-    """Comparing two methods compares their functions, so an object in that place would be handed the other's."""
+    """A `classmethod` that wraps any callable object, whose `__eq__` would be handed another method's function."""
 
     def __init__(self, function: Any, /) -> None:
         plain = type(function) in (FunctionType, property, _CACHED)
@@ -129,7 +129,7 @@ def run(main: Any, *, debug: Any = None) -> Any:
 
 
 def as_completed(fs: Any, *, timeout: float | None = None) -> Any:
-    """The real one starts its tasks in the order of a set of coroutines, which is the order of their addresses."""
+    """Start the tasks in the order given, for a replay. The real one starts them in the order of their addresses."""
     return asyncio.as_completed([asyncio.ensure_future(each) for each in dict.fromkeys(fs)], timeout=timeout)
 
 
@@ -184,7 +184,7 @@ def utcnow(kind: Any) -> Any:
 
 
 class ZoneInfo(zoneinfo.ZoneInfo):
-    """Gets its data from the host, since a worker has no files."""
+    """A time zone that gets its data from the host, since a worker has no files."""
 
     def __new__(cls, key: str) -> Any:
         return _zone(exact(key))
@@ -206,9 +206,9 @@ def _zone(key: str) -> Any:
 _LOOP = EventLoop()
 
 MEMBERS: dict[str, Any] = {
-    "abc.ABCMeta": kinds.mimic(abc.ABCMeta),
-    "asyncio.Future": kinds.mimic(asyncio.Future),
-    "asyncio.Task": kinds.mimic(asyncio.Task),
+    "abc.ABCMeta": kinds.opaque(abc.ABCMeta),
+    "asyncio.Future": kinds.opaque(asyncio.Future),
+    "asyncio.Task": kinds.opaque(asyncio.Task),
     "asyncio.as_completed": as_completed,
     "asyncio.get_event_loop": lambda: _LOOP,
     "asyncio.get_running_loop": lambda: _LOOP,

@@ -12,9 +12,9 @@ from typing import Any, NoReturn
 
 from codetools_sandbox.language import rules
 from codetools_sandbox.language.rules import is_dunder
+from codetools_sandbox.worker.abort import refuse
 from codetools_sandbox.worker.attributes import NAMED_TUPLE, READABLE, SUBCLASSABLE, WRITABLE
 from codetools_sandbox.worker.kinds import is_class, is_script_class, is_script_function
-from codetools_sandbox.worker.stops import refuse
 
 REPLACED: dict[tuple[type, str], Any] = {}  # guarded descriptors that stand in for these; `namespace` fills it
 OPEN_TYPES: set[type] = set()  # our own, whose plain names are all meant for scripts
@@ -24,27 +24,28 @@ _CHAINING = ("__cause__", "__context__", "__notes__")
 # The other special methods do only what an operator or a builtin would. These remake an object.
 _CONSTRUCTORS = ("__new__", "__init__", "__init_subclass__", "__setattr__", "__delattr__", "__call__")
 
-_cleared: defaultdict[type, set[str]] = defaultdict(set)  # names known to be fine on any instance of the type
+_known_safe: defaultdict[type, set[str]] = defaultdict(set)  # names known to be fine on any instance of the type
 
 
 def read(target: Any, name: str) -> Any:
+    """Read an attribute, or a dict's key by that name, if the script may."""
     kind = type(target)
     if kind is dict and name in target:
         return target[name]
-    if name in _cleared[kind]:
+    if name in _known_safe[kind]:
         return getattr(target, name)
-    return _read_uncleared(target, kind, name)
+    return _read_checked(target, kind, name)
 
 
 def method(target: Any, name: str) -> Any:
-    """A read in order to call, where a dict's method wins over its key."""
-    if name in _cleared[type(target)]:
+    """Read an attribute in order to call it. Here a dict's method wins over its key."""
+    if name in _known_safe[type(target)]:
         return getattr(target, name)
-    return _read_uncleared(target, type(target), name)
+    return _read_checked(target, type(target), name)
 
 
 def write(target: Any, name: str) -> Any:
-    """Gives the target back, if the script may set or delete this attribute on it."""
+    """Return the target if the script may set or delete this attribute on it, and refuse otherwise."""
     kind = type(target)
     owner = target if is_class(target) else kind
     if is_dunder(name):
@@ -65,8 +66,8 @@ def write(target: Any, name: str) -> Any:
 
 
 def update(target: Any, name: str) -> Any:
-    """For `x.a += 1`, which reads as well."""
-    if name not in _cleared[type(target)] and not is_script_function(target):
+    """Check `x.a += 1`, which both reads and writes, and return the target."""
+    if name not in _known_safe[type(target)] and not is_script_function(target):
         read(target, name)
         if is_dunder(name) or withholds((target if is_class(target) else type(target)).__mro__, name):
             _refuse(target, name)
@@ -99,7 +100,7 @@ def _is_listed(kind: type, name: str) -> bool:
 
 
 def _is_enum_machinery(kind: type, name: str) -> bool:
-    """An enum's class and members keep `_names_like_this_` among the script's own attributes."""
+    """Whether this is one of the `_sunder_` names that enum keeps among the script's own attributes."""
     return type(kind) is EnumType and name[:1] == name[-1:] == "_" and name not in READABLE[Enum]
 
 
@@ -107,11 +108,11 @@ def _owner(classes: Iterable[type], name: str) -> type | None:
     return next((kind for kind in classes if name in vars(kind)), None)
 
 
-def _read_uncleared(target: Any, kind: type, name: str) -> Any:
+def _read_checked(target: Any, kind: type, name: str) -> Any:
     if issubclass(kind, dict) and not is_script_class(kind) and not hasattr(kind, name) and name in target:
         return target[name]
     if is_plain(kind, name):
-        _cleared[kind].add(name)
+        _known_safe[kind].add(name)
         return getattr(target, name)
     if name in rules.DATA_DUNDERS:
         return _read_data(target, name)
@@ -180,7 +181,7 @@ def is_subclassable(kind: type) -> bool:
 
 
 def _for_instances_of(owner: type, function: Callable[..., Any]) -> Callable[..., Any]:
-    """A library's method reads and writes `self` with no guard, so `self` must be what it was written for."""
+    """Wrap a library's method to take only its own class's instances, since it uses `self` with no guard."""
 
     def unbound(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         if owner not in type(self).__mro__:
@@ -215,7 +216,7 @@ def _refuse(target: Any, name: str) -> NoReturn:
 
 
 def exact(name: Any) -> str:
-    """A subclass of str could answer one way when it is checked and another when it is used."""
+    """Copy a name to a plain `str`. A subclass could answer one way when checked and another when used."""
     if not issubclass(type(name), str):
         raise TypeError(f"attribute name must be string, not {type(name).__name__!r}")
     return str.__str__(name)

@@ -4,13 +4,13 @@ from types import FunctionType, GenericAlias
 from typing import Any
 
 from codetools_sandbox.language.rules import FILENAME
-from codetools_sandbox.worker.stops import refuse
+from codetools_sandbox.worker.abort import refuse
 
 _CANNOT_BE_INSTANTIATED = 1 << 7  # Py_TPFLAGS_DISALLOW_INSTANTIATION
 
 public: set[type] = {type(None), type(...), type(NotImplemented)}  # `namespace` adds each class that it hands out
-_mimics: dict[type, type] = {}
-_mimicked: dict[Any, type] = {}
+_opaque_classes: dict[type, type] = {}
+_real_classes: dict[Any, type] = {}
 
 
 def is_script_class(kind: type) -> bool:
@@ -25,7 +25,7 @@ def is_class(value: object) -> bool:
     return issubclass(type(value), type)  # isinstance would believe a __class__ that an object forwards
 
 
-class Mimic(type):
+class Opaque(type):
     """Stands in for a class that a script may name, compare and test against, but may not call or look into."""
 
     def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
@@ -36,33 +36,34 @@ class Mimic(type):
         return visible(type(*arguments, **keywords))
 
     def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, _mimicked[cls])
+        return isinstance(instance, _real_classes[cls])
 
     def __subclasscheck__(cls, subclass: type) -> bool:
-        return issubclass(_mimicked.get(subclass, subclass), _mimicked[cls])
+        return issubclass(_real_classes.get(subclass, subclass), _real_classes[cls])
 
     def __getitem__(cls, item: Any) -> GenericAlias:
         return GenericAlias(cls, item)
 
     def __repr__(cls) -> str:
-        return repr(_mimicked[cls])
+        return repr(_real_classes[cls])
 
 
-def mimic(kind: type) -> type:
-    if kind not in _mimics:
-        _mimics[kind] = Mimic(kind.__name__, (), {"__module__": kind.__module__})
-        _mimicked[_mimics[kind]] = kind
-    return _mimics[kind]
+def opaque(kind: type) -> type:
+    """Return the one `Opaque` class that stands for this class."""
+    if kind not in _opaque_classes:
+        _opaque_classes[kind] = Opaque(kind.__name__, (), {"__module__": kind.__module__})
+        _real_classes[_opaque_classes[kind]] = kind
+    return _opaque_classes[kind]
 
 
-TYPE = _mimics[Mimic] = mimic(type)
+TYPE = _opaque_classes[Opaque] = opaque(type)
 
 
 def visible(kind: type) -> type:
-    """The class itself if the script could have had it anyway, or can do nothing with it; otherwise a mimic."""
+    """Return the class if the script could have had it anyway or can do nothing with it, or else an opaque one."""
     if kind in public or is_script_class(kind) or issubclass(kind, BaseException):
         return kind
-    return kind if kind.__flags__ & _CANNOT_BE_INSTANTIATED or type(kind) is Mimic else mimic(kind)
+    return kind if kind.__flags__ & _CANNOT_BE_INSTANTIATED or type(kind) is Opaque else opaque(kind)
 
 
 def class_of(value: object) -> type:

@@ -12,8 +12,8 @@ from itertools import count
 from types import FunctionType, MethodType
 from typing import Any
 
-from codetools_sandbox.worker import repeatable, stops, unawaited
-from codetools_sandbox.worker.door import door
+from codetools_sandbox.worker import abort, repeatable, unawaited
+from codetools_sandbox.worker.proxy import dispatcher
 
 _ROUNDS_BETWEEN_POLLS = 50  # a script that spins on sleep(0) must still get its results
 _ENDS_A_SLEEP = vars(asyncio.futures)["_set_result_unless_cancelled"]
@@ -33,7 +33,7 @@ class Handle:
 
 
 class Task(asyncio.Task[Any]):
-    """Hashed by its number, so that a set of tasks has the same order in a replay."""
+    """A task that is hashed by its number, so that a set of tasks has the same order in a replay."""
 
     __slots__ = ("number", "was_waited_for")
 
@@ -46,7 +46,7 @@ class Task(asyncio.Task[Any]):
 
     def cancel(self, msg: Any = None) -> bool:
         if not self.done():
-            unawaited.excuse(self.get_coro())
+            unawaited.give_up(self.get_coro())
         return super().cancel(msg)
 
     def remove_done_callback(self, callback: Any, /) -> int:
@@ -68,7 +68,7 @@ def _is_asyncios(callback: Any) -> bool:
 
 
 class Loop:
-    """Has the methods that asyncio's tasks, futures, locks and timeouts call on their loop."""
+    """An event loop with just the methods that asyncio's tasks, futures, locks and timeouts call on their loop."""
 
     def __init__(self) -> None:
         self._ready: deque[Handle] = deque()
@@ -98,7 +98,7 @@ class Loop:
     def create_task(self, coroutine: Any, *, name: str | None = None, context: Context | None = None) -> Task:
         self._task_count += 1
         task = self._tasks[self._task_count] = Task(self._task_count, coroutine, self, name, context)
-        if not door.unawaited.pop(coroutine, None):  # tool calls are few enough to keep until the end
+        if not dispatcher.unawaited.pop(coroutine, None):  # tool calls are few enough to keep until the end
             task.add_done_callback(self._forget)
         return task
 
@@ -112,7 +112,7 @@ class Loop:
         """CPython would write this to standard error, which a script does not have."""
 
     def run(self, coroutine: Coroutine[Any, Any, Any], context: Context | None = None, *, tidy: bool = True) -> Any:
-        """As `asyncio.run`, also from inside a task. With `tidy`, the tasks that it leaves are cancelled."""
+        """Run a coroutine to its end, even from inside a task. With `tidy`, cancel the tasks that it leaves."""
         this: Any = self
         outer, earlier = asyncio.current_task(this), self._task_count
         if outer:
@@ -124,7 +124,7 @@ class Loop:
                 left := [task for number, task in self._tasks.items() if number > earlier and not task.done()]
             ):
                 unawaited.note_unfinished(left)
-                with door.letting_calls_finish():
+                with dispatcher.letting_calls_finish():
                     for task in left:
                         task.end()
                     self._run_until(lambda: all(task.done() for task in left))
@@ -142,7 +142,7 @@ class Loop:
     def _forget(self, task: Any) -> None:
         self._tasks.pop(task.number, None)
         if not task.cancelled() and isinstance(task.exception(), MemoryError):
-            stops.exceed("memory_mb")
+            abort.exceed("memory_mb")
 
     def _run_until(self, finished: Callable[[], bool]) -> None:
         ready, timers = self._ready, self._timers
@@ -162,19 +162,19 @@ class Loop:
                         raise
                     except Exception:  # a done-callback's error, which CPython only logs
                         continue
-            if stops.pending:
-                raise stops.pending
+            if abort.pending:
+                raise abort.pending
 
     def _wait(self) -> None:
         timers, self._rounds = self._timers, 0
         while timers and timers[0][2].callback is None:
             heapq.heappop(timers)
         timeout = 0.0 if self._ready else max(0.0, timers[0][0] - self.time()) if timers else None
-        if door.is_busy():
-            naps = timeout is not None and any(each.callback is _ENDS_A_SLEEP for _, _, each in timers)
-            door.exchange(timeout, naps or bool(self._ready))
+        if dispatcher.is_busy():
+            sleeps = timeout is not None and any(each.callback is _ENDS_A_SLEEP for _, _, each in timers)
+            dispatcher.exchange(timeout, sleeps or bool(self._ready))
         elif timeout is None:
-            stops.stop(
+            abort.fail(
                 "limit",
                 "The script waits for something that can never happen, and would only reach its wall_seconds limit",
                 "Look for a lock, event or queue that nothing releases.",

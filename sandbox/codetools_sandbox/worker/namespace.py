@@ -17,15 +17,15 @@ from codetools_sandbox.language import rules
 from codetools_sandbox.language.modules import IMPORT_HINT, MODULES, cpython_lacks
 from codetools_sandbox.language.validator import missing_member
 from codetools_sandbox.worker import (
+    abort,
     classes,
-    door,
     facades,
     formatting,
     guards,
     kinds,
     patterns,
+    proxy,
     repeatable,
-    stops,
     unawaited,
 )
 
@@ -40,7 +40,7 @@ class Module:
         if rules.is_dunder(member):
             raise AttributeError(member)
         if hasattr(sys.modules[self.__name__], member):
-            stops.refuse(*missing_member(self.__name__, member, MEMBERS[self.__name__])[:2])
+            abort.refuse(*missing_member(self.__name__, member, MEMBERS[self.__name__])[:2])
         raise AttributeError(f"module {self.__name__!r} has no attribute {member!r}")
 
     def __repr__(self) -> str:
@@ -69,7 +69,7 @@ MEMBERS = {name: frozenset(vars(facade)) - {"__name__"} for name, facade in FACA
 
 def _module(name: str) -> Module:
     if name not in FACADES:
-        stops.refuse(f"Forbidden import: {name}", IMPORT_HINT)
+        abort.refuse(f"Forbidden import: {name}", IMPORT_HINT)
     if name in ("random", "statistics"):
         repeatable.seed_once()
     return FACADES[name]
@@ -79,19 +79,19 @@ def _member(module: Module, name: str) -> Any:
     if name not in vars(module):
         if cpython_lacks(home := module.__name__, name):
             raise ImportError(f"cannot import name {name!r} from {home!r} (unknown location)", name=home)
-        stops.refuse(*missing_member(home, name, MEMBERS[home])[:2])
+        abort.refuse(*missing_member(home, name, MEMBERS[home])[:2])
     return guards.read(module, name)
 
 
 def _withheld(name: str) -> Any:
-    """For a script that binds the name somewhere, which the validator lets by, and still reaches the builtin."""
-    return lambda *_, **__: stops.refuse(f"Forbidden identifier: {name}", rules.WITHHELD_BUILTINS[name])
+    """Make a builtin that refuses when called. The validator lets the name by in a script that binds it anywhere."""
+    return lambda *_, **__: abort.refuse(f"Forbidden identifier: {name}", rules.WITHHELD_BUILTINS[name])
 
 
 def _already_imported(name: str, *_: Any, **__: Any) -> None:
-    """C code imports (_strptime, say) by calling the running frame's __import__, and then looks in sys.modules."""
+    """Be the script's `__import__`, which C code calls (for _strptime, say) before it looks in sys.modules."""
     if name not in sys.modules:
-        stops.refuse(f"Forbidden import: {name}")
+        abort.refuse(f"Forbidden import: {name}")
 
 
 BUILTINS: dict[str, Any] = {
@@ -103,12 +103,12 @@ BUILTINS: dict[str, Any] = {
     "getattr": facades.getattr_,
     "hasattr": facades.hasattr_,
     "id": repeatable.identity,
-    "print": door.print_,
+    "print": proxy.print_,
     "setattr": facades.setattr_,
     "type": kinds.TYPE,
     "MemoryError": type("MemoryError", (Exception,), {"__module__": "builtins"}),  # the real one is a limit
-    "ToolError": door.ToolError,
-    "tools": door.Tools(),
+    "ToolError": proxy.ToolError,
+    "tools": proxy.Tools(),
     "__build_class__": classes.build_class,
     "__import__": _already_imported,
     "<read>": guards.read,
@@ -120,8 +120,8 @@ BUILTINS: dict[str, Any] = {
     "<member>": _member,
     "<dropped>": unawaited.watch,
     "<pattern>": patterns.Pattern,
-    "<fatal>": stops.FATAL,
-    "<halt>": stops.halt,
+    "<fatal>": abort.FATAL,
+    "<reraise>": abort.reraise,
     **{f"<{kind.__name__}>": kind for kind in (type, dict, list, set, str)},
 }
 
@@ -132,7 +132,7 @@ def install() -> None:
     handed_out += [each for facade in FACADES.values() for each in vars(facade).values()]
     kinds.public.update(filter(kinds.is_class, handed_out))
     classes.TYPE_MARKERS.update({id(FACADES[name]): sys.modules[name] for name in ("dataclasses", "typing")})
-    guards.OPEN_TYPES.update((Module, door.Tools, facades.EventLoop))
+    guards.OPEN_TYPES.update((Module, proxy.Tools, facades.EventLoop))
     guards.REPLACED.update(
         {
             (str, "format"): formatting.format_,

@@ -20,7 +20,7 @@ _swept_at = 0
 
 
 def start(variables: dict[str, Any]) -> None:
-    """The dicts in a session's earlier variables can no longer be told apart, so they all count as a tool's."""
+    """Start tracking. The dicts in a session's earlier variables cannot be told apart, so all count as a tool's."""
     global is_tracking
     is_tracking = True
     add([value for name, value in variables.items() if name != "__builtins__"])

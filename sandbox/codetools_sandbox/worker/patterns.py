@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from codetools_sandbox.worker.abort import refuse
 from codetools_sandbox.worker.guards import is_plain
 from codetools_sandbox.worker.kinds import is_class
-from codetools_sandbox.worker.stops import refuse
 
 _MATCHES_ITSELF = (bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
 

@@ -12,7 +12,7 @@ import time
 import warnings
 from typing import Any
 
-from codetools_sandbox.worker import stops
+from codetools_sandbox.worker import abort
 
 _LAZY_MODULES = "_strptime copyreg heapq inspect unicodedata weakref _pylong".split()
 _ENCODINGS = """ascii cp1250 cp1251 cp1252 cp437 idna iso8859_15 latin_1 mac_roman punycode raw_unicode_escape
@@ -45,7 +45,7 @@ class _NoMoreImports:
     def find_spec(self, name: str, *_: Any, **__: Any) -> None:
         package, _dot, encoding = name.partition(".")
         if package == "encodings" and encoding in self._known_encodings:
-            stops.refuse(f"Forbidden encoding: {encoding}", f"Use one of: {', '.join(_ENCODINGS)}.")
+            abort.refuse(f"Forbidden encoding: {encoding}", f"Use one of: {', '.join(_ENCODINGS)}.")
 
 
 def forget_environment() -> None:

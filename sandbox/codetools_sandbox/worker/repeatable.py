@@ -16,7 +16,7 @@ _MILLISECOND = 1_000_000
 
 
 class Clock:
-    """Gives nanoseconds. When recording, it logs each reading as (monotonic ms, wall ms, times read in a row)."""
+    """The script's clock. When recording, it logs each reading as (monotonic ms, wall ms, times read in a row)."""
 
     def __init__(self, recorded: bool = False, ticks: tuple[int, ...] = ()) -> None:
         self.recorded = recorded
@@ -87,7 +87,7 @@ def seed_once() -> None:
 
 
 def _entropy() -> bytes:
-    """Apart from `random`, so that a script's own random.seed(1) does not make its UUIDs repeat."""
+    """Draw 16 bytes from the job's seed. `random` is not used, so that `random.seed(1)` repeats no UUID."""
     return hashlib.blake2b(b"%d %d" % (_seed, next(_draws)), digest_size=16).digest()
 
 

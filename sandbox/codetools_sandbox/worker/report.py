@@ -11,15 +11,15 @@ from typing import Any
 from codetools_sandbox.language import hints
 from codetools_sandbox.language.mistakes import builtin_keys
 from codetools_sandbox.language.rules import FILENAME
-from codetools_sandbox.language.survey import Survey
-from codetools_sandbox.language.survey import span as span_of
+from codetools_sandbox.language.tree_index import TreeIndex
+from codetools_sandbox.language.tree_index import span as span_of
 from codetools_sandbox.outcome import Failure, Problem, Span
 from codetools_sandbox.values import CannotCross
-from codetools_sandbox.worker import stops
-from codetools_sandbox.worker.door import door
+from codetools_sandbox.worker import abort
 from codetools_sandbox.worker.namespace import BUILTINS, MEMBERS
+from codetools_sandbox.worker.proxy import dispatcher
 
-_STUMBLES = (KeyError, IndexError, AttributeError, TypeError, ValueError)
+_SHAPE_ERRORS = (KeyError, IndexError, AttributeError, TypeError, ValueError)
 _LONGEST = 4000
 # What gather says of a list or a generator.
 _NOT_UNPACKED = ("unhashable type: 'list'", "An asyncio.Future, a coroutine or an awaitable")
@@ -35,7 +35,7 @@ def failure(error: BaseException, source: str, code: CodeType) -> Failure:
     frames = (_frames(outer) if isinstance(outer, BaseExceptionGroup) and outer is not error else []) + _frames(error)
     frame, place = frames[-1] if frames else (None, None)
     trace = tuple((span[0], each.f_code.co_name) for each, span in frames[-8:])
-    if isinstance(error, stops.Stop):
+    if isinstance(error, abort.Abort):
         return Failure(error.kind, (Problem(error.message[:_LONGEST], error.hint, place),), trace)
     message = _describe(error)
     if isinstance(error, NameError) and frame and frame.f_code.co_name == "<module>" and "cannot access" in message:
@@ -44,8 +44,8 @@ def failure(error: BaseException, source: str, code: CodeType) -> Failure:
         message += f" (caused by {_describe(error.__cause__)})"
     hint = _hint(error, source, frame, place) if frame and place else ""
     problem = Problem(message, hint, place, (error.name or "") if type(error) is NameError else "")
-    call = door.failed_calls.get(id(error), (-1,))[0]
-    return Failure("runtime", (problem,), trace, call, isinstance(error, _STUMBLES))
+    call = dispatcher.failed_calls.get(id(error), (-1,))[0]
+    return Failure("runtime", (problem,), trace, call, isinstance(error, _SHAPE_ERRORS))
 
 
 def uncrossable(error: CannotCross, source: str) -> Failure:
@@ -56,9 +56,9 @@ def uncrossable(error: CannotCross, source: str) -> Failure:
 
 def _unquoted_key(source: str, complaint: str) -> str:
     """Advice for `{id: 1}`, if the script has the like and the complaint may be about a builtin."""
-    if not complaint.endswith(("function", "builtin_function_or_method", "type type", "Mimic")):
+    if not complaint.endswith(("function", "builtin_function_or_method", "type type", "Opaque")):
         return ""
-    keys = builtin_keys(Survey(ast.parse(source), MEMBERS))
+    keys = builtin_keys(TreeIndex(ast.parse(source), MEMBERS))
     return hints.quote_key(keys[0].id) if keys else ""
 
 
@@ -105,8 +105,8 @@ def _hint(error: BaseException, source: str, frame: FrameType, place: Span) -> s
         return f"A generator that awaits can be read only by `async for`. {hints.LIST}"
     if text.startswith("Cannot send this") and (advice := _unquoted_key(source, text)):
         return advice
-    if door.unawaited and "coroutine" in text:
-        return f"Missing await: write `await {next(iter(door.unawaited.values()))[0]!r}(...)`."
+    if dispatcher.unawaited and "coroutine" in text:
+        return f"Missing await: write `await {next(iter(dispatcher.unawaited.values()))[0]!r}(...)`."
     if type(error) is NameError and error.name:
         return hints.for_undefined(
             error.name, filter(str.isidentifier, frame.f_globals | dict(frame.f_locals)), MEMBERS

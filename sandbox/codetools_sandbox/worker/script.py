@@ -12,9 +12,9 @@ from codetools_sandbox.frames import FAILED, SITES, VALUE, Job, frame
 from codetools_sandbox.language.compiler import Compiler
 from codetools_sandbox.outcome import Failure
 from codetools_sandbox.values import CannotCross
-from codetools_sandbox.worker import channel, classes, namespace, origins, repeatable, report, stops, unawaited
-from codetools_sandbox.worker.door import door, pack
+from codetools_sandbox.worker import abort, channel, classes, namespace, origins, repeatable, report, unawaited
 from codetools_sandbox.worker.loop import Loop
+from codetools_sandbox.worker.proxy import dispatcher, pack
 
 _OUR_FRAMES = 12  # beneath the script's first, so that it can recurse as deep as under CPython
 
@@ -22,7 +22,7 @@ compiler = Compiler(namespace.MEMBERS, namespace.BUILTINS)
 
 
 class Interpreter:
-    """The state that lasts through a session."""
+    """Runs scripts, and holds the variables and the event loop that last through a session."""
 
     def __init__(self) -> None:
         self._globals = namespace.new_globals()
@@ -37,17 +37,17 @@ class Interpreter:
         if self._fresh:
             classes.script_globals = self._globals
             repeatable.begin(job)
-        self._fresh, stops.pending = False, None
+        self._fresh, abort.pending = False, None
         spinning.resting_until = job.resting_until
-        door.begin(job)
+        dispatcher.begin(job)
         try:
             channel.send(self._conclude(job))
         except MemoryError:
-            stops.exceed("memory_mb")
-        self._has_results = self._has_results or door.has_called()
+            abort.exceed("memory_mb")
+        self._has_results = self._has_results or dispatcher.has_called()
 
     def _conclude(self, job: Job) -> bytes:
-        """Gives the last frames."""
+        """Compile and run the script. Returns the frames that end its conversation."""
         code, failure, sites, uses_asyncio, wraps_tools, probes = compiler.compile(
             job.source, self._globals if job.session else None
         )
@@ -61,18 +61,18 @@ class Interpreter:
             if probes and not origins.is_tracking:
                 origins.start(self._globals if self._has_results else {})
             main = FunctionType(code, self._globals)()
-            door.has_loop = uses_asyncio or job.session
-            value = self._on_the_loop(main) if door.has_loop else self._context.run(_straight_through, main)
-            if wraps_tools or door.unawaited or door.abandoned:
-                failure = unawaited.verdict(look_for_coroutines=wraps_tools and not job.session)
+            dispatcher.has_loop = uses_asyncio or job.session
+            value = self._on_the_loop(main) if dispatcher.has_loop else self._context.run(_run_without_loop, main)
+            if wraps_tools or dispatcher.unawaited or dispatcher.abandoned:
+                failure = unawaited.find_failure(look_for_coroutines=wraps_tools and not job.session)
             last = _failed(failure) if failure else _returned(value, job.source)
         except MemoryError:
             raise
         except BaseException as error:
             last = self._explain(error, job.source, code)
-        if stops.pending:
-            return self._explain(stops.pending, job.source, code)
-        return door.take_last() + last
+        if abort.pending:
+            return self._explain(abort.pending, job.source, code)
+        return dispatcher.take_last() + last
 
     def _on_the_loop(self, main: Any) -> Any:
         asyncio._set_running_loop(self._loop)  # type: ignore[arg-type]
@@ -83,12 +83,12 @@ class Interpreter:
     def _explain(error: BaseException, source: str, code: CodeType) -> bytes:
         try:
             return _failed(report.failure(error, source, code))
-        except (Exception, stops.Stop):  # describing an error can run the script's own methods
+        except (Exception, abort.Abort):  # describing an error can run the script's own methods
             return _failed(Failure.of("runtime", type(error).__name__))
 
 
-def _straight_through(main: Any) -> Any:
-    """A script that never imports asyncio has nothing to be suspended for, and needs no loop."""
+def _run_without_loop(main: Any) -> Any:
+    """Run a script that never imports asyncio, and so has nothing to be suspended for."""
     try:
         main.send(None)
     except StopIteration as end:

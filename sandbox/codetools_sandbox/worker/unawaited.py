@@ -14,7 +14,7 @@ from typing import Any
 
 from codetools_sandbox.language.rules import FILENAME
 from codetools_sandbox.outcome import Failure
-from codetools_sandbox.worker.door import door, line_of
+from codetools_sandbox.worker.proxy import dispatcher, line_of
 
 _COLLECTIONS: tuple[type, ...] = (list, tuple, dict, set, deque)
 _HOLDERS = (*_COLLECTIONS, CellType, enumerate, zip, type(iter([])), type(iter(())))
@@ -23,16 +23,16 @@ _GATHER = "Write `await asyncio.gather(*calls)`."
 
 
 def note(coroutine: Any) -> None:
-    """For a coroutine of the script's that has not started, and now never will."""
+    """Record a coroutine as forgotten, if it is the script's own and has not started."""
     if (code := coroutine.cr_code).co_filename == FILENAME and is_unstarted(coroutine):
-        door.forgotten = door.forgotten or (f"A call of {code.co_name}()", code.co_firstlineno)
+        dispatcher.forgotten = dispatcher.forgotten or (f"A call of {code.co_name}()", code.co_firstlineno)
 
 
 def is_unstarted(work: Any) -> bool:
     return type(work) is CoroutineType and getcoroutinestate(work) == CORO_CREATED
 
 
-def excuse(coroutine: Any) -> None:
+def give_up(coroutine: Any) -> None:
     """Give up the unstarted work that a cancelled coroutine holds. It stays open, since the script may yet await it."""
     holders: list[tuple[Any, int]] = [(coroutine, 0)] if type(coroutine) is CoroutineType else []
     for holder, depth in holders:
@@ -41,15 +41,15 @@ def excuse(coroutine: Any) -> None:
             if type(each) is CoroutineType:
                 if each is awaited:
                     holders.append((each, 0))
-                elif each not in door.excused and is_unstarted(each):
-                    door.excused.add(each)
+                elif each not in dispatcher.given_up and is_unstarted(each):
+                    dispatcher.given_up.add(each)
                     holders.append((each, 0))
             elif type(each) in _HOLDERS and depth < _DEEPEST and not _is_data(each):
                 holders.append((each, depth + 1))
 
 
 def _is_data(holder: Any) -> bool:
-    """A long collection is judged by its first item, so that cancelling a task never means reading all of its rows."""
+    """Whether a long collection holds no coroutines, judged by its first item so that its rows are not all read."""
     if type(holder) not in _COLLECTIONS or len(holder) <= _FEW:
         return False
     first = next(iter(holder.values() if type(holder) is dict else holder))
@@ -57,43 +57,49 @@ def _is_data(holder: Any) -> bool:
 
 
 def watch(gather: Any, line: int) -> Any:
-    """For a `gather` that nothing will await."""
-    door.unread_gathers.append((gather, line))
+    """Record a `gather` that nothing will await, so that its work is checked when the script ends."""
+    dispatcher.unawaited_gathers.append((gather, line))
     return gather
 
 
 def note_unfinished(tasks: Collection[Any]) -> None:
-    """For the tasks that are left when a run ends. A tool call that has started is the host's to finish or report."""
+    """Record forgotten work among the tasks left when a run ends. The host reports tool calls that have started."""
     left = [task for task in tasks if not task.cancelling()]
     helpers = {id(task) for task in left if _is_the_scripts(task.get_coro())}
-    for gather, line in door.unread_gathers:
+    for gather, line in dispatcher.unawaited_gathers:
         if issubclass(type(gather), Future) and not helpers.isdisjoint(map(id, getattr(gather, "_children", ()))):
-            door.abandoned = door.abandoned or ("asyncio.gather(...) was never awaited, so it did not finish", line)
+            dispatcher.abandoned = dispatcher.abandoned or (
+                "asyncio.gather(...) was never awaited, so it did not finish",
+                line,
+            )
     if any(is_unstarted(task.get_coro()) for task in left):
-        door.abandoned = door.abandoned or ("A task was never awaited, so it did not run", 0)
+        dispatcher.abandoned = dispatcher.abandoned or ("A task was never awaited, so it did not run", 0)
 
 
 def _is_the_scripts(work: Any) -> bool:
     return type(work) is CoroutineType and work.cr_code.co_filename == FILENAME
 
 
-def verdict(*, look_for_coroutines: bool) -> Failure | None:
+def find_failure(*, look_for_coroutines: bool) -> Failure | None:
+    """Return the failure for work that the finished script never awaited, if there is any."""
     if look_for_coroutines:
         for each in gc.get_objects():
-            if type(each) is CoroutineType and each not in door.excused:
+            if type(each) is CoroutineType and each not in dispatcher.given_up:
                 note(each)
     calls = (
         (proxy, line)
-        for call, (proxy, place) in door.unawaited.items()
-        if is_unstarted(call) and call not in door.excused and (line := line_of(place)) not in door.broken_lines
+        for call, (proxy, place) in dispatcher.unawaited.items()
+        if is_unstarted(call)
+        and call not in dispatcher.given_up
+        and (line := line_of(place)) not in dispatcher.broken_lines
     )
-    if door.abandoned:
-        (message, line), hint = door.abandoned, _GATHER
+    if dispatcher.abandoned:
+        (message, line), hint = dispatcher.abandoned, _GATHER
     elif first := next(calls, None):
         proxy, line = first
         message, hint = f"{proxy!r}(...) was never awaited, so the call was not made", f"Write `await {proxy!r}(...)`."
-    elif door.forgotten and look_for_coroutines:
-        what, line = door.forgotten
+    elif dispatcher.forgotten and look_for_coroutines:
+        what, line = dispatcher.forgotten
         message, hint = f"{what} was never awaited, so it did not run", _GATHER
     else:
         return None

@@ -83,6 +83,8 @@ def test_work_that_nothing_waits_for_and_that_does_not_finish_is_a_failure(scrip
         "call = tools.work(1)\nif call > 0: print(f'{call}', call + 1)",
         "n: int = tools.work(1)\nawait tools.work(n=n)",
         "asyncio.gather(fetch(1), fetch(2))",
+        "class Row: pass\ncall = tools.work(1)\nprint(call)",
+        "c = tools.work(1)\nprint(c, [await c for c in []])",
     ],
 )
 def test_a_forgotten_await_is_caught_before_any_call(script):
@@ -95,6 +97,8 @@ def test_a_forgotten_await_is_caught_before_any_call(script):
     [
         "call = tools.work(0)\nif call: print(call)\nawait call",
         "c = tools.work(0)\nprint(c)\nasync def later():\n    [c for c in []]\n    return await c\nawait later()",
+        "def start():\n    global c\n    c = tools.work(0)\n    print(c)\nstart()\nawait c",
+        "class Held:\n    c = tools.work(0)\n    print(c)\nawait Held.c",
         "await (None or tools.work(0))",
         "await (tools.work(0) if len('a') else fetch(0))",
         "async def str(call): return await call\nawait str(tools.work(0))",

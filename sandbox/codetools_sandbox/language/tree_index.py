@@ -1,4 +1,4 @@
-"""One walk over a script's tree, which every check then reads."""
+"""Indexes a script's syntax tree in one walk, for every check to read."""
 
 import ast
 from collections import defaultdict
@@ -17,7 +17,7 @@ _BINDING_FIELD = {"arg": "arg", "MatchMapping": "rest"} | dict.fromkeys(
 _BINDERS = {getattr(ast, name): field for name, field in _BINDING_FIELD.items() if hasattr(ast, name)}
 
 
-class Survey:
+class TreeIndex:
     """Nodes by type, each node's parent and field, and where each name is bound and read, whatever the scope."""
 
     def __init__(self, tree: ast.Module, members: Members) -> None:

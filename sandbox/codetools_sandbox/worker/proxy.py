@@ -13,7 +13,7 @@ from codetools_sandbox.frames import ASK, CALL, PRINT, TURN, Job, frame
 from codetools_sandbox.language.rules import FILENAME, is_dunder
 from codetools_sandbox.payloads import Slices, unpack
 from codetools_sandbox.values import CannotCross, simplify
-from codetools_sandbox.worker import channel, origins, repeatable, stops
+from codetools_sandbox.worker import abort, channel, origins, repeatable
 
 _PLAIN_TURN = frame(TURN, b"")
 _BATCH = 16  # calls are sent in batches of this many, so that the host starts on them while more are being made
@@ -24,7 +24,7 @@ Place = tuple[CodeType, int]
 
 
 def line_of(place: Place) -> int:
-    """Zero outside the script."""
+    """Return the script's line at this place, or zero for a place outside the script."""
     code, offset = place
     if code.co_filename != FILENAME:
         return 0
@@ -72,8 +72,8 @@ class Tools:
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         caller = sys._getframe(1)
         place = caller.f_code, caller.f_lasti
-        call = door.call(self.__parts__, arguments, keywords, place)
-        door.unawaited[call] = self, place
+        call = dispatcher.call(self.__parts__, arguments, keywords, place)
+        dispatcher.unawaited[call] = self, place
         return call
 
     def __eq__(self, other: object) -> bool:
@@ -89,14 +89,16 @@ class Tools:
         return "tools" + "".join(f".{part}" if part.isidentifier() else f"[{part!r}]" for part in self.__parts__)
 
 
-class Door:
+class Dispatcher:
+    """Sends one script's calls to the host, hands out their results, and tracks the calls not yet awaited."""
+
     def __init__(self, job: Job) -> None:
         self.job = job
         self.has_loop = True
         self.forgotten: tuple[str, int] | None = None  # other work that was made and never started, and its line
         self.abandoned: tuple[str, int] | None = None  # what is said of a task that the script left, and its line
-        self.excused: set[Any] = set()  # unstarted work that a cancelled task held
-        self.unread_gathers: list[tuple[Any, int]] = []
+        self.given_up: set[Any] = set()  # unstarted work that a cancelled task held
+        self.unawaited_gathers: list[tuple[Any, int]] = []
         self.broken_lines: set[int] = set()  # those that made a call which failed or was cancelled
         self.latest: Any = None
         self.unawaited: dict[Any, tuple[Tools, Place]] = {}  # calls not yet started or handed to a task
@@ -109,7 +111,7 @@ class Door:
         self._passes_cancels_on = True
 
     def begin(self, job: Job) -> None:
-        Door.__init__(self, job)
+        Dispatcher.__init__(self, job)
 
     def call(self, path: tuple[str, ...], arguments: tuple[Any, ...], keywords: dict[str, Any], place: Place) -> Any:
         async def tool_call() -> Any:
@@ -131,10 +133,10 @@ class Door:
         return coroutine
 
     def _start(self, *call: Any) -> int:
-        if stops.pending:
-            raise stops.pending
+        if abort.pending:
+            raise abort.pending
         if self._count >= self.job.max_calls:
-            stops.exceed("max_calls")
+            abort.exceed("max_calls")
         try:
             body = pack(call)
         except CannotCross as error:
@@ -153,7 +155,7 @@ class Door:
         return bool(self._waiting or self._unsent or self._cancelled)
 
     def exchange(self, timeout: float | None, will_move: bool) -> None:
-        """Hand over the new calls, and wait for some to settle. `will_move` says that the script is only napping."""
+        """Hand over the new calls, and wait for some to settle. `will_move` says that the script only sleeps."""
         for number, outcome in self._take_turn(timeout, will_move):
             if (future := self._waiting.pop(number, None)) and not future.done():
                 future.set_result(outcome)
@@ -181,14 +183,14 @@ class Door:
         return b"".join(frames)
 
     def take_last(self) -> bytes:
-        """What is unsent when the script ends. The host must not go on to start a call that was cancelled."""
+        """Return the frames that are unsent when the script ends, with the cancelled calls that must not start."""
         if self._cancelled:
             self._unsent.append(frame(ASK, wire.encode(("dropped", self._cancelled))))
         return self.take_unsent()
 
     @contextmanager
     def letting_calls_finish(self) -> Iterator[None]:
-        """A call that is cancelled halfway has an unknown effect, so tidying up after a script cancels none."""
+        """Keep cancellations from the host meanwhile, since a call that is cancelled halfway has an unknown effect."""
         before, self._passes_cancels_on = self._passes_cancels_on, False
         try:
             yield
@@ -196,20 +198,20 @@ class Door:
             self._passes_cancels_on = before
 
 
-door = Door(Job("", 0))
+dispatcher = Dispatcher(Job("", 0))
 
 
 def _open(outcome: bytes | tuple[str, str, str], number: int) -> Any:
-    begun = door.begun.pop(number, None)
+    begun = dispatcher.begun.pop(number, None)
     if isinstance(outcome, bytes):
         # Held until the next call, so that freeing the last result does not come between the script and its answer.
-        door.latest = unpack(outcome, begun)
+        dispatcher.latest = unpack(outcome, begun)
         if origins.is_tracking:
-            origins.add(door.latest)
-        return door.latest
+            origins.add(dispatcher.latest)
+        return dispatcher.latest
     error = ToolError(outcome[0])
     error.kind, error.tool = outcome[1:]
-    door.failed_calls[id(error)] = number, error
+    dispatcher.failed_calls[id(error)] = number, error
     raise error
 
 
@@ -220,9 +222,9 @@ def _outgoing(value: Any) -> Any:
 
 def pack(value: Any) -> bytes:
     try:
-        return wire.encode(value, door.job.transfer_bytes, _outgoing)
+        return wire.encode(value, dispatcher.job.transfer_bytes, _outgoing)
     except wire.TooLarge:
-        stops.exceed("max_transfer_mb")
+        abort.exceed("max_transfer_mb")
 
 
 _pieces: list[str] = []
@@ -230,9 +232,9 @@ _OUTPUT: Any = SimpleNamespace(write=_pieces.append)
 
 
 def print_(*values: Any, sep: Any = " ", end: Any = "\n", file: Any = None, flush: Any = False) -> None:
-    """Sends each line at once, so that it survives a kill."""
-    if stops.pending:
-        raise stops.pending
+    """Be the script's `print`, which sends its text to the host at once, so that it survives a kill."""
+    if abort.pending:
+        raise abort.pending
     try:
         builtins.print(*values, sep=sep, end=end, file=_OUTPUT if file is None else file)
     finally:
