@@ -55,8 +55,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _without_a_command(words: list[str]) -> int:
-    from difflib import get_close_matches
     from importlib.metadata import version
+
+    from codetools.text.spelling import nearest
 
     if words[:1] == ["--version"]:
         print(f"codetools {version('llm-codetools')}")
@@ -70,7 +71,7 @@ def _without_a_command(words: list[str]) -> int:
             file=sys.stdout if words else sys.stderr,
         )
     else:
-        close = get_close_matches(words[0], COMMANDS, n=1)
+        close = nearest(words[0], COMMANDS, 1)
         advice = f"did you mean {close[0]}?" if close else f"begin with one of {', '.join(COMMANDS)}."
         raise UsageError(f"{words[0]!r} is not a command; {advice}")
     return 0 if words else 2

@@ -20,10 +20,15 @@ def written(call: Call) -> str:
     return f"{call.tool} {whole(call.arguments)}"
 
 
-def settle(tools: CodeTools, result: Result) -> Result:
-    """Ask about each pending call and carry on, until the run ends. With no terminal to ask at, it stays paused."""
-    while result.pending and not result.error and can_ask():
-        decisions = {call.id: ask(call) for call in result.pending}
+def settle(tools: CodeTools, result: Result, *, may_pause: bool = True) -> Result:
+    """Ask about each pending call and resume, until the run ends.
+
+    With no terminal to ask at, the run stays paused if it `may_pause`, and otherwise its calls are denied.
+    """
+    while result.pending and not result.error and (can_ask() or not may_pause):
+        if not can_ask():
+            remark(f"Denied, with no terminal to ask at: {', '.join(call.tool for call in result.pending)}", "yellow")
+        decisions = {call.id: can_ask() and ask(call) for call in result.pending}
         with Progress("Running"):
             result = tools.resume_sync(result.run_id, decisions)
     return result

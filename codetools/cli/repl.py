@@ -21,7 +21,6 @@ from codetools.cli.call import call_and_report, read_object
 from codetools.cli.outcome import report, settle
 from codetools.cli.terminal import Output, Progress, UsageError, remark
 from codetools.results.display import printable
-from codetools.results.result import Result
 from codetools.tools.tool import Tool
 
 _IDLE_SECONDS = 7 * 24 * 3600
@@ -48,22 +47,14 @@ def run(arguments: argparse.Namespace) -> int:
                     code = _completed(line)
                     with Progress("Running"):
                         result = session.execute_sync(code)
-                    report(output, session, _decided(session, result))
+                    # A paused script would block the session, and could not be resumed once that has ended.
+                    report(output, session, settle(session, result, may_pause=False))
             except UsageError as error:
                 remark(str(error), "red")
             except KeyboardInterrupt:
                 remark("\nInterrupted.", "yellow")
             except EOFError:
                 return 0
-
-
-def _decided(session: CodeTools, result: Result) -> Result:
-    """A paused script would block the session, and could not be resumed once the session has ended."""
-    result = settle(session, result)
-    while result.pending and not result.error:
-        remark(f"Denied, with no terminal to ask at: {', '.join(call.tool for call in result.pending)}", "yellow")
-        result = session.resume_sync(result.run_id, {call.id: False for call in result.pending})
-    return result
 
 
 def _input(prompt: str) -> str:

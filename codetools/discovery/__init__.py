@@ -9,6 +9,6 @@ from codetools.discovery.index import Index
 from codetools.discovery.ranker import Field, Ranker
 from codetools.discovery.semantic import Embed
 from codetools.discovery.signatures import brief, signature
-from codetools.discovery.spelling import nearest
+from codetools.text.spelling import nearest
 
 __all__ = ["Embed", "Entry", "Field", "Index", "Match", "Ranker", "brief", "nearest", "signature"]

@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import unquote
 
 from codetools.discovery.literals import is_name, literal, one_line
-from codetools.discovery.words import runs
 from codetools.schemas.arrival import ARRIVES_AS, KEYS
-
-Schema = dict[str, Any]
+from codetools.schemas.references import Schema, merged, resolve
+from codetools.text.words import runs
 
 _MAX_DEPTH = 24
 _MAX_NODES = 5000  # references can make a small schema stand for an enormous one
@@ -100,10 +98,10 @@ class Annotator:
         if "$ref" not in schema and "allOf" not in schema:
             return schema
         own = {key: value for key, value in schema.items() if key not in ("$ref", "allOf")}
-        merged: Schema = {}
-        for part in (self._target(schema.get("$ref")), *_list(schema.get("allOf")), own):
-            merged = _merge(merged, self.flatten(part, depth + 1))
-        return merged
+        flat: Schema = {}
+        for part in (resolve(self._root, schema.get("$ref")), *_list(schema.get("allOf")), own):
+            flat = merged(flat, self.flatten(part, depth + 1))
+        return flat
 
     def members(self, schema: Schema, depth: int = 0) -> list[Member]:
         """The keys of a flattened object schema, in its order."""
@@ -150,7 +148,7 @@ class Annotator:
         self._nodes += 1
         reference = schema.get("$ref")
         if isinstance(reference, str) and not schema.keys() & {"properties", "allOf"}:
-            target = self._target(reference)
+            target = resolve(self._root, reference)
             return self._named(target, reference.rpartition("/")[2].strip("#") or hint, depth + 1)
         if len(parts := _list(schema.get("allOf"))) == 1 and "properties" not in schema:
             return self.annotate(parts[0], hint, depth + 1)
@@ -252,29 +250,9 @@ class Annotator:
         ]
         return limits + [label for key, label in _FLAGS.items() if schema.get(key) is True]
 
-    def _target(self, reference: object) -> object:
-        """What a local reference points at. Nothing is ever fetched."""
-        if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
-            return None
-        node = self._root
-        for step in reference.split("/")[1:]:
-            step = unquote(step).replace("~1", "/").replace("~0", "~")
-            children = {str(i): child for i, child in enumerate(node)} if isinstance(node, list) else _dict(node)
-            node = children.get(step)
-        return node
-
 
 def commented(line: str, note: str) -> str:
     return f"{line}  # {note}" if note else line
-
-
-def _merge(first: Schema, second: Schema) -> Schema:
-    merged = first | second
-    if "properties" in first and "properties" in second:
-        merged["properties"] = _dict(first["properties"]) | _dict(second["properties"])
-    if "required" in first and "required" in second:
-        merged["required"] = _list(first["required"]) + _list(second["required"])
-    return merged
 
 
 def _list(value: object) -> list[Any]:

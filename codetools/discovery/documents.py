@@ -2,7 +2,7 @@
 
 from codetools.discovery.entry import Entry
 from codetools.discovery.ranker import Field
-from codetools.discovery.words import is_unspaced, runs, split_run
+from codetools.text.words import is_unspaced, runs, split_run
 
 _MAX_NODES = 2000
 _SUMMARY_CHARS = 300

@@ -13,8 +13,8 @@ from codetools.discovery.patterns import Alternative, alternatives
 from codetools.discovery.ranker import MAX_QUERY_CHARS, Ranker
 from codetools.discovery.semantic import Embed, SemanticRanker, check_embed
 from codetools.discovery.signatures import signature
-from codetools.discovery.spelling import nearest
-from codetools.discovery.words import squash
+from codetools.text.spelling import nearest
+from codetools.text.words import squash
 
 _EVERYTHING = frozenset({"", "*", "**", ".*", ".+", "^.*$"})
 _THE_CATALOG = frozenset({"tools", "everything"})

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from codetools.discovery.words import squash
+from codetools.text.words import squash
 
 _MAX_ALTERNATIVES = 12
 _MAX_CHARS = 300

@@ -10,7 +10,7 @@ from itertools import chain, pairwise
 from codetools.discovery.english import FILLER, LIGHT
 from codetools.discovery.values import separate_values
 from codetools.discovery.vocabulary import Vocabulary
-from codetools.discovery.words import is_unspaced, runs, words
+from codetools.text.words import is_unspaced, runs, words
 
 MAX_QUERY_CHARS = 2000
 _MAX_QUERY_WORDS = 96

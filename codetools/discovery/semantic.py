@@ -7,12 +7,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from codetools.discovery.chinese import gloss
 from codetools.discovery.english import FILLER, LIGHT
 from codetools.discovery.ranker import MAX_QUERY_CHARS, Ranker
 from codetools.discovery.values import separate_values
-from codetools.discovery.words import is_unspaced, words
 from codetools.errors import DefinitionError
+from codetools.text.chinese import gloss
+from codetools.text.words import is_unspaced, words
 
 Embed = bool | str | os.PathLike[str] | Callable[[list[str]], Any] | None
 

@@ -1,9 +1,10 @@
 """Writes a tool as Python: in full for a search reply, and on one line for a list or an error."""
 
-from codetools.discovery.annotations import Annotator, Definitions, Detail, Member, Schema, commented
+from codetools.discovery.annotations import Annotator, Definitions, Detail, Member, commented
 from codetools.discovery.entry import Entry
 from codetools.discovery.literals import docstring, is_name, literal, one_line, to_name
 from codetools.schemas.arrival import as_it_arrives
+from codetools.schemas.references import Schema
 
 APPROVAL = "may need approval"
 FULL = Detail()

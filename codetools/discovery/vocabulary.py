@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 
 from codetools.discovery.english import FILLER, SYNONYMS
-from codetools.discovery.words import is_unspaced, split_run
+from codetools.text.words import is_unspaced, split_run
 
 # How far each kind of reading is believed, where the word itself is 1.
 _REPAIR = 0.8

@@ -4,23 +4,23 @@ It refuses what is sure to fail. A name that may be fine, such as a tool in a br
 let by unless it is nearly a known one.
 """
 
-import contextlib
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import is_dataclass
+from collections.abc import Iterator, Sequence
 from keyword import iskeyword
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any
 
+from codetools.execution.result_fields import unknown_fields
+from codetools.schemas.references import possibly_in_force
+from codetools.text.spelling import nearest, typo_of
 from codetools.tools.catalog import Catalog, is_argument_dict
 from codetools.tools.tool import Tool
 from codetools_sandbox.outcome import UNKNOWN, Argument, Problem, Site, span_at
 
 _MOST = 20
-_SHORTEST_TYPO = 5  # between shorter names, one letter makes another word: "date", "data"
 _OTHER_PROPERTIES = frozenset({"additionalProperties", "unevaluatedProperties", "patternProperties"})
 
 
 def check(catalog: Catalog, sites: Sequence[Site]) -> tuple[list[Problem], list[str]]:
-    """The problems, and the names of the tools whose signatures would help."""
+    """Give the problems, and the names of the tools whose signatures would help."""
     problems: list[Problem] = []
     involved: dict[str, None] = {}
     advised: dict[tuple[str, ...], list[str]] = {}
@@ -34,7 +34,7 @@ def check(catalog: Catalog, sites: Sequence[Site]) -> tuple[list[Problem], list[
                 message, hint = catalog.unknown(site.path)
                 problems.append(Problem(message.removesuffix("."), hint, span_at(site.place)))
                 involved.update(dict.fromkeys(advised[site.path][:1]))
-        elif found := [*_arguments(name, catalog.tools[name], site), *_fields(name, catalog.tools[name], site)]:
+        elif found := [*_arguments(name, catalog.tools[name], site), *unknown_fields(name, catalog.tools[name], site)]:
             problems += found
             involved[name] = None
     return problems, list(involved)
@@ -66,7 +66,7 @@ def _arguments(name: str, tool: Tool, site: Site) -> Iterator[Problem]:
 
 
 def _are_arguments(tool: Tool, whole: Argument, entries: Sequence[Argument]) -> bool:
-    """Whether the gate is sure to take this dict display for the arguments, whatever its unknown values."""
+    """Tell whether the gate is sure to take this dict display for the arguments, whatever its unknown values."""
     if whole.value is not UNKNOWN:
         return is_argument_dict(tool, whole.value)
     if any(each.name in tool.contract.parameters for each in entries):
@@ -78,16 +78,14 @@ def _are_arguments(tool: Tool, whole: Argument, entries: Sequence[Argument]) -> 
 def _argument(
     name: str, tool: Tool, argument: Argument, given: set[str], guessed: set[str], complete: bool
 ) -> Iterator[Problem]:
-    """`complete` says that `given` holds every argument of the call."""
+    """Check one argument. `complete` says that `given` holds every argument of the call."""
     contract, parameter = tool.contract, argument.name
     if parameter not in contract.parameters:
-        from codetools.discovery import nearest
-
         free = [each for each in contract.parameters if each not in given]
         if not contract.accepts_extra:
             close = nearest(parameter, free, 1)
         else:
-            close = _slips(parameter, free) if complete and not _invites_others(tool.input_schema) else []
+            close = typo_of(parameter, free) if complete and not _invites_others(tool.input_schema) else []
         if close or not contract.accepts_extra:
             guessed.update(close)
             hint = f"Did you mean {close[0]}?" if close else f"It takes: {', '.join(contract.parameters) or 'nothing'}."
@@ -100,110 +98,6 @@ def _argument(
 
 
 def _invites_others(root: dict[str, Any]) -> bool:
-    """Whether the schema says outright that it takes other properties, and is not merely silent about them."""
-    from codetools.schemas.repair import always_in_force
-
-    nodes = always_in_force(root, root)
-    branches = [branch for node in nodes for key in ("anyOf", "oneOf") for branch in node.get(key, ())]
-    nodes += [node for branch in branches for node in always_in_force(root, branch)]
+    """Tell whether the schema says outright that it takes other properties, and is not merely silent about them."""
+    nodes = possibly_in_force(root, root)
     return any(node[key] is not False for node in nodes for key in _OTHER_PROPERTIES & node.keys())
-
-
-def _slips(word: str, names: Iterable[str]) -> list[str]:
-    """The one name, if any, that differs from `word` only in case, in punctuation or by one mistyped letter."""
-    from rapidfuzz.distance import OSA
-
-    from codetools.discovery.words import squash
-
-    if not (letters := squash(word[:200])):
-        return []
-    others = {squash(name): name for name in names}
-    if letters in others:
-        return [others[letters]]
-    return [
-        name
-        for other, name in others.items()
-        if max(len(letters), len(other)) >= _SHORTEST_TYPO
-        and OSA.distance(letters, other, score_cutoff=1) == 1
-        and [*filter(str.isdigit, letters)] == [*filter(str.isdigit, other)]
-    ][:1]
-
-
-def _fields(name: str, tool: Tool, site: Site) -> Iterator[Problem]:
-    if not site.fields or not (root := tool.output_schema):
-        return
-    from codetools.discovery import nearest
-
-    for path, place in site.fields:
-        schema = _plain(root, root)
-        for step in path[:-1]:
-            schema = _plain(root, schema.get("items") if step is None else schema.get("properties", {}).get(step))
-        known, field = schema.get("properties"), str(path[-1])
-        if not known or field in known or "patternProperties" in schema or field in schema.get("required", ()):
-            continue
-        if _is_absent(tool, schema, field):
-            close = _slips(field, known) or nearest(field, known, 1)
-            hint = f"{f'Did you mean {close[0]}? ' if close else ''}Its fields are: {', '.join(known):.600}."
-            yield Problem(f"Unknown field in the result of {name}: {field:.100}", hint, span_at(place))
-
-
-def _is_absent(tool: Tool, schema: dict[str, Any], field: str) -> bool:
-    """Whether a field that this part of the result's schema does not name is sure to be missing, or is a slip."""
-    if (extra := schema.get("additionalProperties")) not in (None, False):
-        return False
-    classes = [(kind, checked) for kind, checked in _result_classes(tool) if kind.__name__ == schema.get("title")]
-    heirs = [heir for kind, _ in classes for heir in _descendants(kind)]
-    if any(_may_have(heir, field) for heir in heirs):
-        return False
-    # A TypedDict is a plain dict, with whatever keys it was given, unless validation has stripped them.
-    is_closed = extra is False or (classes and all(checked or not issubclass(kind, dict) for kind, checked in classes))
-    return bool((is_closed and not heirs) or _slips(field, schema["properties"]))
-
-
-def _result_classes(tool: Tool) -> list[tuple[type, bool]]:
-    """The classes in a result that is declared in Python, each with whether pydantic validates the value there."""
-    if not tool.contract.declares_result_in_python or tool.output_schema is not tool.contract.output_schema:
-        return []
-    queue = [tool.contract.result_annotation()]
-    found: list[tuple[type, bool]] = []
-    for annotation, checked in queue:
-        queue += [(each, checked) for each in get_args(annotation)]
-        kind = get_origin(annotation) or annotation
-        if not isinstance(kind, type) or (kind, checked) in found:
-            continue
-        if (fields := getattr(kind, "__pydantic_fields__", None)) is not None:
-            found.append((kind, checked))
-            queue += [(each.annotation, True) for each in fields.values()]
-        elif is_dataclass(kind) or hasattr(kind, "__required_keys__"):
-            found.append((kind, checked))
-            with contextlib.suppress(NameError, TypeError):  # what cannot be resolved stays doubtful
-                queue += [(each, checked and not is_dataclass(kind)) for each in get_type_hints(kind).values()]
-    return found
-
-
-def _descendants(kind: type) -> list[type]:
-    children: list[type] = kind.__subclasses__()
-    return [each for child in children for each in (child, *_descendants(child))]
-
-
-def _may_have(kind: type, field: str) -> bool:
-    fields = {**getattr(kind, "__dataclass_fields__", {}), **getattr(kind, "__pydantic_fields__", {})}
-    aliases = [getattr(each, "serialization_alias", None) for each in fields.values()]
-    return field in fields or field in aliases or field in getattr(kind, "model_computed_fields", ())
-
-
-def _plain(root: dict[str, Any], schema: Any) -> dict[str, Any]:
-    """The schema behind references and an `| None`, or an empty one where it is anything less simple."""
-    for _ in range(10):
-        if not isinstance(schema, dict) or schema.keys() & {"allOf", "oneOf", "if", "dependentSchemas", "prefixItems"}:
-            break
-        if isinstance(reference := schema.get("$ref"), str) and "properties" not in schema:
-            schema = root if reference.startswith("#") else None
-            for part in reference.split("/")[1:]:
-                schema = schema.get(part) if isinstance(schema, dict) else None
-        elif isinstance(choices := schema.get("anyOf"), list) and "properties" not in schema:
-            choices = [each for each in choices if each != {"type": "null"}]
-            schema = choices[0] if len(choices) == 1 else None
-        elif not schema.keys() & {"$ref", "anyOf"}:
-            return schema
-    return {}

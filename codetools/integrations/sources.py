@@ -22,10 +22,18 @@ if TYPE_CHECKING:
 
 
 def load_tools(source: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, Tool | Toolkit]:
-    """Give what `create_code_tools` takes.
+    """Load tools from a file, a module, MCP servers or a tool service.
 
-    `source` is `path.py:name`, `module:name`, an `mcpServers` configuration as a dict or a JSON file, or the URL of a
-    tool service. Each MCP server becomes a toolkit; one that cannot be reached has no tools and says why in `problem`.
+    Args:
+        source: `path.py:name`, `module:name`, an `mcpServers` configuration as a dict or a file, or the URL of a tool
+            service.
+
+    Returns:
+        What `create_code_tools` takes. Each MCP server is a toolkit; one that cannot be reached has no tools, and says
+        why in `problem`.
+
+    Raises:
+        DefinitionError: The source cannot be found or read, or a tool in it cannot work as written.
     """
     found = load_source(source)
     if not isinstance(found, dict):
@@ -34,7 +42,7 @@ def load_tools(source: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, 
 
 
 def load_source(source: str | os.PathLike[str] | Mapping[str, Any]) -> "dict[str, Tool | Toolkit] | CodeTools":
-    """As `load_tools`, but a name that holds a `CodeTools` gives that, whose safeguards wrapping again would lose."""
+    """Load as `load_tools` does, but give a `CodeTools` as it is, since wrapping it again would lose its safeguards."""
     if isinstance(source, Mapping):
         return _load_servers(source)
     text = os.fspath(source) if isinstance(source, os.PathLike) else source

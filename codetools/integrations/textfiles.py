@@ -1,17 +1,8 @@
 """Reads text as editors and shells really save it."""
 
-import codecs
+import json
 import os
 from pathlib import Path
-
-# UTF-32 comes first, since its little-endian mark begins with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
 
 
 class NotText(ValueError):
@@ -19,7 +10,7 @@ class NotText(ValueError):
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
-    """As `decode_text`, for a file. Raises `NotText`, which names the file, or `OSError`."""
+    """Read a file as `decode_text` does. Raises `NotText`, which names the file, or `OSError`."""
     try:
         return decode_text(Path(path).read_bytes())
     except NotText as error:
@@ -31,25 +22,15 @@ def decode_text(data: bytes) -> str:
 
     Legacy code pages cannot be told apart, so they raise `NotText` rather than being guessed.
     """
-    encoding = _encoding(data)
+    encoding = json.detect_encoding(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
         raise NotText(
-            f"line {line} is not {encoding.upper()} (byte {data[error.start]:#04x}); save the file as UTF-8"
+            f"line {line} is not {error.encoding.upper()} (byte {error.object[error.start]:#04x}); "
+            "save the file as UTF-8"
         ) from None
     if "\0" in text:
         raise NotText("it holds NUL bytes, so it is not text; save the file as UTF-8")
     return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows as a NUL beside each ASCII character, nearly always on the same side.
-    even, odd = data[:4096:2].count(0), data[1:4096:2].count(0)
-    if max(even, odd) > 4 * min(even, odd) and max(even, odd) >= min(len(data), 4096) / 8:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"

@@ -2,11 +2,28 @@
 
 import json
 from collections.abc import Iterable
+from datetime import timedelta
 from itertools import islice
 from typing import Any
 
+from codetools.schemas.meaning import JsonForm
+
 _quote = json.JSONEncoder(ensure_ascii=False).encode
-_LONGEST_INTEGER = 13_000  # bits; Python will not write out many more
+LONGEST_INTEGER = 13_000  # bits; Python will not write out many more
+
+
+class _ForTheModel(JsonForm):
+    def duration(self, value: timedelta) -> str:
+        return str(value)
+
+    def binary(self, value: bytes | bytearray) -> str:
+        return repr(bytes(value)) if len(value) <= 200 else f"[{len(value):,} bytes]"
+
+    def decimal(self, value: Any) -> str:
+        return str(value)
+
+
+_as_text = _ForTheModel().scalar
 
 
 class _Full(Exception):
@@ -28,7 +45,7 @@ def clip_text(text: str, budget: int) -> str:
 
 
 def clip_value(value: Any, budget: int) -> str:
-    """JSON as far as JSON goes. Lists, dicts and strings all give up their middles until the whole fits."""
+    """Write a value as JSON within a budget. Lists, dicts and strings give up their middles until the whole fits."""
     scale, depth = float(budget), 250
     limits = (budget, budget, depth)
     while True:
@@ -81,13 +98,11 @@ class _Writer:
             self.write(member, depth + 1)
 
     def _scalar(self, value: Any) -> str:
-        if isinstance(value, int) and value.bit_length() > _LONGEST_INTEGER:
+        if isinstance(value, int) and value.bit_length() > LONGEST_INTEGER:
             return f'"[truncated: an integer of about {int(value.bit_length() * 0.30103):,} digits]"'
         if value is None or isinstance(value, int | float):
             return _quote(value)
-        if isinstance(value, bytes | bytearray):
-            value = repr(bytes(value)) if len(value) <= 200 else f"[{len(value):,} bytes]"
-        text = value.isoformat() if hasattr(value, "isoformat") else str(value)
+        text = value if type(value) is str else _as_text(value)
         if (cut := len(text) - self._characters) > 0 and (cut > 40 or len(text) > self._left):
             head = self._characters * 2 // 3
             text = f"{text[:head]} [truncated: {cut:,} characters] {text[head + cut :]}"
@@ -101,6 +116,6 @@ class _Writer:
 
 
 def clip(value: Any, budget: int) -> str:
-    """A string stands as itself, with no quotes or escapes to pay for."""
+    """Write a value within a budget. A string stands as itself, with no quotes or escapes to pay for."""
     text = clip_text(value, budget) if isinstance(value, str) and value else clip_value(value, budget)
     return text.encode(errors="replace").decode()  # a lone surrogate would break the request to the model

@@ -14,8 +14,13 @@ from codetools.errors import DefinitionError
 
 _ANYTHING = inspect.Signature([Parameter("keywords", Parameter.VAR_KEYWORD)])
 
+# The integrations add these. Each says why a function may not be called bare, or gives None.
+REFUSALS: list[Callable[[Any], str | None]] = []
+
 
 class Callee:
+    """Reads a callable's name, docstring and parameters."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         # What a partial has bound, such as an API key, is neither shown to the model nor open to it.
@@ -24,11 +29,9 @@ class Callee:
         while isinstance(inner, functools.partial):
             self.bound.update(inner.keywords)
             inner = inner.func
-        # FastMCP's decorator gives back the bare function, which nothing guards outside a server.
-        if getattr(getattr(inner, "__fastmcp__", None), "auth", None):
-            raise DefinitionError(
-                "it has FastMCP auth checks, which need a client's token; serve it, and use load_tools"
-            )
+        for refusal in REFUSALS:
+            if reason := refusal(inner):
+                raise DefinitionError(reason)
         code = inner if inspect.isroutine(inner) or inspect.isclass(inner) else inner.__call__
         if inspect.isasyncgenfunction(code):
             raise DefinitionError("it is an async generator; collect the items and return a list")

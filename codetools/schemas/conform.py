@@ -9,22 +9,42 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-from codetools.schemas.meaning import as_json, as_key, as_text, in_order, is_decimal, underlying
-from codetools.schemas.problems import Path, Violation, brief
-from codetools.schemas.repair import Schema, always_in_force
-from codetools.schemas.validator import Validator
+from codetools.schemas.meaning import FOR_TOOLS, JsonForm, is_decimal, underlying
+from codetools.schemas.problems import MOST_SOUGHT, Path, Violation, brief
+from codetools.schemas.references import Schema, always_in_force
+from codetools.schemas.validator import Validator, item_schema
 
 _SETTLED = frozenset({str, int, bool, type(None)})  # no schema makes these into anything else
 _JSON_NAMES = {str: "string", int: "integer", float: "number", list: "array", dict: "object"}
 
 
+class _Reading(JsonForm):
+    """Reads a value as JSON, each container once however many levels ask. A `Decimal` has two readings."""
+
+    def __init__(self, decimal_as_text: bool) -> None:
+        self._decimal_as_text = decimal_as_text
+        self._read: dict[int, tuple[Any, Any]] = {}  # with the original, whose id must stay its own
+
+    def convert(self, value: Any, depth: int = 0) -> Any:
+        if type(value) in _SETTLED:
+            return value
+        if id(value) not in self._read:
+            self._read[id(value)] = value, super().convert(value, depth)
+        return self._read[id(value)][1]
+
+    def decimal(self, value: Any) -> Any:
+        return str(value) if self._decimal_as_text else super().decimal(value)
+
+
 class Conformer:
+    """Conforms one value."""
+
     def __init__(self, validator: Validator) -> None:
         self._validator = validator
-        self._name_patterns: dict[str, Schema] = {}
+        self._readings = _Reading(False), _Reading(True)
 
     def convert(self, value: Any, schemas: list[Any], path: Path, problems: list[Violation]) -> Any:
-        """The value in the type that `schemas` declare; where they declare none, the value itself."""
+        """Give the value in the type that `schemas` declare; where they declare none, the value itself."""
         if type(value) in _SETTLED:
             return value
         nodes = self._in_force(schemas, value)
@@ -36,12 +56,13 @@ class Conformer:
         if isinstance(value, list | tuple | set | frozenset):
             return [
                 each if type(each) in _SETTLED else self.convert(each, _items(nodes, index), (*path, index), problems)
-                for index, each in enumerate(in_order(value))
+                for index, each in enumerate(FOR_TOOLS.order(value))
             ]
         try:
             return _convert_scalar(value, types, nodes)
         except ValueError as error:
-            problems.append(Violation(path, f"{error}, got {brief(value)}"))
+            if len(problems) < MOST_SOUGHT:
+                problems.append(Violation(path, f"{error}, got {brief(value)}"))
             return value
 
     def _convert_object(
@@ -49,7 +70,7 @@ class Conformer:
     ) -> dict[str, Any]:
         converted: dict[str, Any] = {}
         for key, each in value.items():
-            name = as_key(key)
+            name = FOR_TOOLS.key(key)
             if name in converted:
                 problems.append(Violation((*path, name), "two keys have this one name in JSON"))
             if type(each) not in _SETTLED:
@@ -59,7 +80,7 @@ class Conformer:
         return converted
 
     def _none_means_absent(self, nodes: list[Schema], name: str) -> bool:
-        """`{"type": "string", "default": null}` advertises None, so passing it must do no harm."""
+        """Tell whether None stands for leaving it out, as `{"type": "string", "default": null}` suggests."""
         return not any(name in node.get("required", ()) for node in nodes) and any(
             isinstance(member, dict)
             and member.get("default", ...) is None
@@ -68,7 +89,7 @@ class Conformer:
         )
 
     def with_defaults(self, value: Any, schemas: list[Any], supplying: tuple[int, ...] = ()) -> Any:
-        """A copy of a valid value, with every default that its own schema accepts."""
+        """Copy a valid value, with every default that its own schema accepts."""
         if type(value) not in (dict, list) or not (nodes := self._in_force(schemas, value)):
             return value
         if isinstance(value, list):
@@ -90,7 +111,7 @@ class Conformer:
         return filled
 
     def _in_force(self, schemas: list[Any], value: Any) -> list[Schema]:
-        """Every node that applies to this value, given the alternatives that it takes."""
+        """List every node that applies to this value, given the alternatives that it takes."""
         nodes: list[Schema] = []
         pending = list(schemas)
         for schema in pending:
@@ -100,12 +121,13 @@ class Conformer:
                 nodes.append(node)
                 pending += [self._choose(node[key], value) for key in ("anyOf", "oneOf") if key in node]
                 if "if" in node:
-                    pending.append(node.get("then" if self._validator.accepts(node["if"], as_json(value)) else "else"))
+                    holds = self._validator.accepts(node["if"], self._readings[0].convert(value))
+                    pending.append(node.get("then" if holds else "else"))
         return nodes
 
     def _choose(self, branches: list[Any], value: Any) -> Any:
-        for decimal in (float, str):
-            meaning = as_json(value, decimal=decimal)
+        for reading in self._readings:
+            meaning = reading.convert(value)
             for branch in branches:
                 if self._validator.accepts(branch, meaning):
                     return branch
@@ -114,20 +136,11 @@ class Conformer:
         return next((each for each in branches if name in _declared_types(always_in_force(root, each))), None)
 
     def _members(self, nodes: list[Schema], name: str) -> list[Any]:
-        members = []
-        for node in nodes:
-            own = [node["properties"][name]] if name in node.get("properties", ()) else []
-            for pattern, member in node.get("patternProperties", {}).items():
-                if self._validator.accepts(self._name_patterns.setdefault(pattern, {"pattern": pattern}), name):
-                    own.append(member)
-            members += own or [node.get("additionalProperties")]
-        return members
+        return [member for node in nodes for member in self._validator.members(node, name)]
 
 
 def _items(nodes: list[Schema], index: int) -> list[Any]:
-    return [
-        node["prefixItems"][index] if index < len(node.get("prefixItems", ())) else node.get("items") for node in nodes
-    ]
+    return [item_schema(node, index) for node in nodes]
 
 
 def _declared_types(nodes: list[Schema]) -> set[str | None]:
@@ -164,7 +177,7 @@ def _convert_scalar(value: Any, types: set[str | None], nodes: list[Schema]) -> 
         except UnicodeDecodeError:
             raise ValueError("must be text, and these bytes are not UTF-8") from None
     if isinstance(value, dt.date | dt.time | dt.timedelta | UUID | PurePath):
-        return as_text(value)
+        return FOR_TOOLS.scalar(value)
     if value is None or isinstance(value, str | int):
         return value
     raise ValueError(f"a {type(value).__name__} has no meaning in JSON")

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from codetools.errors import DefinitionError
 from codetools.schemas.meaning import as_json
 from codetools.schemas.problems import Invalid, Path, Violation, shorten
-from codetools.schemas.repair import Schema, always_in_force, normalize, normalize_arguments
+from codetools.schemas.references import Schema, always_in_force, possibly_in_force
+from codetools.schemas.repair import normalize, normalize_arguments
 
 if TYPE_CHECKING:
     from codetools.schemas.conform import Conformer
@@ -30,18 +31,20 @@ class _Declared:
 
         return Validator(self._root)
 
-    @cached_property
     def _conformer(self) -> "Conformer":
         from codetools.schemas.conform import Conformer
 
         return Conformer(self._validator)
 
     def _check(self, value: Any, node: Schema | bool, path: Path = ()) -> Any:
+        from codetools.schemas.explain import Explainer
+
         problems: list[Violation] = []
         try:
-            value = self._conformer.convert(value, [node], path, problems)
+            value = self._conformer().convert(value, [node], path, problems)
             explained = {problem.path for problem in problems}
-            problems += [p for p in self._validator.problems(node, as_json(value), path) if p.path not in explained]
+            found = Explainer(self._validator).problems(node, as_json(value), path)
+            problems += [problem for problem in found if problem.path not in explained]
         except DefinitionError:
             raise
         except RecursionError:
@@ -57,9 +60,7 @@ class DeclaredShape(_Declared):
     def __init__(self, schema: Mapping[str, Any]) -> None:
         super().__init__(root := normalize_arguments(schema))
         certain = always_in_force(root, root)
-        branches = [branch for node in certain for key in ("anyOf", "oneOf") for branch in node.get(key, ())]
-        branches += [node.get(key) for node in certain for key in ("then", "else")]
-        possible = certain + [node for branch in branches for node in always_in_force(root, branch)]
+        possible = possibly_in_force(root, root)
         names = [name for key in ("properties", "required") for node in possible for name in node.get(key, ())]
         self.parameters = tuple(dict.fromkeys(names))
         self.required = frozenset(name for node in certain for name in node.get("required", ()))
@@ -71,7 +72,7 @@ class DeclaredShape(_Declared):
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         checked: dict[str, Any] = self._check(arguments, self._root)
         if self._has_defaults:
-            filled: dict[str, Any] = self._conformer.with_defaults(checked, [self._root])
+            filled: dict[str, Any] = self._conformer().with_defaults(checked, [self._root])
             # Defaults that are valid one by one can still clash, as under oneOf or maxProperties.
             if self._validator.accepts(self._root, as_json(filled)):
                 return filled

@@ -8,17 +8,10 @@ import dataclasses
 from typing import Any
 
 
-def has_lazy_part(schema: Any) -> bool:
-    """Of a pydantic core schema."""
-    if isinstance(schema, dict):
-        return schema.get("type") == "generator" or any(has_lazy_part(v) for k, v in schema.items() if k != "default")
-    return isinstance(schema, list | tuple) and any(map(has_lazy_part, schema))
-
-
 def unrolled(value: Any) -> Any:
-    """Raises `ValidationError` for an item that does not fit. What holds nothing lazy stays the same object."""
+    """Give the value with lists for its lazy parts. Raises `ValidationError` for an item that does not fit."""
     kind = type(value)
-    if kind.__name__ == "ValidatorIterator":
+    if kind.__name__ in ("ValidatorIterator", "SerializationIterator"):
         return list(map(unrolled, value))
     if isinstance(value, list | tuple | dict):
         before = list(value.values() if isinstance(value, dict) else value)

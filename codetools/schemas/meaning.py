@@ -1,33 +1,105 @@
-"""What a Python value means in JSON: a tuple is an array, a date is a string, a model is an object."""
+"""Converts Python values to JSON's types: a tuple is an array, a date is a string, a model is an object.
+
+`JsonForm` is the one converter. Its readers differ in a few types, and each has a subclass that says so:
+
+| reader | an hour | bytes | `Decimal` |
+|---|---|---|---|
+| a tool with a JSON Schema (`JsonForm`) | "PT3600S" | UTF-8 text | a number |
+| a program (`results.json_form`) | 3600.0 | base64 | a string |
+| the model (`results.clip`) | "1:00:00" | their repr | a string |
+"""
 
 import dataclasses
 import datetime as dt
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from enum import Enum
 from typing import Any
 
-_ALREADY_JSON = frozenset({str, int, bool, type(None)})
+from codetools_sandbox.values import CannotCross, simplify, take_apart
 
 
-def as_json(value: Any, *, decimal: type = float) -> Any:
-    """A copy made only of JSON's types. A `Decimal` has two readings, and `decimal` picks `float` or `str`."""
-    if type(value) in _ALREADY_JSON:
-        return value
-    value = underlying(value)
-    if isinstance(value, Mapping):
-        return {as_key(key): as_json(each, decimal=decimal) for key, each in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [as_json(each, decimal=decimal) for each in in_order(value)]
-    if is_decimal(value) and decimal is float and value.is_finite():
-        value = float(value)
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else str(value)
-    return value if value is None or isinstance(value, int) else as_text(value)
+class JsonForm:
+    """Converts values for a tool that is described by JSON Schema."""
+
+    unchanged: frozenset[type] = frozenset({str, int, bool, type(None)})
+    max_depth: float = math.inf
+
+    def convert(self, value: Any, depth: int = 0) -> Any:
+        """Give a copy that is made only of JSON's types."""
+        kind = type(value)
+        if kind in self.unchanged:
+            return value
+        if kind is str or kind is int or kind is float:
+            return self.scalar(value)
+        if depth > self.max_depth:
+            raise CannotCross(f"cyclic, or nested more than {self.max_depth} deep")
+        if kind is dict:
+            return {self.key(key): self.convert(each, depth + 1) for key, each in value.items()}
+        if kind in (list, tuple, set, frozenset):
+            return [self.convert(each, depth + 1) for each in self.order(value)]
+        if isinstance(value, bytes | bytearray) or is_decimal(value) or take_apart(value):
+            return self.scalar(value)
+        return self.convert(self.simpler(value), depth + 1)
+
+    def scalar(self, value: Any) -> Any:
+        """Convert a value that holds no others."""
+        if isinstance(value, float):
+            return value if math.isfinite(value) else str(value)
+        if isinstance(value, dt.date | dt.time):
+            return value.isoformat()
+        if isinstance(value, dt.timedelta):
+            return self.duration(value)
+        if isinstance(value, bytes | bytearray):
+            return self.binary(value)
+        return self.decimal(value) if is_decimal(value) else str(value)
+
+    def duration(self, value: dt.timedelta) -> Any:
+        size = abs(value)
+        seconds = f"{size.seconds}.{size.microseconds:06}".rstrip("0").rstrip(".")
+        return f"{'-' if value.days < 0 else ''}P{f'{size.days}D' if size.days else ''}T{seconds}S"
+
+    def binary(self, value: bytes | bytearray) -> str:
+        return value.decode(errors="replace")
+
+    def decimal(self, value: Any) -> Any:
+        return self.scalar(float(value)) if value.is_finite() else str(value)
+
+    def key(self, key: Any) -> str:
+        if type(key) is str:
+            return key
+        key = underlying(key)
+        if key is None or isinstance(key, bool):
+            return {None: "null", True: "true", False: "false"}[key]
+        return str(key if is_decimal(key) else self.scalar(key))
+
+    def order(self, values: Iterable[Any]) -> Iterable[Any]:
+        """Sort a set, so that one call always gives the tool one list."""
+        if not isinstance(values, set | frozenset):
+            return values
+        try:
+            return sorted(values)
+        except TypeError:
+            return sorted(values, key=repr)
+
+    def simpler(self, value: Any) -> Any:
+        """Take one step from any other object towards plain data."""
+        try:
+            return simplify(value) if (inner := underlying(value)) is value else inner
+        except CannotCross:
+            return str(value)
+
+
+FOR_TOOLS = JsonForm()
+
+
+def as_json(value: Any) -> Any:
+    """Give a copy of a value in JSON's types, as a tool that is described by JSON Schema takes it."""
+    return FOR_TOOLS.convert(value)
 
 
 def underlying(value: Any) -> Any:
-    """An enum's value, or a model's fields; anything else as it is."""
+    """Give an enum's value or a model's fields, and anything else as it is."""
     if isinstance(value, Enum):
         return value.value
     if hasattr(type(value), "model_dump"):
@@ -39,34 +111,3 @@ def underlying(value: Any) -> Any:
 
 def is_decimal(value: Any) -> bool:
     return type(value).__module__ == "decimal"  # spares every caller the import
-
-
-def in_order(values: Iterable[Any]) -> Iterable[Any]:
-    """Sort a set, so that one call always gives the tool one list."""
-    if not isinstance(values, set | frozenset):
-        return values
-    try:
-        return sorted(values)
-    except TypeError:
-        return sorted(values, key=repr)
-
-
-def as_key(key: Any) -> str:
-    if type(key) is str:
-        return key
-    key = underlying(key)
-    if key is None or isinstance(key, bool):
-        return {None: "null", True: "true", False: "false"}[key]
-    return as_text(key)
-
-
-def as_text(value: Any) -> str:
-    if isinstance(value, dt.date | dt.time):
-        return value.isoformat()
-    if isinstance(value, dt.timedelta):
-        size = abs(value)
-        seconds = f"{size.seconds}.{size.microseconds:06}".rstrip("0").rstrip(".")
-        return f"{'-' if value.days < 0 else ''}P{f'{size.days}D' if size.days else ''}T{seconds}S"
-    if isinstance(value, bytes | bytearray):
-        return value.decode(errors="replace")
-    return str(value)

@@ -5,9 +5,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from codetools.errors import DefinitionError
+from codetools.schemas.meaning import as_json
 from codetools.schemas.problems import brief
-
-Schema = dict[str, Any]
+from codetools.schemas.references import (
+    ONE_SCHEMA,
+    SCHEMA_LIST,
+    SCHEMA_MAP,
+    Schema,
+    always_in_force,
+    pointer_step,
+    resolve,
+)
 
 _TYPES = {
     spelling: name
@@ -25,19 +33,14 @@ _TYPES = {
 _PYTHON_TYPES = (dict, list, tuple, set, str, float, int, bool, type(None))
 
 # Keywords, by what they hold. Any other keyword is kept as it is, and constrains nothing.
-_ONE_SCHEMA = frozenset(
-    "additionalProperties contains contentSchema else if items not propertyNames then unevaluatedItems "
-    "unevaluatedProperties".split()
-)
-_SCHEMA_LIST = frozenset("allOf anyOf oneOf prefixItems".split())
-_SCHEMA_MAP = frozenset("$defs definitions dependentSchemas patternProperties properties".split())
 _COUNT = frozenset("maxContains maxItems maxLength maxProperties minContains minItems minLength minProperties".split())
 _NUMBER = frozenset("exclusiveMaximum exclusiveMinimum maximum minimum multipleOf".split())
 _TEXT = frozenset("$comment contentEncoding contentMediaType description format pattern title".split())
 _FLAG = frozenset("deprecated readOnly uniqueItems writeOnly".split())
 _ANCHOR = frozenset("$anchor $dynamicAnchor".split())
 _REFERENCE = frozenset("$ref $dynamicRef $recursiveRef".split())
-_ROOT_KEYWORDS = _SCHEMA_LIST | _SCHEMA_MAP | _ONE_SCHEMA | {"$ref", "$schema", "required"}
+_DESCRIPTIVE = frozenset("$comment $defs definitions description examples title".split())
+_ROOT_KEYWORDS = SCHEMA_LIST | SCHEMA_MAP | ONE_SCHEMA | {"$ref", "$schema", "required"}
 
 
 def normalize(schema: Mapping[str, Any] | bool) -> Schema:
@@ -54,41 +57,49 @@ def normalize(schema: Mapping[str, Any] | bool) -> Schema:
 
 
 def normalize_arguments(schema: Mapping[str, Any]) -> Schema:
-    """As `normalize`, for the schema of a tool's arguments: an object, with its `properties` at the top."""
+    """Repair the schema of a tool's arguments as `normalize` does, into an object with its `properties` at the top."""
     root = normalize({"properties": schema} if _lists_only_parameters(schema) else schema)
-    if "$ref" in root and isinstance(target := resolve(root, root["$ref"]), dict):
-        root = target | {key: value for key, value in root.items() if key != "$ref"}
-    if "object" not in root.get("type", "object"):
-        raise DefinitionError(f"the input schema has type {root['type']!r}; make it an object, and this a property")
+    for node in always_in_force(root, root):
+        if "object" not in node.get("type", "object"):
+            raise DefinitionError(f"the input schema has type {node['type']!r}; make it an object, and this a property")
+    if "$ref" in root:
+        root = _with_target_at_the_top(root)
     root["type"] = "object"
     root.setdefault("properties", {})
     return root
 
 
-def resolve(root: Any, reference: str) -> Any:
-    """What a `#/...` reference points at, or None."""
-    for step in _urls().unquote(reference).split("/")[1:]:
-        step = step.replace("~1", "/").replace("~0", "~")
-        try:
-            root = root[int(step) if isinstance(root, list | tuple) else step]
-        except (LookupError, TypeError, ValueError):
-            return None
-    return root
-
-
-def always_in_force(root: Schema, schema: Any) -> list[Schema]:
-    """A node, and the nodes that it brings in through `$ref` and `allOf`."""
-    nodes = [schema] if isinstance(schema, dict) else []
+def _with_target_at_the_top(root: Schema) -> Schema:
+    """Put the parameters that a root `$ref` leads to at the top, and keep every constraint of both schemas."""
+    own = {key: value for key, value in root.items() if key != "$ref"}
+    target = resolve(root, root["$ref"])
+    if isinstance(target, dict) and "$ref" not in target:
+        beside = own.keys() - _DESCRIPTIVE
+        if beside <= {"additionalProperties", "required", "type"} and all(
+            target.get(k, own[k]) == own[k] for k in beside
+        ):
+            return target | own
+    nodes = always_in_force(root, root)
+    properties: dict[str, list[Any]] = {}
     for node in nodes:
-        if "$ref" in node or "allOf" in node:
-            for each in [*node.get("allOf", ()), resolve(root, node["$ref"]) if "$ref" in node else None]:
-                if isinstance(each, dict) and not any(each is seen for seen in nodes):
-                    nodes.append(each)
-    return nodes
+        for name, member in node.get("properties", {}).items():
+            properties.setdefault(name, []).append(member)
+    # The root's own member keeps its keywords where they are, since a reference may point into it.
+    own["properties"] = {name: _all_of(*members) for name, members in properties.items()}
+    if required := [name for node in nodes for name in node.get("required", ())]:
+        own["required"] = list(dict.fromkeys(required))
+    return _all_of(own, {"$ref": root["$ref"]})  # type: ignore[no-any-return]
+
+
+def _all_of(first: Any, *others: Any) -> Any:
+    if not others or first is False:
+        return first
+    first = {} if first is True else first
+    return first | {"allOf": [*first.get("allOf", ()), *others]}
 
 
 def _lists_only_parameters(schema: Mapping[str, Any]) -> bool:
-    """Is this the short form, `{"text": "string"}` or `{"text": {"type": "string"}}`?"""
+    """Tell whether this is the short form, `{"text": "string"}` or `{"text": {"type": "string"}}`."""
     if not _ROOT_KEYWORDS.isdisjoint(schema) or isinstance(schema.get("type"), str):
         return False
     return all(isinstance(value, Mapping) or _type_name(value) or value == "any" for value in schema.values())
@@ -104,14 +115,6 @@ def _type_name(spelling: Any) -> str | None:
 
 def _malformed(pointer: str, wanted: str, value: Any) -> DefinitionError:
     return DefinitionError(f"the schema has {brief(value)} at {_urls().unquote(pointer)}; write {wanted} there")
-
-
-def _step(name: str) -> str:
-    return (
-        name
-        if name.isascii() and name.isidentifier()
-        else _urls().quote(name.replace("~", "~0").replace("/", "~1"), "$")
-    )
 
 
 class _Repair:
@@ -134,35 +137,39 @@ class _Repair:
             self._named[address] = pointer
             base = _urls().urldefrag(address).url or base
         node: Schema = {}
+        further: list[Schema] = []  # a `$dynamicRef` beside a `$ref`
         for key, value in given.items():
             if key == "type":
                 names = [_type_name(each) for each in (value if isinstance(value, list | tuple) else [value])]
                 if value is not None and names and all(names):  # "any", or a name we do not know, allows anything
                     node[key] = list(dict.fromkeys(names)) if isinstance(value, list | tuple) else names[0]
             elif key in ("default", "const"):
-                node[key] = _as_data(value)
+                node[key] = as_json(value)
             elif value is None or key in ("$schema", "$recursiveAnchor", "$vocabulary"):
                 continue
             elif key in _ANCHOR:
                 self._named[f"{base}#{value}"] = pointer
             elif key in _REFERENCE:
-                node["$ref"] = str(value)
-                self._references.append((node, base))
+                self._references.append((holder := {} if "$ref" in node else node, base))
+                holder["$ref"] = str(value)
+                further += [holder] * (holder is not node)
             else:
                 node[key] = self._keyword(key, value, f"{pointer}/{key}", base)
+        if further:
+            node["allOf"] = [*node.get("allOf", ()), *further]
         _settle(node, given)
         return node
 
     def _keyword(self, key: str, value: Any, pointer: str, base: str) -> Any:
         if key in _TEXT:
             return str(value)
-        if key in _ONE_SCHEMA:
+        if key in ONE_SCHEMA:
             return self.node(value, pointer, base)
-        if key in _SCHEMA_MAP:
+        if key in SCHEMA_MAP:
             if not isinstance(value, Mapping) and value != []:  # PHP and Lua write an empty object as []
                 raise _malformed(pointer, "a mapping of names to schemas", value)
-            return {str(name): self.node(value[name], f"{pointer}/{_step(str(name))}", base) for name in value}
-        if key in _SCHEMA_LIST:
+            return {str(name): self.node(value[name], f"{pointer}/{pointer_step(str(name))}", base) for name in value}
+        if key in SCHEMA_LIST:
             if not isinstance(value, list | tuple):
                 raise _malformed(pointer, "a list of schemas", value)
             return [self.node(each, f"{pointer}/{index}", base) for index, each in enumerate(value)] or [True]
@@ -171,8 +178,8 @@ class _Repair:
         if key in _FLAG:
             return str(value).lower() == "true"
         if key in ("enum", "examples") and not isinstance(value, list | tuple | set | frozenset):
-            return [_as_data(value)]
-        return _as_data(value)
+            return [as_json(value)]
+        return as_json(value)
 
     def link(self, root: Schema, given: Any) -> None:
         """Turn every reference into a pointer from the root, so that no reader needs to know about $id."""
@@ -208,7 +215,7 @@ class _Repair:
 def _leads_to_schema(pointer: str) -> bool:
     steps = iter(pointer.split("/")[1:])
     return all(
-        step in _ONE_SCHEMA or ((step in _SCHEMA_LIST or step in _SCHEMA_MAP) and next(steps, None) is not None)
+        step in ONE_SCHEMA or ((step in SCHEMA_LIST or step in SCHEMA_MAP) and next(steps, None) is not None)
         for step in steps
     )
 
@@ -242,7 +249,8 @@ def _settle(node: Schema, given: Schema) -> None:
         node.pop("required", None)
     if node.get("type") == "array" and node.get("enum") and not any(isinstance(each, list) for each in node["enum"]):
         items = node.get("items")  # no array equals a scalar, so the choices were meant for the items
-        node["items"] = {"enum": node.pop("enum")} | (items if isinstance(items, dict) else {})
+        choices, items = {"enum": node.pop("enum")}, items if isinstance(items, dict) else {}
+        node["items"] = _all_of(items, choices) if "enum" in items else choices | items
     if node.pop("nullable", None) is True:
         if "type" in node and "null" not in node["type"]:
             node["type"] = [*node["type"], "null"] if isinstance(node["type"], list) else [node["type"], "null"]
@@ -262,16 +270,8 @@ def _number(key: str, value: Any, pointer: str) -> int | float:
         raise _malformed(pointer, "a number in range", value) from None
 
 
-def _as_data(value: Any) -> Any:
-    if value is None or type(value) in (str, int, bool):
-        return value
-    from codetools.schemas.meaning import as_json
-
-    return as_json(value)
-
-
 def _urls() -> Any:
-    """Only references need it, and it takes a seventh of the time that importing codetools does."""
+    """Import `urllib.parse` late: only references need it, and it is slow to import."""
     import urllib.parse
 
     return urllib.parse

@@ -1,14 +1,16 @@
 """Results that are declared in Python: their JSON Schema, and the types in which they reach a script."""
 
+import contextlib
 import datetime as dt
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from pydantic import PydanticUserError
+from pydantic import PydanticUserError, TypeAdapter
 
 from codetools.schemas.arrival import ARRIVES_AS, KEYS, PythonResult
-from codetools.schemas.repair import Schema
+from codetools.schemas.iterables import unrolled
+from codetools.schemas.references import Schema
 from codetools.schemas.typed import Describer, Typed
 
 # By the names that pydantic's core schemas give them.
@@ -48,9 +50,27 @@ class _ArrivalDescriber(Describer):
         return None if only_for_json else super().ser_schema(schema)
 
 
+_BY_OWN_CLASS: TypeAdapter[Any] = TypeAdapter(Any)
+
+
 class TypedResult(Typed):
+    """Validates results, and lets through only the fields that the declared type has."""
+
     def __init__(self, annotation: Any) -> None:
         super().__init__(annotation, "serialization")
+
+    def _validated(self, value: Any) -> Any:
+        valid = self.adapter.validate_python(value, from_attributes=True)
+        if self._kinds.isdisjoint(("model", "dataclass", "generator")):
+            return valid
+        # An instance of a subclass is valid as it is, and would cross with every field of its own class.
+        declared = self.adapter.dump_python(valid, by_alias=True, warnings=False)
+        if "generator" in self._kinds:
+            return unrolled(declared)
+        with contextlib.suppress(TypeError, ValueError):  # from a value that cannot be compared, such as an array
+            if declared == _BY_OWN_CLASS.dump_python(valid, by_alias=True, warnings=False):
+                return valid
+        return declared
 
     def schema(self) -> Schema:
         described = PythonResult(super().schema())

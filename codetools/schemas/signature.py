@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 from codetools.errors import DefinitionError
 from codetools.schemas.callee import Callee
 from codetools.schemas.docstring import parameter_texts
+from codetools.schemas.meaning import as_json
 from codetools.schemas.plain import UNSURE, plain
 from codetools.schemas.problems import Invalid, Violation, missing, unexpected
-from codetools.schemas.repair import Schema
+from codetools.schemas.references import Schema
 
 if TYPE_CHECKING:
     from codetools.schemas.typed import Typed
@@ -85,8 +86,6 @@ class SignatureShape:
         self.accepts_extra = self._extra is not None
 
     def schema(self) -> Schema:
-        from codetools.schemas.meaning import as_json
-
         members = self._members | ({_EXTRA: self._extra} if self._extra else {})
         schemas = {name: member.plain.schema for name, member in members.items() if member.plain}
         shared: Schema = {}

@@ -15,11 +15,16 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails, SchemaError
 
 from codetools.errors import DefinitionError
-from codetools.schemas.iterables import has_lazy_part, unrolled
+from codetools.schemas.effort import SAMPLED_ITEMS, Effort, core_nodes, sample
+from codetools.schemas.iterables import unrolled
 from codetools.schemas.problems import Invalid, Path, Violation, brief, missing, shorten, unexpected
-from codetools.schemas.repair import Schema, normalize_arguments
+from codetools.schemas.references import Schema
+from codetools.schemas.repair import normalize_arguments
 
 Mode = Literal["validation", "serialization"]
+
+_MOST_ERRORS = 10_000  # pydantic lists its errors all at once, and holds the GIL meanwhile
+_TOO_DEEP = "nested too deeply to check; nest it less, or have the host give its recursive union a discriminator"
 
 
 class Describer(GenerateJsonSchema):
@@ -30,7 +35,7 @@ class Describer(GenerateJsonSchema):
 
 
 class Typed:
-    """One annotation."""
+    """Validates and describes the values of one annotation."""
 
     def __init__(self, annotation: Any, mode: Mode = "validation") -> None:
         self._mode = mode
@@ -46,16 +51,40 @@ class Typed:
 
     def validate(self, value: Any, path: Path = ()) -> Any:
         try:
-            valid = self.adapter.validate_python(value, from_attributes=self._mode == "serialization" or None)
-            return unrolled(valid) if self._is_lazy else valid
+            # A result comes from the host's own tool, whose call has been made by now.
+            if self._mode == "serialization" or not self._effort.is_excessive(value):
+                return self._validated(value)
         except ValidationError as error:
+            if error.error_count() > _MOST_ERRORS:
+                raise Invalid(self._first_problems(value, path, error.error_count())) from None
             raise Invalid(_problem(each, path) for each in error.errors(include_url=False)) from None
         except Exception as error:  # the user's validator tripped over the value
             raise Invalid([Violation(path, f"{type(error).__name__}: {error}")]) from error
+        raise Invalid([Violation(path, _TOO_DEEP)])
+
+    def _validated(self, value: Any) -> Any:
+        valid = self.adapter.validate_python(value)
+        return unrolled(valid) if "generator" in self._kinds else valid
+
+    def _first_problems(self, value: Any, path: Path, count: int) -> list[Violation]:
+        """Count the problems, and name some from the start of each list. Those that cutting caused are left out."""
+        shortened: set[int] = set()
+        start, errors = sample(value, shortened), []
+        try:
+            self._validated(start)
+        except Exception as error:
+            if isinstance(error, ValidationError) and error.error_count() <= 10 * _MOST_ERRORS:
+                errors = [each for each in error.errors(include_url=False) if id(each["input"]) not in shortened]
+        advice = "" if errors else f"; send {SAMPLED_ITEMS} items at a time to see which"
+        return [Violation(path, f"has {count:,} problems{advice}"), *(_problem(each, path) for each in errors[:10])]
 
     @cached_property
-    def _is_lazy(self) -> bool:
-        return has_lazy_part(self.adapter.core_schema)
+    def _kinds(self) -> set[str]:
+        return {node["type"] for node in core_nodes(self.adapter.core_schema)}
+
+    @cached_property
+    def _effort(self) -> Effort:
+        return Effort(self.adapter.core_schema)
 
     @cached_property
     def runs_user_code(self) -> bool:
@@ -81,8 +110,8 @@ class ModelShape:
         return self.build(arguments)[0]
 
     def build(self, arguments: dict[str, Any]) -> tuple[dict[str, Any], Any]:
-        """The validated arguments, and the instance that holds them."""
-        extra = [] if self.accepts_extra else [name for name in arguments if name not in self.attributes]
+        """Give the validated arguments, and the instance that holds them."""
+        extra = {} if self.accepts_extra else dict.fromkeys(name for name in arguments if name not in self.attributes)
         problems = [unexpected((name,), self.parameters) for name in extra]
         try:
             instance = self._typed.validate({name: value for name, value in arguments.items() if name not in extra})
@@ -120,7 +149,7 @@ def read_field(annotation: Any, default: Any) -> tuple[Any, FieldInfo]:
 
 
 def describe_together(members: Mapping[str, Typed]) -> tuple[dict[str, Schema], Schema]:
-    """The schema of each, and the `$defs` that they share, in which two classes of one name stay apart."""
+    """Give the schema of each, and the `$defs` that they share, in which two classes of one name stay apart."""
     mode: Mode = "validation"
     inputs = [(name, mode, typed.adapter) for name, typed in members.items()]
     schemas, shared = TypeAdapter.json_schemas(inputs, schema_generator=Describer)
@@ -152,7 +181,7 @@ def _aliased_attributes(model: Any, names: tuple[str, ...]) -> dict[str, str]:
 
 
 def _holds_code(node: Any) -> bool:
-    """Does this part of a core schema call a validator, a factory, an initialiser or an enum's `_missing_`?"""
+    """Tell whether this part of a core schema calls a validator, a factory, an initialiser or an enum's `_missing_`."""
     if isinstance(node, list | tuple):
         return any(map(_holds_code, node))
     if not isinstance(node, dict):

@@ -1,19 +1,19 @@
 """Validation against a repaired JSON Schema, by jsonschema-rs: offline, and with patterns that cannot hang."""
 
 from collections.abc import Iterator
-from itertools import islice
+from functools import cached_property
 from typing import Any
 
 import jsonschema_rs as rs
 
 from codetools.errors import DefinitionError
-from codetools.schemas.problems import Path, Violation, brief, missing, shorten, unexpected
-from codetools.schemas.repair import Schema, resolve
+from codetools.schemas.problems import shorten
+from codetools.schemas.references import ONE_SCHEMA, SCHEMA_LIST, SCHEMA_MAP, Schema, all_nodes
 
 _LINEAR = (rs.RegexOptions(), rs.RegexOptions(syntax="engine"))
 _BACKTRACKING = rs.FancyRegexOptions(backtrack_limit=50_000)
 _LONGEST_BACKTRACKED = 4096  # each step of a lookaround may scan the whole text, so the steps alone bound nothing
-_MOST_ERRORS = 1000
+_APPLICATORS = ONE_SCHEMA | SCHEMA_LIST | SCHEMA_MAP | {"$ref"}
 
 
 class _Pattern:
@@ -38,76 +38,59 @@ class _Pattern:
 
 
 class Validator:
-    """Checks JSON values against a schema, or against any node inside it."""
+    """Checks JSON values against a schema, or against any node inside it. It says yes or no; `explain` says why."""
 
     def __init__(self, root: Schema) -> None:
         self.root = root
-        self._compiled: dict[int, rs.Validator] = {}
-        self._for(root)
+        self._compiled: dict[object, rs.Validator] = {id(root): _compile(root)}
 
     def accepts(self, node: Schema | bool, value: Any) -> bool:
-        return node if isinstance(node, bool) else self._for(node).is_valid(value)
-
-    def problems(self, node: Schema | bool, value: Any, path: Path = ()) -> list[Violation]:
-        if self.accepts(node, value):
-            return []
         if isinstance(node, bool):
-            return [Violation(path, "not allowed")]
-        errors = islice(self._for(node).iter_errors(value), _MOST_ERRORS)
-        return [problem for error in errors for problem in self._explain(error, path)]
-
-    def _for(self, node: Schema) -> rs.Validator:
+            return node
         if (compiled := self._compiled.get(id(node))) is None:
-            compiled = self._compiled[id(node)] = self._compile(node)
-        return compiled
+            # References in the node point from the root, so it is compiled as a part of the root.
+            part = {"$ref": f"urn:tool{self._pointers[id(node)]}"}
+            compiled = self._compiled[id(node)] = _compile(part, registry=self._registry)
+        return compiled.is_valid(value)
 
-    def _compile(self, node: Schema) -> rs.Validator:
-        options: dict[str, Any] = {"offline": True, "validate_formats": False, "keywords": {"pattern": _Pattern}}
+    def own_errors(self, node: Schema, value: Any) -> Iterator[rs.ValidationError]:
+        """Yield the errors of the keywords that hold no schema, whose number the schema bounds."""
+        if (compiled := self._compiled.get(("own", id(node)))) is None:
+            own = {key: each for key, each in node.items() if key not in _APPLICATORS}
+            compiled = self._compiled["own", id(node)] = _compile(own)
+        return compiled.iter_errors(value)
+
+    def members(self, node: Schema, name: str) -> list[Any]:
+        """List the schemas that this node applies to the property of this name."""
+        found = [node["properties"][name]] if name in node.get("properties", ()) else []
+        for pattern, member in node.get("patternProperties", {}).items():
+            if pattern not in self._compiled:
+                self._compiled[pattern] = _compile({"pattern": pattern})
+            if self._compiled[pattern].is_valid(name):
+                found.append(member)
+        return found or [node.get("additionalProperties", True)]
+
+    @cached_property
+    def _pointers(self) -> dict[int, str]:
+        return {id(node): pointer for pointer, node in all_nodes(self.root)}
+
+    @cached_property
+    def _registry(self) -> rs.Registry:
+        return rs.Registry([("urn:tool", self.root)])
+
+
+def item_schema(node: Schema, index: int) -> Any:
+    """Give the schema that this node applies to the item at this index."""
+    return node["prefixItems"][index] if index < len(node.get("prefixItems", ())) else node.get("items", True)
+
+
+def _compile(schema: Schema, **options: Any) -> rs.Validator:
+    options |= {"offline": True, "validate_formats": False, "keywords": {"pattern": _Pattern}}
+    try:
         try:
-            if node is not self.root:
-                # References in the node point from the root, so it is compiled as a part of the root.
-                whole = self.root | {"$defs": self.root.get("$defs", {}) | {"-part": node}}
-                options["registry"] = rs.Registry([("urn:tool", whole)])
-                node = {"$ref": "urn:tool#/$defs/-part"}
-            try:
-                return rs.Draft202012Validator(node, pattern_options=_LINEAR[0], **options)
-            except rs.ValidationError:  # perhaps a lookaround in patternProperties
-                return rs.Draft202012Validator(node, pattern_options=_BACKTRACKING, **options)
-        except (ValueError, rs.ReferencingError) as error:
-            reason = shorten(str(error).partition("\n")[0], 300)
-            raise DefinitionError(f"the schema is not valid ({reason}); correct it") from None
-
-    def _explain(self, error: rs.ValidationError, prefix: Path) -> Iterator[Violation]:
-        path, kind, kinds = (*prefix, *error.instance_path), error.kind, rs.ValidationErrorKind
-        if isinstance(kind, kinds.Required):
-            yield missing((*path, kind.property))
-        elif isinstance(kind, kinds.AdditionalProperties | kinds.UnevaluatedProperties):
-            known = resolve(self.root, "/".join(["#", *map(str, error.schema_path[:-1]), "properties"]))
-            yield from (unexpected((*path, name), known or ()) for name in kind.unexpected[:_MOST_ERRORS])
-        elif isinstance(kind, kinds.AnyOf | kinds.OneOfNotValid):
-            branches = [[found for each in errors for found in self._explain(each, prefix)] for errors in kind.context]
-            # A branch that fails only further in has the right type, and is the one that the caller meant.
-            if meant := [found for found in branches if all(len(problem.path) > len(path) for problem in found)]:
-                yield from min(meant, key=len)
-            else:
-                reasons = dict.fromkeys(found[0].reason.partition(", got ")[0] for found in branches)
-                yield Violation(path, f"{', or '.join(reasons)}, got {brief(error.instance)}")
-        else:
-            yield Violation(path, f"{_reason(error)}, got {brief(error.instance)}")
-
-
-def _reason(error: rs.ValidationError) -> str:
-    kind, kinds = error.kind, rs.ValidationErrorKind
-    if isinstance(kind, kinds.Type):
-        return f"must be {' or '.join(kind.types)}"
-    if isinstance(kind, kinds.Enum):
-        return shorten(f"must be one of {', '.join(map(brief, kind.options))}", 300)
-    if isinstance(kind, kinds.Constant):
-        return f"must be {brief(kind.expected_value)}"
-    if isinstance(kind, kinds.Custom):
-        return shorten(kind.message, 300)
-    if isinstance(kind, kinds.OneOfMultipleValid):
-        return "must fit exactly one of the alternatives, but fits several"
-    if isinstance(kind, kinds.FalseSchema):
-        return "not allowed"
-    return f"must satisfy {kind.name}" + (f"={brief(kind.value)}" if isinstance(kind.value, int | float) else "")
+            return rs.Draft202012Validator(schema, pattern_options=_LINEAR[0], **options)
+        except rs.ValidationError:  # perhaps a lookaround in patternProperties
+            return rs.Draft202012Validator(schema, pattern_options=_BACKTRACKING, **options)
+    except (ValueError, rs.ReferencingError) as error:
+        reason = shorten(str(error).partition("\n")[0], 300)
+        raise DefinitionError(f"the schema is not valid ({reason}); correct it") from None

@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from codetools.results.json_form import jsonable
+from codetools.schemas.references import resolve
 from codetools.tools.catalog import Catalog
 
 
@@ -49,5 +50,5 @@ def _types(node: Any, root: dict[str, Any], depth: int = 0) -> list[str]:
         return [named] if isinstance(named, str) else list(named)
     branches = node.get("anyOf") or node.get("oneOf") or node.get("allOf", [])[:1]
     if "$ref" in node:
-        branches = [root.get("$defs", {}).get(node["$ref"].rpartition("/")[2])]
+        branches = [resolve(root, node["$ref"])]
     return [each for branch in branches for each in _types(branch, root, depth + 1)] or ["any"]

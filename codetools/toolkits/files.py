@@ -27,7 +27,21 @@ def files_toolkit(
     max_results: int = 10_000,
     **selection: Unpack[Selection],
 ) -> Toolkit:
-    """`list_files`, `search`, `read`, `read_bytes`, `write` and `delete`, for the files under `root`."""
+    """Make a toolkit of `list_files`, `search`, `read`, `read_bytes`, `write` and `delete` for one folder.
+
+    Args:
+        root: The folder. No path leads out of it.
+        name: What scripts call the toolkit.
+        max_bytes: The size of the largest file to read or write.
+        max_results: The most files or lines that a listing or a search gives.
+        **selection: `only`, `exclude` and `settings`, as `select` takes them.
+
+    Returns:
+        The toolkit. `write` and `delete` need approval.
+
+    Raises:
+        DefinitionError: `root` is not a folder, or a size is not a positive whole number.
+    """
     if not isinstance(root, str | os.PathLike) or not os.path.isdir(place := os.path.expanduser(root)):
         raise DefinitionError(f"{str(root)!r} is not a folder; create it, or check the path.")
     check_sizes(max_bytes=max_bytes, max_results=max_results)

@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from codetools.toolkits.placeholders import Bound
+from codetools.toolkits.postgres_functions import refuse_unsafe_functions
 
 _SQLITE_READS = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
 # What SQLite asks for on its own behalf when it opens a virtual table, such as json_each or a full-text index.
@@ -17,7 +18,7 @@ _SQLITE_INTERNAL = ((sqlite3.SQLITE_UPDATE, "sqlite_master"), (sqlite3.SQLITE_PR
 
 @contextmanager
 def _sqlite(connection: Connection, query: Bound, seconds: float, most_rows: int) -> Iterator[Any]:
-    """`query_only` stops writes, the authorizer stops ATTACH and PRAGMA, and the driver takes one statement."""
+    """Run one statement under `query_only`, which stops writes, and an authorizer, which stops ATTACH and PRAGMA."""
 
     def authorize(action: int, subject: str | None, *_: object) -> int:
         allowed = action in _SQLITE_READS or (action, subject) in _SQLITE_INTERNAL
@@ -40,18 +41,19 @@ def _sqlite(connection: Connection, query: Bound, seconds: float, most_rows: int
 
 @contextmanager
 def _postgresql(connection: Connection, query: Bound, seconds: float, most_rows: int) -> Iterator[Any]:
-    """A cursor, which the server declares for one query only, in a read-only transaction that is never committed."""
+    """Run the query as a cursor, which takes one query only, in a read-only transaction that is never committed."""
     raw: Any = connection.connection.dbapi_connection
     connection.detach()  # session state, such as an advisory lock, must not go back to the pool
     raw.autocommit, raw.read_only = False, True
     raw.execute(f"SET LOCAL statement_timeout = {max(1, round(seconds * 1000))}")
+    refuse_unsafe_functions(raw, query[0])
     with raw.cursor(name="codetools") as cursor:
         yield cursor.execute(*query)
 
 
 @contextmanager
 def _mysql(connection: Connection, query: Bound, seconds: float, most_rows: int) -> Iterator[Any]:
-    """A read-only transaction, for a text that the server also accepts as a subquery.
+    """Run the query in a read-only transaction, if the server also accepts it as a subquery.
 
     The transaction alone would allow INTO OUTFILE, SET and COMMIT. None of them can stand inside parentheses, and a
     text that closes the parenthesis to get out is not valid by itself.

@@ -56,7 +56,22 @@ def retrieval_toolkit(
     embed: Embed = None,
     **selection: Unpack[Selection],
 ) -> Toolkit:
-    """`search`, `read` and `list_documents` over a mapping of names to texts, a file, or a folder, read once, now."""
+    """Make a toolkit of `search`, `read` and `list_documents`. The documents are read once, now.
+
+    Args:
+        documents: A mapping of names to texts, a file, or a folder.
+        name: What scripts call the toolkit.
+        suffixes: Which of a folder's files to read.
+        passage_chars: The length of the passages that a search gives.
+        embed: Search by meaning too, as `create_code_tools` takes it.
+        **selection: `only`, `exclude` and `settings`, as `select` takes them.
+
+    Returns:
+        The toolkit, all of whose tools are read-only.
+
+    Raises:
+        DefinitionError: The documents cannot be found or read as text.
+    """
     check_embed(embed)
     check_sizes(50, passage_chars=passage_chars)
     library = _Library(_load(documents, suffixes), passage_chars, embed)

@@ -40,7 +40,22 @@ def sql_toolkit(
     allow_superuser: bool = False,
     **selection: Unpack[Selection],
 ) -> Toolkit:
-    """`schema`, `select` and `write` for a SQLAlchemy URL or engine: SQLite, PostgreSQL, MySQL or MariaDB."""
+    """Make a toolkit of `schema`, `select` and `write` for SQLite, PostgreSQL, MySQL or MariaDB.
+
+    Args:
+        database: A SQLAlchemy URL, or a synchronous engine.
+        name: What scripts call the toolkit.
+        max_rows: A select that would give more rows fails.
+        timeout_seconds: The longest that a select may run.
+        allow_superuser: Accept a PostgreSQL role that can write the server's files.
+        **selection: `only`, `exclude` and `settings`, as `select` takes them.
+
+    Returns:
+        The toolkit. `write` needs approval.
+
+    Raises:
+        DefinitionError: The database cannot be reached, or a select could not be kept read-only on it.
+    """
     require("sqlalchemy", "sql")
     check_sizes(max_rows=max_rows)
     if not isinstance(timeout_seconds, int | float) or not 0 < timeout_seconds < math.inf:

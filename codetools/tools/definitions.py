@@ -24,7 +24,7 @@ _KNOWN_KEYS = {key for keys in _SPELLINGS.values() for key in keys} | {"execute"
 
 
 def is_one_tool(tools: Any) -> bool:
-    """Is this a single definition, rather than a collection of them?"""
+    """Tell whether this is a single definition, rather than a collection of them."""
     if not isinstance(tools, Iterable):
         return True
     if not isinstance(tools, Mapping) or "execute" not in tools:
@@ -64,9 +64,9 @@ def _field(source: Any, name: str) -> Any:
 
 
 def _refuse_misspellings(definition: Mapping[Any, Any], label: str) -> None:
-    """Other keys are the owner's business, but a misspelt `needs_approval` must not pass as one of them."""
+    """Refuse a key that is nearly a setting. Others are the owner's, but a misspelt `needs_approval` must not pass."""
     for key in definition.keys() - _KNOWN_KEYS:
-        from difflib import get_close_matches
+        from codetools.text.spelling import lookalike
 
-        if close := get_close_matches(str(key), _KNOWN_KEYS, n=1, cutoff=0.8):
-            raise DefinitionError(f"Tool {label} has the key {key!r}; did you mean {close[0]!r}?")
+        if close := lookalike(str(key), _KNOWN_KEYS, 0.8):
+            raise DefinitionError(f"Tool {label} has the key {key!r}; did you mean {close!r}?")

@@ -14,9 +14,17 @@ class Toolkit:
 
     A toolkit whose list can change assigns a new mapping to `tools`, and never edits the old one. While it cannot be
     used, `problem` says why.
+
+    Args:
+        name: What scripts call the group.
+        tools: A mapping of names to tools, or tools that carry their names, in any shape that a tool may have.
+        guidelines: Advice for the model, which a search shows beside these tools.
+
+    Raises:
+        DefinitionError: A tool cannot work as written, two have one name, or one is itself a toolkit.
     """
 
-    def __init__(self, name: str, tools: Any, guidelines: str = "") -> None:
+    def __init__(self, name: str, tools: Mapping[str, object] | Iterable[object], guidelines: str = "") -> None:
         if not isinstance(name, str) or not name:
             raise DefinitionError(f"A toolkit's name must be a non-empty string, not {name!r}.")
         self.name = name

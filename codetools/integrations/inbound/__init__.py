@@ -8,6 +8,7 @@ import importlib
 import sys
 from typing import Any
 
+from codetools.schemas.callee import REFUSALS
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import ADAPTERS, Toolkit
 
@@ -35,4 +36,13 @@ def _adapt(definition: Any) -> Tool | Toolkit | None:
     return None
 
 
+def _refusal(function: Any) -> str | None:
+    """Refuse a function that FastMCP's decorator guards, however it is wrapped: nothing checks it outside a server."""
+    if not hasattr(function, "__fastmcp__"):
+        return None
+    reason: str | None = importlib.import_module(f"{__name__}.fastmcp").refusal(function.__fastmcp__)
+    return reason
+
+
 ADAPTERS.append(_adapt)
+REFUSALS.append(_refusal)

@@ -13,16 +13,20 @@ from codetools.tools.tool import Tool
 from codetools.tools.toolkit import Toolkit
 
 
+def refusal(tool: Any) -> str | None:
+    """Say why a FastMCP tool, or a function with these settings, cannot be called outside a server."""
+    guarded = getattr(tool, "auth", None)
+    return "it has auth checks, which need a client's token; serve it, and use load_tools" if guarded else None
+
+
 def adapt(given: Any) -> Tool | Toolkit:
     if isinstance(given, FastMCP):  # as a client, so that its middleware, checks and lifespan all apply
         return connect_in_process(given.name, given._mcp_server)
     # A server of its own gives the tool its Context, dependencies and timeout.
     server = FastMCP("codetools")
     tool = server.add_tool(given)
-    if tool.auth:
-        raise DefinitionError(
-            f"Tool {tool.name!r} has auth checks, which need a client's token; serve it, and use load_tools."
-        )
+    if reason := refusal(tool):
+        raise DefinitionError(f"Tool {tool.name!r}: {reason}.")
 
     async def execute(**arguments: Any) -> Any:
         try:

@@ -1,13 +1,13 @@
 """Reads the `mcpServers` JSON that MCP hosts use."""
 
 import hashlib
+import io
 import json
 import math
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from codetools.errors import DefinitionError
 from codetools.integrations.json_faults import cause, without_repeats
 from codetools.integrations.textfiles import NotText, read_text
 from codetools.integrations.web import fits_a_header, is_address
+from codetools.text.spelling import lookalike
 from codetools.tools.tool import Tool
 
 _SETTINGS = ("needs_approval", "read_only", "max_runs")
@@ -82,16 +83,17 @@ class ServerConfig:
         guarded = [name for name in given if given[name].get("needs_approval") or "max_runs" in given[name]]
         unnamed = [tool for tool in listed if tool not in given and self.offers(tool)]
         slips = set(self.absent(listed)).intersection([*guarded, *self.entry.get("exclude", ())])
-        return {tool for name in slips for tool in get_close_matches(name, unnamed, n=1, cutoff=0.85)}
+        return {tool for name in slips if (tool := lookalike(name, unnamed))}
 
     def environment(self) -> dict[str, str]:
+        from dotenv import dotenv_values
+
         try:
-            lines = read_text(self.folder / self.value("envFile")).splitlines() if "envFile" in self.entry else []
+            text = read_text(self.folder / self.value("envFile")) if "envFile" in self.entry else ""
         except OSError as error:
             raise Unset(f'its "envFile" {error.filename} cannot be read ({error.strerror}); check the path') from None
-        pattern = r"""\s*(?:export\s+)?(\w+)\s*=\s*(["']?)(.*?)\2(?:\s+#.*|\s*)"""
-        found = {match[1]: match[3] for line in lines if (match := re.fullmatch(pattern, line))}
-        return found | dict(self.value("env") or {})
+        found = dotenv_values(stream=io.StringIO(text), interpolate=False)  # a secret may hold a `$`
+        return {name: value for name, value in found.items() if value is not None} | dict(self.value("env") or {})
 
     def url(self) -> str:
         if not is_address(url := str(self.value("url")).strip()):
@@ -206,8 +208,8 @@ def _checked(given: Any) -> dict[str, Any]:
         if key == "startup_seconds" and not 0 < value < math.inf:
             raise DefinitionError(f"make {spelling!r} a positive, finite number.")
         known = [*_TYPES, *_SETTINGS, *_ALIASES]
-        if key not in known and (close := get_close_matches(key, known, n=1, cutoff=0.85)):
-            raise DefinitionError(f"it has the key {key!r}; did you mean {close[0]!r}?")
+        if key not in known and (close := lookalike(key, known)):
+            raise DefinitionError(f"it has the key {key!r}; did you mean {close!r}?")
         if key not in known and re.search("(?i)(need|requir|ask).*(approv|confirm)", key):
             raise DefinitionError(f'{key!r} is not honoured here; write "needs_approval": true or false.')
         if key in entry and entry[key] != value:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def export(tools: "CodeTools", asynchronous: bool) -> Iterator[dict[str, Any]]:
-    for form in map(without_odd_parameters, forms(tools)):
+    for form in map(without_odd_parameters, forms(tools, "Anthropic")):
         yield (_AsyncTool if asynchronous else _SyncTool)(tools, form)
 
 

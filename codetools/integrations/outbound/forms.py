@@ -1,21 +1,21 @@
 """A tool as providers accept it. A schema may be loosened here, since the gate checks calls against the real one."""
 
-import copy
 import json
 import re
+import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from codetools.api.names import exported_names
-from codetools.schemas.repair import resolve
+from codetools.schemas.references import all_nodes, possibly_in_force, resolve
 from codetools.tools.catalog import META_TOOLS
 from codetools.tools.tool import Tool
 
 _REFUSED_AT_THE_TOP = ("allOf", "anyOf", "oneOf", "not", "enum", "const")
+_DEFINITION = re.compile(r"#(/(\$defs|definitions)/[^/]+)?")
 _PARAMETER_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _OPENAI_DESCRIPTION_CHARS = 1024
-_MAPS_OF_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
-_SCHEMAS = ("items", "prefixItems", "additionalProperties", "allOf", "anyOf", "oneOf")
+_MOST_TOOLS = {"OpenAI": 128, "Gemini": 512}
 
 
 class Form(NamedTuple):
@@ -28,15 +28,22 @@ class Form(NamedTuple):
     strict: bool = False
 
 
-def forms(tools: Mapping[str, Tool]) -> list[Form]:
+def forms(tools: Mapping[str, Tool], provider: str = "OpenAI") -> list[Form]:
+    """Give each tool's form, and warn if there are more than the provider takes. OpenAI takes the fewest."""
+    if len(tools) > _MOST_TOOLS.get(provider, len(tools)):
+        warnings.warn(
+            f"This gives {len(tools)} tools, and {provider} refuses a request with more than {_MOST_TOOLS[provider]}. "
+            "Pass keep=False to create_code_tools, and the model reaches them all through the two meta-tools.",
+            stacklevel=5,
+        )
     return [
-        Form(given, name, tools[given].description, _accepted(copy.deepcopy(tools[given].input_schema)))
+        Form(given, name, tools[given].description, _accepted(_unshared(tools[given].input_schema)))
         for given, name in exported_names(tools).items()
     ]
 
 
 def for_openai(form: Form) -> Form:
-    """The meta-tools are strict. Others are not, since strict mode would change what their parameters mean."""
+    """Make the meta-tools strict. Others are not, since strict mode would change what their parameters mean."""
     schema = form.schema
     if strict := form.tool in META_TOOLS:
         for name in schema["properties"].keys() - schema["required"]:
@@ -46,7 +53,7 @@ def for_openai(form: Form) -> Form:
 
 
 def for_any_provider(form: Form) -> Form:
-    """For a framework, behind which any of them may be."""
+    """Apply every provider's rules, for a framework behind which any of them may be."""
     return _with_short_description(without_odd_parameters(form))
 
 
@@ -64,7 +71,7 @@ def _with_short_description(form: Form) -> Form:
 
 
 def without_odd_parameters(form: Form) -> Form:
-    """Anthropic refuses most characters in a parameter's name, so such a parameter is described in words instead."""
+    """Describe in words each parameter whose name has a character that Anthropic refuses."""
     schema = form.schema
     odd = [name for name in schema["properties"] if not _PARAMETER_NAME.fullmatch(name)]
     for name in odd:
@@ -76,43 +83,56 @@ def without_odd_parameters(form: Form) -> Form:
     return form
 
 
-def subschemas(schema: dict[str, Any]) -> list[dict[str, Any]]:
-    found = [each for key in _MAPS_OF_SCHEMAS for each in schema.get(key, {}).values()]
-    for key in _SCHEMAS:
-        found += schema[key] if isinstance(schema.get(key), list) else [schema.get(key)]
-    return [each for each in found if isinstance(each, dict)]
+def _unshared(value: Any) -> Any:
+    """Copy a schema so that no node stands in two places, where changing one would change the other."""
+    if isinstance(value, dict):
+        return {key: _unshared(each) for key, each in value.items()}
+    return [_unshared(each) for each in value] if isinstance(value, list) else value
 
 
 def _accepted(schema: dict[str, Any]) -> dict[str, Any]:
     schema.pop("$schema", None)
     schema["type"] = "object"
     properties = schema.setdefault("properties", {})
+    _gather_targets(schema)
     if rules := {key: schema.pop(key) for key in _REFUSED_AT_THE_TOP if key in schema}:
-        for branch in _branches(rules, schema):
-            for name, member in branch.get("properties", {}).items():
+        for branch in possibly_in_force(schema, rules):
+            for name, member in list(branch.get("properties", {}).items()):
                 known = properties.setdefault(name, member)
-                properties[name] = member if known == member else {"anyOf": [known, member]}
+                properties[name] = known if known == member or _includes(known, member) else {"anyOf": [known, member]}
         _add_text(schema, f"The arguments must also satisfy: {_json(rules)}")
     _give_arrays_items(schema)
     return schema
 
 
-def _branches(rules: dict[str, Any], root: dict[str, Any]) -> list[dict[str, Any]]:
-    """Every schema that the rules apply to the arguments as a whole. A union of models has only references here."""
-    found = subschemas(rules)
-    for branch in found:
-        inner = [each for key in ("allOf", "anyOf", "oneOf") for each in branch.get(key, ())]
-        for each in [*inner, resolve(root, branch["$ref"]) if "$ref" in branch else None]:
-            if isinstance(each, dict) and each is not root and not any(each is seen for seen in found):
-                found.append(each)
-    return found
+def _includes(known: Any, member: Any) -> bool:
+    return isinstance(known, dict) and member in known.get("allOf", ())
 
 
-def _give_arrays_items(schema: dict[str, Any]) -> None:
-    if "array" in schema.get("type", ()):
-        schema.setdefault("items", {})
-    for each in subschemas(schema):
-        _give_arrays_items(each)
+def _gather_targets(root: dict[str, Any]) -> None:
+    """Point every reference at a definition, so that none dangles when another part is moved or taken out."""
+    referring = [node for _, node in all_nodes(root) if not _DEFINITION.fullmatch(node.get("$ref", "#"))]
+    targets = {node["$ref"]: resolve(root, node["$ref"]) for node in referring}
+    names: dict[str, str] = {}
+    for reference in targets:
+        name = f"part{len(names) + 1}"
+        while name in root.get("$defs", ()):
+            name += "_"
+        names[reference] = name
+    for node in referring:
+        node["$ref"] = f"#/$defs/{names[node['$ref']]}"
+    for reference, target in targets.items():
+        root.setdefault("$defs", {})[names[reference]] = _unshared(target)
+
+
+def _give_arrays_items(root: dict[str, Any]) -> None:
+    """Give each array a schema for its items, which OpenAI needs, and in which it takes neither `true` nor `false`."""
+    for _, node in all_nodes(root):
+        if node.get("items") is False:
+            most = len(node.get("prefixItems", ()))
+            node["maxItems"] = min(most, node.get("maxItems", most))
+        if isinstance(node.get("items"), bool) or ("array" in node.get("type", ()) and "items" not in node):
+            node["items"] = {}
 
 
 def _add_text(schema: dict[str, Any], text: str) -> None:

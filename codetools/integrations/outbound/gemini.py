@@ -9,8 +9,8 @@ from pydantic import WithJsonSchema
 
 from codetools.api.sync import run_sync
 from codetools.integrations.outbound.calls import answer
-from codetools.integrations.outbound.forms import Form, forms, subschemas
-from codetools.schemas.repair import resolve
+from codetools.integrations.outbound.forms import Form, forms
+from codetools.schemas.references import merged, resolve, subschemas
 
 if TYPE_CHECKING:
     from codetools.api.wrapper import CodeTools
@@ -21,7 +21,7 @@ _MOST_REFERENCES = 200
 
 
 def export(tools: "CodeTools", asynchronous: bool) -> Iterator[Callable[..., Any]]:
-    for form in forms(tools):
+    for form in forms(tools, "Gemini"):
         yield _function(tools, form, asynchronous)
 
 
@@ -66,15 +66,19 @@ def _function(tools: "CodeTools", form: Form, asynchronous: bool) -> Callable[..
 
 
 def _inlined(member: Any, root: dict[str, Any], path: tuple[str, ...], followed: list[str]) -> dict[str, Any]:
-    """Each parameter's schema must stand alone. A type that holds itself is open where it recurs."""
+    """Write a parameter's references out, since it must stand alone. A type is open where it recurs."""
     member = copy.deepcopy(member) if isinstance(member, dict) else {}
     reference = member.pop("$ref", None)
-    for each in subschemas(member):
+    for key in ("$defs", "definitions", "discriminator"):  # each names definitions that will not be there
+        member.pop(key, None)
+    for _, each in subschemas(member):
         inlined = _inlined(each, root, path, followed)
         each.clear()
         each.update(inlined)
+    if member.get("not") == {}:  # what was left open there would rule out everything
+        del member["not"]
     if not reference or reference in path or len(followed) >= _MOST_REFERENCES:
         return member  # type: ignore[no-any-return]
     followed.append(reference)
     target = resolve(root, reference) if reference.startswith("#/") else None
-    return _inlined(target, root, (*path, reference), followed) | member  # type: ignore[no-any-return]
+    return merged(_inlined(target, root, (*path, reference), followed), member)

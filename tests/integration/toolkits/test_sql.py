@@ -31,6 +31,12 @@ WRITES = [
     "SELECT nextval('counter')",
     "SELECT nextval(counter)",
     "SELECT set_config('transaction_read_only', 'off', true), wipe()",
+    "SELECT set_config('transaction_read_only', NULL, true), setval('counter', 9)",
+    "SELECT U&\"set_confi\\0067\"('transaction_read_only', NULL, true), setval('counter', 9)",
+    "SELECT query_to_xml('SELECT set_' || 'config(''transaction_read_only'', NULL, true)', true, true, ''), "
+    "setval('counter', 9)",
+    "SELECT forget('transaction_read_only'), setval('counter', 9)",
+    "SELECT setval('counter', 9) FROM unlocked",
     "SELECT lo_export(lo_from_bytea(0, 'a'), '{file}')",
     "EXPLAIN ANALYZE DELETE FROM items",
     "COPY items TO '{file}'",
@@ -50,6 +56,8 @@ EXTRAS = {
     "postgresql": [
         "CREATE SEQUENCE counter",
         "CREATE FUNCTION wipe() RETURNS int AS 'DELETE FROM items; SELECT 1' LANGUAGE sql",
+        "CREATE FUNCTION forget(name text) RETURNS text AS 'SELECT set_config(name, NULL, true)' LANGUAGE sql",
+        "CREATE VIEW unlocked AS SELECT forget('transaction_read_only')",
     ],
     "mysql": ["CREATE SEQUENCE counter", "CREATE FUNCTION wipe() RETURNS INT BEGIN DELETE FROM items; RETURN 1; END"],
 }

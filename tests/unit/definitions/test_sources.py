@@ -30,7 +30,7 @@ def test_a_configuration_reads_the_same_however_it_was_saved(tmp_path, encoding,
     assert server.environment() == {"A": "b c", "D": "e"}
 
 
-@pytest.mark.parametrize(("data", "words"), [("a\ncafé".encode("cp1252"), "line 2 is not UTF-8"), (b"a\0\0b", "NUL")])
+@pytest.mark.parametrize(("data", "words"), [("a\ncafé".encode("cp1252"), "line 2 is not UTF-8"), (b"ab\0c", "NUL")])
 def test_other_bytes_are_not_guessed_at(data, words):
     with pytest.raises(NotText, match=words):
         decode_text(data)

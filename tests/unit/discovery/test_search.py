@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codetools.discovery import Entry, Field, Index, Ranker, nearest
-from codetools.discovery.chinese import gloss
+from codetools.text.chinese import gloss
 
 
 def tool(name, description="", properties=None, **rest):

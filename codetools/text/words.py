@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from codetools.discovery.chinese import gloss
+from codetools.text.chinese import gloss
 
 # Scripts written without spaces: Thai, Lao, Myanmar, Khmer, kana, Han, and Hangul (whose particles join their word).
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
