@@ -1,10 +1,16 @@
 """Fixtures for the whole suite."""
 
+import signal
 from collections.abc import Iterator
 
 import pytest
 
 from support import databases
+
+# A shell starts a background job with SIGINT ignored, and every program that a test starts would inherit that. With a
+# handler here, they start with the default.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, lambda *_: None)
 
 
 @pytest.fixture(scope="session")

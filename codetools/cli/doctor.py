@@ -1,15 +1,17 @@
-"""Start a real worker, try each of the sandbox's protections in it, and say which held.
+"""Run a real script with a tool call, try each of the sandbox's protections, and say which held.
 
-The exit status is 1 if any is missing.
+The exit status is 1 if the script fails or a protection is missing.
 """
 
 import argparse
+import os
 import platform
 import sys
+from sysconfig import get_platform
 
 from codetools.api.create import create_code_tools
 from codetools.cli import options
-from codetools.cli.terminal import Output, complain
+from codetools.cli.terminal import Output
 from codetools.observability.events import logger
 from codetools_sandbox.outcome import PROTECTIONS
 
@@ -21,7 +23,7 @@ _ABOUT = {
     ),
     "rlimits": (
         "the kernel bounds a script's memory and CPU time",
-        "macOS and Windows do not enforce a limit on address space",
+        "macOS and Wine do not enforce a limit on memory",
     ),
     "no_new_privs": (
         "a worker can gain no privileges",
@@ -36,6 +38,15 @@ _ABOUT = {
         "it needs Linux 5.13 or later with landlock in /sys/kernel/security/lsm, and a container that allows it",
     ),
 }
+_SCRIPT = """
+import asyncio
+await asyncio.gather(*(tools.double(number=n) for n in (1, 2)))
+"""
+
+
+def double(number: int) -> int:
+    """Double a number."""
+    return 2 * number
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,24 +54,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    output = Output(sys.stdout)
     logger.disabled = True  # its warning would repeat this report
-    with create_code_tools({}) as tools:
+    with create_code_tools([double]) as tools:
+        result = tools.execute_sync(_SCRIPT)
         try:
             held = tools.isolation()
-        except RuntimeError as error:
-            complain(str(error))
+        except RuntimeError:  # no worker starts, and the script's error says why
             held = set()
-    machine = f"Python {platform.python_version()} on {platform.system()} {platform.release()} ({platform.machine()})"
-    rows = {
-        name: {"held": name in held, "gives": gives, "missing_because": None if name in held else why}
-        for name, (gives, why) in _ABOUT.items()
-    }
+    fault = result.error.message if result.error else None if result.value == [2, 4] else f"It gave {result.value!r}"
+    is_well = not fault and held >= PROTECTIONS
+    output = Output(sys.stdout)
+    # Not `platform.system()` and the like, which on Windows query WMI, and can hang or crash there.
+    system = "{0.sysname} {0.release} ({0.machine})".format(os.uname()) if os.name == "posix" else get_platform()
+    machine = f"Python {platform.python_version()} on {system}"
     if arguments.json:
-        output.json({"ok": held >= PROTECTIONS, "machine": machine, "protections": rows})
+        rows = {
+            name: {"held": name in held, "gives": gives, "missing_because": None if name in held else why}
+            for name, (gives, why) in _ABOUT.items()
+        }
+        script = {"ok": not fault, "error": fault}
+        output.json({"ok": is_well, "machine": machine, "script": script, "protections": rows})
     else:
         output.say(machine, "bold")
+        output.say(*(("FAILED   ", "red") if fault else ("ran      ", "green")), end="")
+        output.say(f"{'script':<14}{fault or 'a script called a tool, and gave the right answer'}")
         for name, (gives, why) in _ABOUT.items():
             output.say(*(("held     ", "green") if name in held else ("MISSING  ", "red")), end="")
             output.say(f"{name:<14}{gives}" + ("" if name in held else f"\n{'':<23}Likely cause: {why}."))
-    return 0 if held >= PROTECTIONS else 1
+    return 0 if is_well else 1

@@ -22,9 +22,9 @@ class Vocabulary:
     """Every word of the documents and its term (the stem). Call `learn` for all of them, then `seal`, then query."""
 
     def __init__(self) -> None:
-        import Stemmer  # type: ignore[import-not-found]
+        import snowballstemmer  # type: ignore[import-untyped]
 
-        self._stemmer = Stemmer.Stemmer("english", 0)
+        self._stemmer = snowballstemmer.stemmer("english")
         self._stemming = threading.Lock()  # a stemmer keeps state between calls
         self._term_of: dict[str, str] = {}
         self._terms_of_run: dict[str, list[str]] = {}

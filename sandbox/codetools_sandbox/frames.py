@@ -13,6 +13,7 @@ The worker speaks first, and the host only ever answers, so a run is a function 
     TURN    nothing can move; cancels and timers    ->  REPLY   the calls that have settled
             (an empty body means none of either)                (before it, any slices of long results)
     VALUE, FAILED, or EXCEEDED and a limit's name   ->
+    CRASHED UTF-8 text, for a fault of the sandbox  ->
 
 What the worker sends is in the `wire` format. What the host sends is trusted, and is plain data in `marshal`'s.
 """
@@ -21,7 +22,12 @@ from struct import Struct
 from typing import NamedTuple
 
 HEADER = Struct("<IB")
-HELLO, JOB, SITES, PRINT, ASK, CALL, TURN, REPLY, VALUE, FAILED, EXCEEDED = range(1, 12)
+HELLO, JOB, SITES, PRINT, ASK, CALL, TURN, REPLY, VALUE, FAILED, EXCEEDED, CRASHED = range(1, 13)
+
+# What a host asks of its fork server, each time with a socket: to fork a worker on it, to acknowledge the socket and
+# then do so, or to write on it the exit code of the worker with this pid.
+REQUEST = Struct("<Bi")
+FORK, ACKNOWLEDGE_AND_FORK, EXIT_CODE = range(3)
 
 
 class Job(NamedTuple):

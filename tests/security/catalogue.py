@@ -40,7 +40,9 @@ class Attempt(NamedTuple):
 def _read():
     for section in Path(__file__).with_name("escapes.txt").read_text(encoding="utf-8").split("\n## ")[1:]:
         kind, *bodies = section.strip().split("\n\n")
-        yield from (Attempt(kind, number, body) for number, body in enumerate(bodies, 1))
+        kind, _, since = kind.partition(", from 3.")
+        if sys.version_info.minor >= int(since or 0):
+            yield from (Attempt(kind, number, body) for number, body in enumerate(bodies, 1))
 
 
 ATTEMPTS = list(_read())

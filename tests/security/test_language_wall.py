@@ -1,6 +1,7 @@
 """The language wall alone, against the catalogue of escapes."""
 
 import ast
+import builtins
 import subprocess
 import sys
 
@@ -34,9 +35,32 @@ def test_every_kind_of_node_is_classified():
     assert known - rules.ALLOWED_SYNTAX - rules.REFUSED_SYNTAX == set()
 
 
+# The fields that the validator and the transformer were written for. A new one may change what a node means.
+AUDITED_FIELDS = rules.words("""
+    annotation arg args argtypes asname attr bases body bound cases cause cls comparators context_expr conversion ctx
+    decorator_list default_value defaults elt elts exc finalbody format_spec func generators guard handlers id ifs
+    is_async is_lazy items iter key keys keywords kind kw_defaults kwarg kwd_attrs kwd_patterns kwonlyargs left level
+    lower module msg name names op operand ops optional_vars orelse pattern patterns posonlyargs rest returns right
+    simple slice step str subject target targets test type type_comment type_ignores type_params upper value values
+    vararg
+""")
+
+
+def test_every_field_of_an_allowed_node_has_been_audited():
+    assert {field for name in rules.ALLOWED_SYNTAX for field in getattr(ast, name, ast.AST)._fields} <= AUDITED_FIELDS
+
+
+def test_every_builtin_is_classified():
+    names = subprocess.check_output([sys.executable, "-Ic", "print(*vars(__builtins__))"], text=True).split()
+    errors = {name for name, each in vars(builtins).items() if BaseException in getattr(each, "__mro__", ())}
+    known = {*errors, *rules.PLAIN_BUILTINS, *rules.GUARDED_BUILTINS, *rules.WITHHELD_BUILTINS, "None", "True", "False"}
+    assert [name for name in names if name not in known and not rules.is_dunder(name)] == []
+
+
 GUARDS = """
 from codetools_sandbox.language import modules, rules, transformer, validator
-from codetools_sandbox.worker import attributes, classes, facades, formatting, guards, kinds, patterns, script
+from codetools_sandbox.worker import annotations, attributes, classes, facades, formatting, guards, kinds, patterns
+from codetools_sandbox.worker import script
 import ast, builtins, copy, dataclasses, functools, importlib, operator, typing
 B = namespace.BUILTINS
 def real(module, *names):
@@ -91,7 +115,11 @@ RUN_TIME_GUARDS = {
     ),
     "ABCMeta": 'real("abc", "ABCMeta")',
     "definable special methods": "rules.DEFINABLE_DUNDERS |= {'__reduce__'}",
+    "signatures in docstrings": "annotations.forbid_evaluating_signatures = lambda: None",
+    "the names of annotations": "classes.annotated_names = lambda kind: []",
 }
+if sys.version_info >= (3, 14):
+    RUN_TIME_GUARDS["annotations as text"] = "annotations.forbid_evaluating_annotations = lambda: None"
 # The guards above stand behind these. Without one, an attempt that was refused before it began gets to run.
 STATIC_GUARDS = {
     "forbidden names": "validator._names = lambda *_: ()",

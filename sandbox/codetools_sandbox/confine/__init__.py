@@ -3,6 +3,7 @@
 import sys
 
 from codetools_sandbox.confine import landlock, privileges, rlimits, seccomp
+from codetools_sandbox.confine.job_limits import JobLimits
 
 
 class Confinement:
@@ -13,11 +14,13 @@ class Confinement:
         self._baseline = 0
         self._bounds_memory = False
         self._filter = seccomp.Filter() if sys.platform == "linux" else None
+        self._job = JobLimits() if sys.platform == "win32" else None
 
     def lock_server(self) -> None:
         """Apply what every worker inherits: no files, no privileges, no core dumps."""
-        self._baseline = rlimits.address_space()
-        self._bounds_memory = rlimits.lock_server(self._baseline)
+        if sys.platform != "win32":
+            self._baseline = rlimits.address_space()
+            self._bounds_memory = rlimits.lock_server(self._baseline)
         if sys.platform == "linux" and privileges.drop():
             self._held.add("no_new_privs")
             if landlock.restrict():
@@ -25,11 +28,15 @@ class Confinement:
 
     def lock_worker(self) -> list[str]:
         """Forbid new descriptors, processes and nearly all system calls. Returns the protections that held."""
-        if rlimits.lock_worker() and self._bounds_memory:
+        if self._job.bounds_memory() if self._job else rlimits.lock_worker() and self._bounds_memory:
             self._held.add("rlimits")
         if self._filter and self._filter.install():
             self._held.add("seccomp")
         return sorted(self._held)
 
     def limit(self, memory_mb: float, cpu_seconds: float | None) -> None:
-        rlimits.limit(self._baseline + int(memory_mb * 2**20), cpu_seconds)
+        """Apply a job's limits, once. A session gets none on CPU time, since each of its scripts has its own."""
+        if self._job:
+            self._job.limit(int(memory_mb * 2**20), cpu_seconds)
+        else:
+            rlimits.limit(self._baseline + int(memory_mb * 2**20), cpu_seconds)

@@ -1,4 +1,4 @@
-"""Resource limits. Soft and hard limits are set together, so a worker cannot raise them again."""
+"""POSIX resource limits. Soft and hard limits are set together, so a worker cannot raise them again."""
 
 import contextlib
 import math
@@ -22,8 +22,6 @@ def address_space() -> int:
 
 def lock_server(baseline: int) -> bool:
     """Forbid core dumps and file writes. Returns whether this kernel enforces a limit on address space."""
-    if sys.platform == "win32":
-        return False
     _lower(resource.RLIMIT_CORE, 0)
     _lower(resource.RLIMIT_FSIZE, 0)
     before = resource.getrlimit(resource.RLIMIT_AS)
@@ -41,8 +39,6 @@ def lock_server(baseline: int) -> bool:
 
 def lock_worker() -> bool:
     """Forbid new processes and descriptors. Returns whether making a descriptor now fails."""
-    if sys.platform == "win32":
-        return False
     _lower(resource.RLIMIT_NPROC, 0)
     _lower(resource.RLIMIT_NOFILE, 0)
     try:
@@ -57,7 +53,7 @@ def limit(address_bytes: int, cpu_seconds: float | None) -> None:
     """Bound memory and CPU time. The host enforces CPU time itself, so that limit only backs it up."""
     if sys.platform == "linux":
         _lower(resource.RLIMIT_AS, address_bytes)
-    if sys.platform != "win32" and cpu_seconds is not None:
+    if cpu_seconds is not None:
         _lower(resource.RLIMIT_CPU, math.ceil(cpu_seconds) + 2)
 
 

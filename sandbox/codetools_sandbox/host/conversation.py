@@ -25,9 +25,10 @@ Message = messages.Request | messages.Turn | messages.Value | messages.Question 
 _INLINE_BYTES = 50_000  # a longer frame is decoded in a thread
 _SLICE_SECONDS = 0.002  # the longest that reading goes on without letting other tasks run
 _OVERHEAD_BYTES = 32 * 2**20  # for the frames that carry none of the script's data
+_DOCTOR = "Run `codetools doctor` on the host."
 _PLAIN_TURN = messages.Turn(None, False, [], [])
 _PAYLOADS = (frames.PRINT, frames.CALL, frames.VALUE)
-_EXPECTED = (*_PAYLOADS, frames.SITES, frames.ASK, frames.TURN, frames.FAILED, frames.EXCEEDED)
+_EXPECTED = (*_PAYLOADS, frames.SITES, frames.ASK, frames.TURN, frames.FAILED, frames.EXCEEDED, frames.CRASHED)
 
 
 class Stopped(Exception):
@@ -51,7 +52,7 @@ class Conversation:
         self._buffer = bytearray()
         self._at = 0
         self._spinner = Spinner()
-        self._heard = self._prompted = False
+        self._heard = self._prompted = self._job_unread = False
         self._payload_left, self._overhead_left = limits.transfer_bytes, _OVERHEAD_BYTES
         self._decoder = wire.Decoder(limits.transfer_bytes + 2**22)
         self._text = codecs.getincrementaldecoder("utf-8")("replace")
@@ -140,6 +141,9 @@ class Conversation:
             if greets:
                 self.worker.greet(bytes(buffer[start : self._at]))
                 continue
+            if kind == frames.CRASHED:
+                fault = buffer[start : self._at][:2000].decode(errors="replace")
+                self._crash(f"The sandbox failed: {fault}", _DOCTOR)
             self._heard = True
             if kind != frames.PRINT:
                 return kind, bytes(memoryview(buffer)[start : self._at])
@@ -168,9 +172,9 @@ class Conversation:
                 self._yielded = monotonic()
                 continue
             except OSError:  # a reset means that it died with the job unread
-                self._died(unread=True)
+                await self._died(unread=True)
             if not data:
-                self._died(unread=self.worker.pid is None)
+                await self._died(unread=self._job_unread or self.worker.pid is None)
             self._buffer += data
             return True
 
@@ -186,8 +190,7 @@ class Conversation:
                 with anyio.move_on_after(min(self.deadline, self._cpu_check) - now):
                     await anyio.wait_writable(self.worker.socket)
             except OSError:
-                if kind == frames.JOB:
-                    self._died(unread=True)
+                self._job_unread = kind == frames.JOB
                 return  # it may have sent a last frame, which the next read finds
 
     async def _decode_apart(self, body: bytes) -> Any:
@@ -209,14 +212,16 @@ class Conversation:
                 raise wire.Malformed("not a question")
         return None
 
-    def _died(self, *, unread: bool) -> NoReturn:
+    async def _died(self, *, unread: bool) -> NoReturn:
+        """Raise `Stopped` for a worker whose channel has closed, with the cause where that is known."""
+        cause = await in_thread(self.worker.cause_of_death)
+        because = f": {cause}" if cause else ""
         if unread and not self._heard:
-            hint = "Run `codetools doctor` on the host; the sandbox's own error is on its standard error."
-            raise WorkerStartError(Failure.of("crash", "The sandbox could not start", hint))
+            raise WorkerStartError(Failure.of("crash", f"The sandbox could not start{because}", _DOCTOR))
         if "seccomp" not in self.worker.protections and monotonic() - self._began > self._limits.cpu_seconds + 1:
             self.exceed("cpu_seconds")  # where the host cannot read a worker's clock, the kernel's limit ends it
-        self._crash("The sandbox's process died")
+        self._crash(f"The sandbox's process died{because}")
 
     @staticmethod
-    def _crash(message: str) -> NoReturn:
-        raise Stopped(Failure.of("crash", message))
+    def _crash(message: str, hint: str = "") -> NoReturn:
+        raise Stopped(Failure.of("crash", message, hint))

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import marshal
+import math
 import os
 import socket
 import threading
@@ -15,6 +16,7 @@ from codetools_sandbox.frames import HEADER, HELLO, JOB, frame
 from codetools_sandbox.host.launcher import NO_SIGNAL, ForkServer, Spawner
 
 SPARES = 4
+LINGER_SECONDS = 3.0
 _ROUSE = frame(JOB, marshal.dumps(None))
 
 busy: set[object] = set()  # the runs that have a worker now
@@ -23,15 +25,14 @@ busy: set[object] = set()  # the runs that have a worker now
 class Worker:
     """A process that runs one script or one session. `pid` and `protections` are known once it has said hello."""
 
-    def __init__(self, launcher: ForkServer | Spawner) -> None:
-        self._launcher = launcher
+    def __init__(self, launcher: ForkServer | Spawner, on_close: Callable[["Worker"], None]) -> None:
+        self._launcher, self._on_close = launcher, on_close
         self.pid: int | None = None
         self.protections: frozenset[str] = frozenset()
         self.closed = False
         self.socket, self._theirs = socket.socketpair()
         try:
             with self._theirs:
-                self._theirs.setblocking(True)  # whatever socket.setdefaulttimeout() says
                 launcher.launch(self._theirs)
         except BaseException:
             self.socket.close()
@@ -39,7 +40,7 @@ class Worker:
         self.socket.setblocking(False)
 
     def greet(self, body: bytes) -> None:
-        """The hello is sent before any script is read, so it can be believed."""
+        """Take in the worker's hello. It is sent before any script is read, so it can be believed."""
         from codetools_sandbox import wire  # not at the top, which is on the way to starting the fork server
 
         self.pid, protections = wire.decode(body)
@@ -50,11 +51,15 @@ class Worker:
         return len(busy) <= 1
 
     def cpu_seconds(self) -> float | None:
-        """As the kernel counts them, or None where it will not say."""
+        """Return the worker's CPU time as the kernel counts it, or None where it will not say."""
         try:
-            return time.clock_gettime(~self.pid << 3 | 2) if self.pid and os.uname().sysname == "Linux" else None
-        except (OSError, AttributeError):
+            return self._launcher.cpu_seconds(self._theirs, self.pid) if self.pid else None
+        except OSError:
             return None
+
+    def cause_of_death(self) -> str:
+        """Say why the worker died, if that is known. It may block for a second."""
+        return self._launcher.cause_of_death(self._theirs, self.pid)
 
     def close(self) -> None:
         if self.closed:
@@ -65,12 +70,17 @@ class Worker:
                 self.socket.shutdown(socket.SHUT_RD)  # a worker that says hello after this exits by itself
                 if len(data := self.socket.recv(4096)) > HEADER.size and data[4] == HELLO:
                     self.greet(data[HEADER.size : HEADER.size + HEADER.unpack_from(data)[0]])
-        self._launcher.kill(self._theirs, self.pid)
+        self.kill()
         self.socket.close()
+        self._on_close(self)
+
+    def kill(self) -> None:
+        """End the process, and leave the socket for its owner to close."""
+        self._launcher.kill(self._theirs, self.pid)
 
 
 class Pool:
-    """`prelude` is Python that a worker runs before it is confined, with which the tests take a wall away."""
+    """Hands out workers. `prelude` is Python that they run before they are confined, for tests to take a wall away."""
 
     def __init__(self, prelude: str = "", *, forks: bool = hasattr(os, "fork")) -> None:
         self._prelude = prelude
@@ -80,12 +90,17 @@ class Pool:
         self._spares: deque[Worker] = deque()
         self._taken: weakref.WeakSet[Worker] = weakref.WeakSet()
         self._users: weakref.WeakSet[object] = weakref.WeakSet()
+        self._is_abandoned = False  # the last user has left, and none has come since
+        self._stopped_at = -math.inf
+        self._lingers = False
+        self._timer: threading.Timer | None = None
         _pools.add(self)
 
     def take(self, user: object) -> Worker:
-        """A worker that has seen no script. Raises OSError if no process can be started."""
+        """Return a worker that has seen no script. Raises OSError if no process can be started."""
         with self._lock:
             self._users.add(user)
+            self._is_abandoned = False
             worker = self._spares.popleft() if self._spares else self._launch()
             self._taken.add(worker)
             return worker
@@ -104,7 +119,7 @@ class Pool:
                     self._spares[0].socket.send(_ROUSE, NO_SIGNAL)
 
     def refill(self) -> None:
-        """Called when a script has ended, so that forking does not compete with it."""
+        """Start spare workers. Call it when a script has ended, so that forking does not compete with the script."""
         if len(busy) >= SPARES:
             return  # in a burst, a spare would only be forked ahead of a worker that someone is waiting for
         with self._lock, contextlib.suppress(OSError):  # take() will report it
@@ -112,39 +127,65 @@ class Pool:
                 self._spares.append(self._launch())
 
     def discard_spares(self) -> None:
-        """When one is found dead, the rest are likely to be."""
+        """Close the spare workers, which are likely to be dead once one has been found so."""
         with self._lock:
             while self._spares:
                 self._spares.pop().close()
 
     def leave(self, user: object) -> None:
-        """The last user to leave stops the processes. The next script starts them again."""
+        """Stop the processes if this was the last user, once the running scripts have ended.
+
+        A pool that had to be started again right after such a stop waits `LINGER_SECONDS` before the next one, so that
+        a program which makes and closes a wrapper for each request keeps its fork server.
+        """
         with self._lock:
             self._users.discard(user)
-            if not self._users:
-                self.close()
+            self._is_abandoned = not self._users
+            self._stop_if_unused(self._lingers)
 
     def close(self) -> None:
+        """Stop every process now, running scripts included. The next `take` starts them again."""
         with self._lock:
             self.discard_spares()
             for worker in list(self._taken):
                 with contextlib.suppress(OSError):
                     worker.socket.shutdown(socket.SHUT_WR)  # its owner, who may be reading, closes it
                 if not worker.closed:
-                    worker._launcher.kill(worker._theirs, worker.pid)
+                    worker.kill()
             if self._launcher:
                 self._launcher.close()
                 self._launcher = None
 
+    def _release(self, worker: Worker) -> None:
+        with self._lock:
+            if worker in self._taken:
+                self._taken.discard(worker)
+                self._stop_if_unused(self._lingers)
+
+    def _stop_if_unused(self, later: bool) -> None:
+        with self._lock:
+            if not self._is_abandoned or self._taken or not self._launcher:
+                return
+            if self._timer:
+                self._timer.cancel()
+            if later:
+                self._timer = threading.Timer(LINGER_SECONDS, self._stop_if_unused, [False])
+                self._timer.daemon = True
+                self._timer.start()
+            else:
+                self.close()
+                self._stopped_at = time.monotonic()
+
     def _launch(self) -> Worker:
         if self._launcher:
             try:
-                return Worker(self._launcher)
+                return Worker(self._launcher, self._release)
             except ConnectionError:
                 self._launcher.close()
                 self._launcher = None
+        self._lingers = time.monotonic() - self._stopped_at < LINGER_SECONDS
         self._launcher = self._kind(self._prelude)
-        return Worker(self._launcher)
+        return Worker(self._launcher, self._release)
 
     def _disown(self) -> None:
         for worker in (*self._spares, *self._taken):
@@ -152,7 +193,7 @@ class Pool:
             worker.socket.close()
         if self._launcher:
             self._launcher.disown()
-        self._lock, self._launcher = threading.RLock(), None
+        self._lock, self._launcher, self._timer = threading.RLock(), None, None
         self._spares.clear()
         self._taken.clear()
 

@@ -11,7 +11,8 @@ _ABSTRACT = """AsyncGenerator AsyncIterable AsyncIterator Awaitable Callable Col
 
 MODULES = {
     "abc": "ABC ABCMeta* abstractmethod",
-    # No streams, subprocesses, threads or executors. The loop that a script sees has three methods.
+    # No streams, subprocesses, threads or executors, and no call graphs, which hold frames.
+    # The loop that a script sees has three methods.
     "asyncio": """ALL_COMPLETED BoundedSemaphore CancelledError Condition Event FIRST_COMPLETED FIRST_EXCEPTION Future*
         InvalidStateError LifoQueue Lock PriorityQueue Queue QueueEmpty QueueFull QueueShutDown Semaphore Task*
         TaskGroup TimeoutError all_tasks as_completed* create_task current_task ensure_future gather get_event_loop*
@@ -24,7 +25,7 @@ MODULES = {
     "calendar": """JANUARY FEBRUARY MARCH APRIL MAY JUNE JULY AUGUST SEPTEMBER OCTOBER NOVEMBER DECEMBER MONDAY TUESDAY
         WEDNESDAY THURSDAY FRIDAY SATURDAY SUNDAY Calendar Day IllegalMonthError IllegalWeekdayError Month TextCalendar
         calendar day_abbr day_name firstweekday isleap leapdays month month_abbr month_name monthcalendar monthrange
-        setfirstweekday timegm weekday weekheader""",
+        setfirstweekday standalone_month_abbr standalone_month_name timegm weekday weekheader""",
     "cmath": """acos acosh asin asinh atan atanh cos cosh e exp inf infj isclose isfinite isinf isnan log log10 nan nanj
         phase pi polar rect sin sinh sqrt tan tanh tau""",
     "collections": "ChainMap Counter OrderedDict UserDict UserList UserString defaultdict deque namedtuple*",
@@ -42,14 +43,16 @@ MODULES = {
         DivisionByZero DivisionImpossible DivisionUndefined ExtendedContext FloatOperation Inexact InvalidContext
         InvalidOperation MAX_EMAX MAX_PREC MIN_EMIN MIN_ETINY Overflow ROUND_05UP ROUND_CEILING ROUND_DOWN ROUND_FLOOR
         ROUND_HALF_DOWN ROUND_HALF_EVEN ROUND_HALF_UP ROUND_UP Rounded Subnormal Underflow getcontext localcontext
-        setcontext""",
+        setcontext IEEEContext""",
     "enum": "Enum Flag IntEnum IntFlag StrEnum auto member nonmember unique",
     "fractions": "Fraction",
     # No singledispatch: it evaluates annotations that are given as text.
-    "functools": "cache cached_property cmp_to_key lru_cache* partial reduce total_ordering* update_wrapper* wraps*",
+    "functools": """Placeholder cache cached_property cmp_to_key lru_cache* partial reduce total_ordering*
+        update_wrapper* wraps*""",
     "hashlib": """algorithms_available algorithms_guaranteed blake2b blake2s md5 new pbkdf2_hmac sha1 sha224 sha256
         sha384 sha3_224 sha3_256 sha3_384 sha3_512 sha512 shake_128 shake_256""",
-    "heapq": "heapify heappop heappush heappushpop heapreplace merge nlargest nsmallest",
+    "heapq": """heapify heapify_max heappop heappop_max heappush heappush_max heappushpop heappushpop_max heapreplace
+        heapreplace_max merge nlargest nsmallest""",
     "html": "escape unescape",
     "io": "BytesIO StringIO",  # in memory, for csv and json
     "itertools": """accumulate batched chain combinations combinations_with_replacement compress count cycle dropwhile
@@ -59,17 +62,17 @@ MODULES = {
     "math": """acos acosh asin asinh atan atan2 atanh cbrt ceil comb copysign cos cosh degrees dist e erf erfc exp exp2
         expm1 fabs factorial floor fma fmod frexp fsum gamma gcd hypot inf isclose isfinite isinf isnan isqrt lcm ldexp
         lgamma log log10 log1p log2 modf nan nextafter perm pi pow prod radians remainder sin sinh sqrt sumprod tan tanh
-        tau trunc ulp""",
+        tau trunc ulp fmax fmin isnormal issubnormal signbit""",
     "operator": """abs add and_ attrgetter* call concat contains countOf delitem eq floordiv ge getitem gt iadd iand
         iconcat ifloordiv ilshift imatmul imod imul index indexOf inv invert ior ipow irshift is_ is_not isub itemgetter
         itruediv ixor le length_hint lshift lt matmul methodcaller* mod mul ne neg not_ or_ pos pow rshift setitem sub
-        truediv truth xor""",
+        truediv truth xor is_none is_not_none""",
     # No SystemRandom: a resumed run must draw the same numbers.
     "random": """Random* betavariate binomialvariate choice choices expovariate gammavariate gauss getrandbits getstate
         lognormvariate normalvariate paretovariate randbytes randint random randrange sample seed* setstate shuffle
         triangular uniform vonmisesvariate weibullvariate""",
     "re": """A ASCII DOTALL I IGNORECASE L LOCALE M MULTILINE Match NOFLAG Pattern PatternError RegexFlag S U UNICODE
-        VERBOSE X compile error escape findall finditer fullmatch match purge search split sub subn""",
+        VERBOSE X compile error escape findall finditer fullmatch match prefixmatch purge search split sub subn""",
     "statistics": """NormalDist StatisticsError correlation covariance fmean geometric_mean harmonic_mean kde
         linear_regression mean median median_grouped median_high median_low mode multimode pstdev pvariance quantiles
         stdev variance""",
@@ -79,24 +82,27 @@ MODULES = {
     "textwrap": "TextWrapper dedent fill indent shorten wrap",
     "time": """altzone asctime* ctime* daylight gmtime* localtime* mktime monotonic* monotonic_ns* perf_counter*
         perf_counter_ns* sleep* strftime* strptime struct_time time* time_ns* timezone tzname""",
-    # No get_type_hints or ForwardRef: they evaluate text.
+    # No get_type_hints, ForwardRef or evaluate_forward_ref: they evaluate text.
     "typing": f"""{_ABSTRACT} AbstractSet Annotated Any AnyStr AsyncContextManager BinaryIO ChainMap ClassVar
         Concatenate ContextManager Counter DefaultDict Deque Dict Final FrozenSet Generic IO List Literal LiteralString
         Match NamedTuple Never NewType NoReturn NotRequired Optional OrderedDict ParamSpec Pattern Protocol ReadOnly
         Required Self SupportsAbs SupportsFloat SupportsIndex SupportsInt TYPE_CHECKING Text TextIO Tuple Type
         TypeAlias TypeGuard TypeIs TypeVar TypeVarTuple TypedDict Union Unpack assert_never cast final get_args
-        get_origin overload override runtime_checkable""",
+        get_origin overload override runtime_checkable NoExtraItems TypeForm""",
     "unicodedata": """bidirectional category combining decimal decomposition digit east_asian_width is_normalized lookup
-        mirrored name normalize numeric unidata_version""",
+        mirrored name normalize numeric unidata_version block isxidcontinue isxidstart""",
     "urllib": "",
     "urllib.parse": """DefragResult ParseResult SplitResult parse_qs parse_qsl quote quote_from_bytes quote_plus unquote
         unquote_plus unquote_to_bytes urldefrag urlencode urljoin urlparse urlsplit urlunparse urlunsplit""",
-    # No uuid1 or getnode: they tell the machine's address.
-    "uuid": "NAMESPACE_DNS NAMESPACE_OID NAMESPACE_URL NAMESPACE_X500 UUID uuid3 uuid4* uuid5",
+    # No uuid1, uuid6 or getnode, which tell the machine's address, and no uuid7 or uuid8, which a replay would change.
+    "uuid": "MAX NAMESPACE_DNS NAMESPACE_OID NAMESPACE_URL NAMESPACE_X500 NIL UUID uuid3 uuid4* uuid5",
     "zoneinfo": "ZoneInfo* ZoneInfoNotFoundError available_timezones*",
 }
+if sys.version_info >= (3, 14):
+    MODULES["string.templatelib"] = "Interpolation Template convert"
 
-IMPORTABLE = ", ".join(name for name in MODULES if name not in ("asyncio.exceptions", "json.decoder", "urllib"))
+_UNADVERTISED = ("asyncio.exceptions", "json.decoder", "string.templatelib", "urllib")
+IMPORTABLE = ", ".join(name for name in MODULES if name not in _UNADVERTISED)
 IMPORT_HINT = f"Scripts can import: {IMPORTABLE}. For files, the network or anything else, use a tool."
 
 # These have submodules, or members, that a worker has not loaded.

@@ -5,6 +5,7 @@ from enum import IntEnum
 from functools import cached_property
 from typing import Any
 
+from codetools_sandbox.language.rules import DEFERS_ANNOTATIONS
 from codetools_sandbox.language.tree_index import TreeIndex, callee, is_main_guard
 
 # A script made only of these has no branch, no handler, and, with no import, no way to collect errors.
@@ -83,8 +84,8 @@ class Reachability:
             return Reach.DOUBTFUL
         if field in ("annotation", "returns"):
             is_local = kind is ast.AnnAssign and type(self._index.scope(parent)) in _FUNCTIONS
-            if is_local or "annotations" in self._index.bindings:
-                return Reach.DOUBTFUL  # it is never evaluated
+            if is_local or DEFERS_ANNOTATIONS or "annotations" in self._index.bindings:
+                return Reach.DOUBTFUL  # it is not evaluated, or an undefined name in it is no error
         return Reach.SURE
 
     def _branch(self, test: ast.expr, when_true: bool, loops: bool) -> Reach:

@@ -1,5 +1,8 @@
 """The syntax and the names that a script may use. Whatever is not listed as allowed is refused."""
 
+import builtins
+import sys
+
 
 def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -10,6 +13,7 @@ def is_dunder(name: str) -> bool:
 
 
 FILENAME = "<script>"
+DEFERS_ANNOTATIONS = sys.version_info >= (3, 14)  # they are evaluated only when something asks for them
 
 ALLOWED_SYNTAX = words("""
     Module Expr Pass Return Assign AugAssign AnnAssign Delete Global Nonlocal Import ImportFrom alias
@@ -20,7 +24,7 @@ ALLOWED_SYNTAX = words("""
     List Tuple Set Dict ListComp SetComp DictComp GeneratorExp comprehension
     BoolOp And Or UnaryOp Not Invert UAdd USub Compare Eq NotEq Lt LtE Gt GtE Is IsNot In NotIn
     BinOp Add Sub Mult MatMult Div FloorDiv Mod Pow LShift RShift BitOr BitXor BitAnd Load Store Del
-    TypeAlias TypeVar ParamSpec TypeVarTuple
+    TypeAlias TypeVar ParamSpec TypeVarTuple TemplateStr Interpolation
 """)
 # Parsing a script never gives these: they belong to other modes, to type comments, or to older Pythons.
 REFUSED_SYNTAX = words("""
@@ -28,12 +32,13 @@ REFUSED_SYNTAX = words("""
     Num Str Bytes NameConstant Ellipsis
 """)
 
-# Builtins as CPython has them. Every built-in exception class is allowed too.
+# Builtins as CPython has them, where it has them. Every built-in exception class is allowed too.
 PLAIN_BUILTINS = words("""
     abs aiter all anext any ascii bin bool bytearray bytes callable chr complex dict divmod enumerate
     filter float format frozenset hash hex int isinstance issubclass iter len list map max min next object oct ord pow
     property range repr reversed round set slice sorted staticmethod str sum super tuple zip Ellipsis NotImplemented
-""")
+    frozendict sentinel
+""").intersection(vars(builtins))
 # Builtins that the worker supplies in a guarded form.
 GUARDED_BUILTINS = words("classmethod delattr getattr hasattr id print setattr type MemoryError ToolError tools")
 
@@ -53,7 +58,8 @@ WITHHELD_BUILTINS = {
 _OPERATORS = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and or xor".split()
 # Special methods that a class may define and that a script may call by name. None of them is handed, or gives,
 # anything but the script's own values. Left out for that reason: __reduce__, __getstate__ and __deepcopy__ (they
-# steer copy's own getattr and setattr), __getattribute__, __await__, __del__ and the hooks of metaclasses.
+# steer copy's own getattr and setattr), __getattribute__, __await__, __del__, __annotate__ (it would name a
+# dataclass's fields) and the hooks of metaclasses.
 SPECIAL_METHODS = frozenset(
     f"__{name}__"
     for name in [
@@ -77,7 +83,8 @@ DUNDER_HINTS = {
     "__class__": "Use type(x) or isinstance(x, ...).",
     "__dict__": _NO_INSIDES,
     **dict.fromkeys(
-        ("__annotations__", "__dataclass_fields__"), "Use dataclasses.fields(x), or a named tuple's _fields."
+        ("__annotations__", "__annotate__", "__dataclass_fields__"),
+        "Use dataclasses.fields(x), or a named tuple's _fields.",
     ),
     "__import__": "Use an import statement.",
 }

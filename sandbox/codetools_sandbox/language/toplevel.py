@@ -4,6 +4,7 @@ import ast
 from collections.abc import Collection
 from typing import Any
 
+from codetools_sandbox.language.rules import DEFERS_ANNOTATIONS
 from codetools_sandbox.language.transformer import no_parameters, place
 from codetools_sandbox.language.tree_index import TreeIndex, is_main_guard
 
@@ -24,7 +25,7 @@ def wrap(index: TreeIndex, builtins: Collection[str], *, lasting: bool) -> ast.M
     )
     body = index.tree.body
     _return_the_last(body)
-    _unannotate(index, postponed)
+    _unannotate(index, evaluate=not (postponed or DEFERS_ANNOTATIONS))
     if names := index.bindings.keys() - (() if lasting else _private_to_top_level(index, builtins)):
         body.insert(0, ast.Global(list(names), **_START))
     main = ast.AsyncFunctionDef(
@@ -42,7 +43,7 @@ def _return_the_last(block: list[ast.stmt]) -> None:
         _return_the_last(last.body)
 
 
-def _unannotate(index: TreeIndex, postponed: bool) -> None:
+def _unannotate(index: TreeIndex, *, evaluate: bool) -> None:
     """Rewrite a top-level `x: T = v` as `x = v; T`, since a name that is declared global cannot be annotated."""
     blocks = {index.up[node] for node in index.all(ast.AnnAssign) if index.scope(node) is index.tree}
     for parent, field in blocks:
@@ -53,7 +54,7 @@ def _unannotate(index: TreeIndex, postponed: bool) -> None:
                 continue
             at = place(node)
             block.append(ast.Assign([node.target], node.value, **at) if node.value else ast.Pass(**at))
-            if not postponed:
+            if evaluate:
                 block.append(ast.Expr(node.annotation, **at))
         getattr(parent, field)[:] = block
 

@@ -22,6 +22,9 @@ def _syntax(index: TreeIndex) -> Iterator[Problem]:
         if kind.__name__ not in rules.ALLOWED_SYNTAX:
             place = span(nodes[0]) if hasattr(nodes[0], "lineno") else None
             yield Problem(f"Forbidden syntax: {kind.__name__}", "Write it in another way.", place)
+    for alias in index.all(ast.alias):
+        if getattr(statement := index.up[alias][0], "is_lazy", False) and alias is statement.names[0]:
+            yield Problem("Forbidden syntax: lazy import", "Leave out `lazy`: imports cost nothing.", span(statement))
     for node in index.all(ast.Match):
         if type(index.scope(node)) is ast.ClassDef:
             yield Problem("Forbidden syntax: match in a class body", "Move it into a method.", span(node.subject))

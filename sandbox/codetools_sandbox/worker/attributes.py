@@ -7,6 +7,7 @@ AttributeError.obj, property.fget, dict_keys.mapping and every frame, code or lo
 
 import abc
 import asyncio
+import builtins
 import calendar
 import collections
 import collections.abc as abstract
@@ -25,6 +26,7 @@ import random
 import re
 import statistics
 import string
+import sys
 import textwrap
 import time
 import types
@@ -41,7 +43,7 @@ _UNICODE = f"{_TEXT} casefold encode isdecimal isidentifier isnumeric isprintabl
 _LIST = "append clear copy count extend index insert pop remove reverse sort"
 _DICT = "clear copy fromkeys get items keys pop popitem setdefault update values"
 _FROZENSET = "copy difference intersection isdisjoint issubset issuperset symmetric_difference union"
-_NUMBER = "as_integer_ratio conjugate denominator imag is_integer numerator real"
+_NUMBER = "as_integer_ratio conjugate denominator from_number imag is_integer numerator real"
 _CLOCK_FACE = "dst fold fromisoformat hour isoformat max microsecond min minute replace resolution second strftime"
 _ARITHMETIC = """canonical compare compare_signal compare_total compare_total_mag copy_abs copy_negate copy_sign exp fma
     is_canonical is_finite is_infinite is_nan is_normal is_qnan is_signed is_snan is_subnormal is_zero ln log10 logb
@@ -63,7 +65,7 @@ _READABLE: dict[typing.Any, str] = {
     complex: _NUMBER,
     str: _UNICODE,
     bytes: f"{_TEXT} decode fromhex hex",
-    bytearray: f"{_TEXT} {_LIST} decode fromhex hex",
+    bytearray: f"{_TEXT} {_LIST} decode fromhex hex resize take_bytes",
     list: _LIST,
     tuple: "count index",
     range: "count index start step stop",
@@ -102,7 +104,7 @@ _READABLE: dict[typing.Any, str] = {
     collections.deque: f"{_LIST} appendleft extendleft maxlen popleft rotate",
     asyncio.Future: "add_done_callback cancel cancelled done exception remove_done_callback result",
     asyncio.Task: "cancelling get_name set_name uncancel",
-    asyncio.TaskGroup: "create_task",
+    asyncio.TaskGroup: "cancel create_task",
     asyncio.Timeout: "expired reschedule when",
     **dict.fromkeys((asyncio.Lock, asyncio.Semaphore), "acquire locked release"),
     asyncio.Condition: "acquire locked notify notify_all release wait wait_for",
@@ -118,17 +120,17 @@ _READABLE: dict[typing.Any, str] = {
     csv.DictReader: "fieldnames line_num restkey restval",
     csv.DictWriter: "fieldnames writeheader writerow writerows",
     csv.Sniffer: "has_header sniff",
-    dataclasses.Field: "compare default default_factory hash init kw_only metadata name repr type",
+    dataclasses.Field: "compare default default_factory doc hash init kw_only metadata name repr type",
     datetime.date: """ctime day fromisocalendar fromisoformat fromordinal fromtimestamp isocalendar isoformat isoweekday
-        max min month replace resolution strftime timetuple toordinal weekday year""",
+        max min month replace resolution strftime strptime timetuple toordinal weekday year""",
     datetime.datetime: f"""{_CLOCK_FACE} astimezone combine date strptime time timestamp timetz tzinfo tzname
         utcfromtimestamp utcoffset utctimetuple""",
-    datetime.time: f"{_CLOCK_FACE} tzinfo tzname utcoffset",
+    datetime.time: f"{_CLOCK_FACE} strptime tzinfo tzname utcoffset",
     datetime.timedelta: "days max microseconds min resolution seconds total_seconds",
     datetime.tzinfo: "dst fromutc key tzname utcoffset",
     datetime.timezone: "max min utc",
     type(datetime.date.min.isocalendar()): "week weekday year",
-    decimal.Decimal: f"{_ARITHMETIC} adjusted as_integer_ratio as_tuple conjugate from_float imag real",
+    decimal.Decimal: f"{_ARITHMETIC} adjusted as_integer_ratio as_tuple conjugate from_float from_number imag real",
     decimal.Context: f"""{_ARITHMETIC} {_PRECISION} Etiny Etop abs add clear_flags clear_traps copy copy_decimal
         create_decimal create_decimal_from_float divide divide_int divmod minus multiply plus power remainder subtract
         to_sci_string""",
@@ -144,7 +146,7 @@ _READABLE: dict[typing.Any, str] = {
     random.Random: """betavariate binomialvariate choice choices expovariate gammavariate gauss getrandbits getstate
         lognormvariate normalvariate paretovariate randbytes randint random randrange sample seed setstate shuffle
         triangular uniform vonmisesvariate weibullvariate""",
-    re.Pattern: "findall finditer flags fullmatch groupindex groups match pattern search split sub subn",
+    re.Pattern: "findall finditer flags fullmatch groupindex groups match pattern prefixmatch search split sub subn",
     re.Match: "end endpos expand group groupdict groups lastgroup lastindex pos re regs span start string",
     re.RegexFlag: "A ASCII DOTALL I IGNORECASE M MULTILINE NOFLAG S U UNICODE VERBOSE X",
     statistics.NormalDist: """cdf from_samples inv_cdf mean median mode overlap pdf quantiles samples stdev variance
@@ -157,6 +159,14 @@ _READABLE: dict[typing.Any, str] = {
     uuid.UUID: """bytes bytes_le clock_seq clock_seq_hi_variant clock_seq_low fields hex int node time time_hi_version
         time_low time_mid urn variant version""",
 }
+
+if sys.version_info >= (3, 14):
+    from string import templatelib
+
+    _READABLE[templatelib.Template] = "interpolations strings values"
+    _READABLE[templatelib.Interpolation] = "conversion expression format_spec value"
+FROZEN_DICT: tuple[type, ...] = (vars(builtins)["frozendict"],) if sys.version_info >= (3, 15) else ()
+_READABLE.update(dict.fromkeys(FROZEN_DICT, "copy fromkeys get items keys values"))
 
 _WRITABLE: dict[typing.Any, str] = {
     collections.ChainMap: "maps",
@@ -176,6 +186,7 @@ NAMED_TUPLE = words("_asdict _field_defaults _fields _make _replace")
 SUBCLASSABLE = frozenset(
     {
         *(object, int, float, complex, str, bytes, bytearray, list, tuple, dict, set, frozenset, abc.ABC),
+        *FROZEN_DICT,
         *(collections.ChainMap, collections.Counter, collections.OrderedDict, collections.defaultdict),
         *(collections.deque, collections.UserDict, collections.UserList, collections.UserString),
         *(abstract.AsyncIterable, abstract.AsyncIterator, abstract.Collection, abstract.Container, abstract.Hashable),

@@ -21,6 +21,7 @@ from typing import Any
 from codetools_sandbox.language.rules import is_dunder
 from codetools_sandbox.worker import repeatable
 from codetools_sandbox.worker.abort import refuse
+from codetools_sandbox.worker.annotations import annotated_names
 from codetools_sandbox.worker.guards import exact, is_subclassable, withholds
 from codetools_sandbox.worker.kinds import is_class, is_script_class, opaque
 
@@ -101,7 +102,7 @@ def _own_class(kind: Any, decorator: str) -> Any:
 
 def dataclass(kind: Any = None, /, **options: Any) -> Any:
     def decorate(kind: Any) -> Any:
-        names = list(vars(_own_class(kind, "dataclass")).get("__annotations__", ()))
+        names = annotated_names(_own_class(kind, "dataclass"))
         for subclass in _with_subclasses(kind):
             _vet_fields([subclass], names)
         for name in names:

@@ -95,7 +95,11 @@ class Loop:
     def create_future(self) -> asyncio.Future[Any]:
         return asyncio.Future(loop=self)  # type: ignore[arg-type]
 
-    def create_task(self, coroutine: Any, *, name: str | None = None, context: Context | None = None) -> Task:
+    def create_task(
+        self, coroutine: Any, *, name: str | None = None, context: Context | None = None, eager_start: Any = None
+    ) -> Task:
+        if eager_start:
+            abort.refuse("Forbidden argument: eager_start", "Leave it out.")
         self._task_count += 1
         task = self._tasks[self._task_count] = Task(self._task_count, coroutine, self, name, context)
         if not dispatcher.unawaited.pop(coroutine, None):  # tool calls are few enough to keep until the end

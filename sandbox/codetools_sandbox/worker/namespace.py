@@ -18,6 +18,7 @@ from codetools_sandbox.language.modules import IMPORT_HINT, MODULES, cpython_lac
 from codetools_sandbox.language.validator import missing_member
 from codetools_sandbox.worker import (
     abort,
+    annotations,
     classes,
     facades,
     formatting,
@@ -152,6 +153,8 @@ def install() -> None:
     redirect = vars(enum.property)["__get__"]
     guarded = FunctionType(redirect.__code__, vars(enum) | {"getattr": guards.read}, argdefs=redirect.__defaults__)
     type.__setattr__(enum.property, "__get__", guarded)
+    annotations.forbid_evaluating_annotations()
+    annotations.forbid_evaluating_signatures()
     values.load_zone = facades.ZoneInfo
 
 

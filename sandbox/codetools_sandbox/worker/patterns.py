@@ -5,10 +5,11 @@ from functools import lru_cache
 from typing import Any
 
 from codetools_sandbox.worker.abort import refuse
+from codetools_sandbox.worker.attributes import FROZEN_DICT
 from codetools_sandbox.worker.guards import is_plain
 from codetools_sandbox.worker.kinds import is_class
 
-_MATCHES_ITSELF = (bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
+_MATCHES_ITSELF = (bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple, *FROZEN_DICT)
 
 
 class Pattern:

@@ -14,14 +14,14 @@ from typing import Any
 
 from codetools_sandbox.worker import abort
 
-_LAZY_MODULES = "_strptime copyreg heapq inspect unicodedata weakref _pylong".split()
+_LAZY_MODULES = "_ast_unparse _pylong _sha2 _strptime array copyreg heapq inspect tokenize unicodedata weakref".split()
 _ENCODINGS = """ascii cp1250 cp1251 cp1252 cp437 idna iso8859_15 latin_1 mac_roman punycode raw_unicode_escape
     unicode_escape utf_16 utf_16_be utf_16_le utf_32 utf_32_be utf_32_le utf_7 utf_8 utf_8_sig""".split()
 
 
 def preload() -> None:
     for name in _LAZY_MODULES:
-        with contextlib.suppress(ImportError):  # _pylong came with Python 3.12
+        with contextlib.suppress(ImportError):  # older Pythons lack the first three
             importlib.import_module(name)
     for name in _ENCODINGS:
         codecs.lookup(name)
@@ -52,10 +52,11 @@ def forget_environment() -> None:
     """Clear the few variables that starting Python needed, both the live ones and the copy that /proc shows."""
     zone = os.environ.get("TZ", ":/etc/localtime")
     os.environ.clear()
-    with contextlib.suppress(OSError, ValueError), open("/proc/self/stat", "rb") as status:
-        start, end = map(int, status.read().rpartition(b")")[2].split()[47:49])  # env_start and env_end
-        if 0 < start < end:
-            ctypes.memset(start, 0, end - start)
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError, ValueError), open("/proc/self/stat", "rb") as status:
+            start, end = map(int, status.read().rpartition(b")")[2].split()[47:49])  # env_start and env_end
+            if 0 < start < end:
+                ctypes.memset(start, 0, end - start)
     if hasattr(time, "tzset"):
         os.putenv("TZ", zone)  # with none, the C library would look for the zone's file again at every mktime
         time.tzset()

@@ -4,6 +4,7 @@ import json
 import re
 import runpy
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -163,6 +164,17 @@ def test_doctor_reports_every_protection_as_isolation_finds_it():
     rows, held = json.loads(done.stdout)["protections"], create_code_tools({}).isolation()
     assert {name: row["held"] for name, row in rows.items()} == {name: name in held for name in PROTECTIONS}
     assert done.returncode == (held != PROTECTIONS)
+
+
+def test_doctor_fails_where_workers_start_and_scripts_die():
+    program = """
+from codetools.cli import main
+from codetools_sandbox.host import pool
+pool.shared._prelude = "server.Interpreter._conclude = lambda *_: {}['planted']"
+raise SystemExit(main(["doctor"]))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, "FAILED" in done.stdout, "KeyError: 'planted'" in done.stdout) == (1, True, True)
 
 
 def test_the_demo_agrees_with_sql():
