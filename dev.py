@@ -1,8 +1,9 @@
 """Sets up .venv and runs one job in it, on a machine that has only Python.
 
-python3 dev.py demo              the whole idea on a built-in shop
-python3 dev.py test [PYTEST...]  the tests
-python3 dev.py bench [OPTION...] the race against Monty, smolagents and CPython
+python3 dev.py demo                the whole idea on a built-in shop
+python3 dev.py test [PYTEST...]    the tests
+python3 dev.py matrix [OPTION...]  the tests on each Python, at the lowest versions, and under Wine
+python3 dev.py bench [OPTION...]   the race against Monty, smolagents and CPython
 """
 
 import hashlib
@@ -17,6 +18,7 @@ PYTHON = ROOT / ".venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/pyt
 JOBS = {
     "demo": (".", ["-m", "codetools", "demo"]),
     "test": (".[test]", ["-m", "pytest", "-n", "auto", "--maxprocesses", "4"]),
+    "matrix": ("uv", [".ci/matrix.py"]),
     "bench": (".[bench]", ["benchmarks/race.py"]),
 }
 
@@ -32,8 +34,9 @@ def install(requirement):
     pip = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     uv = [PYTHON, "-m", "uv", "--native-tls", "pip", "install", "--quiet", "--python", PYTHON]
     # uv is far quicker with the extras, but it does not read pip's configuration, so pip is the fallback.
-    by_uv = requirement != "." and not call(*pip, "uv") and not call(*uv, "--editable", requirement)
-    if not by_uv and call(*pip, "--editable", requirement):
+    words = ["--editable", requirement] if requirement.startswith(".") else [requirement]
+    by_uv = "[" in requirement and not call(*pip, "uv") and not call(*uv, *words)
+    if not by_uv and call(*pip, *words):
         sys.exit("The installation failed; the messages above say why.")
     stamp.touch()
 
@@ -46,8 +49,8 @@ if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1] not in JOBS:
         print(__doc__, file=sys.stderr)
         sys.exit(2)
-    if not (3, 11) <= sys.version_info[:2] <= (3, 13):
-        sys.exit(f"codetools needs Python 3.11 to 3.13, and this is {sys.version.split()[0]}.")
+    if not (3, 11) <= sys.version_info[:2] <= (3, 15):
+        sys.exit(f"codetools needs Python 3.11 to 3.15, and this is {sys.version.split()[0]}.")
     requirement, arguments = JOBS[sys.argv[1]]
     install(requirement)
     sys.exit(call(PYTHON, *arguments, *sys.argv[2:]))
