@@ -101,6 +101,8 @@ class _Writer:
                 return ["text"] * int(_limit(limits, "items >=") or 0)
             case ast.Name("dict"):
                 return {}
+            case ast.Name("bytes"):
+                return b"\xff"
             case ast.Name("bool"):
                 return True
         return None
@@ -113,7 +115,10 @@ class _Writer:
                 keys = [(key.value, value) for key, value in zip(table.keys, table.values, strict=True)]
             case _:
                 return self._value(node.value, limits, depth)
-        return self._fill([_key(name, annotation) for name, annotation in keys], depth, [])
+        choice = re.search(r"  # Give (.+)\.$", self._lines[node.lineno - 1].decode())
+        first, *others = [re.findall(r'"(.*?)"', group) for group in (choice[1] if choice else "").split(" or ")]
+        unchosen = {name for group in others for name in group}.difference(first)
+        return self._fill([_key(name, annotation) for name, annotation in keys if name not in unchosen], depth, first)
 
 
 def _key(name: str, annotation: ast.expr) -> _Slot:

@@ -22,6 +22,7 @@ COMMANDS = {
     "call": "call one tool",
     "repl": "try tools and scripts by hand",
     "mcp": "serve the two meta-tools to an MCP host",
+    "login": "sign in to an MCP server that uses OAuth",
     "serve": "serve the tools and a console over HTTP",
     "agent": "run a configured agent",
     "runs": "list, show, approve and deny stored runs",

@@ -23,7 +23,7 @@ def add_tools(parser: argparse.ArgumentParser, *, required: bool = False, runs: 
         default=[],
         required=required,
         metavar="SOURCE",
-        help="path.py:name, module:name, an mcpServers JSON file or a tool service's URL; repeat it for several",
+        help="path.py:name, module:name, an mcpServers file, an OpenAPI document or a tool service's URL; repeatable",
     )
     parser.set_defaults(store=None, limit=[])
     if runs:

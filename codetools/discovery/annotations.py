@@ -218,13 +218,25 @@ class Annotator:
             if not self._detail.classes:
                 return "dict"
             name = self._definitions.reserve(one_line(schema.get("title")) or hint)
-            return self.typed_dict(name, self.members(schema, depth))
+            return self.typed_dict(name, self.members(schema, depth), self.choice_of_keys(schema))
+        if kind is None and "contentMediaType" in schema:  # with no type, it stands for raw content
+            return "bytes"
         return exact or (_SCALARS.get(kind, "Any") if isinstance(kind, str) else "Any")
 
-    def typed_dict(self, name: str, members: list[Member]) -> str:
+    def branches(self, schema: Schema) -> list[Schema]:
+        """Give the alternatives of a flattened schema, each flattened."""
+        return [self.flatten(branch) for branch in _list(schema.get("anyOf")) or _list(schema.get("oneOf"))]
+
+    def choice_of_keys(self, schema: Schema) -> str:
+        """Say which keys to give, where each alternative of an object requires some."""
+        groups = [_list(branch.get("required")) for branch in self.branches(schema)]
+        shown = dict.fromkeys(" + ".join(map(literal, group)) for group in groups)
+        return f"Give {' or '.join(shown)}." if groups and all(groups) else ""
+
+    def typed_dict(self, name: str, members: list[Member], note: str = "") -> str:
         """Defines a reserved name as a TypedDict, in the call form if a key is not an identifier."""
         as_class = all(is_name(member.name) for member in members)
-        lines = [f"class {name}(TypedDict):" if as_class else f'{name} = TypedDict("{name}", {{']
+        lines = [commented(f"class {name}(TypedDict):" if as_class else f'{name} = TypedDict("{name}", {{', note)]
         for member in members:
             annotation = member.annotation if member.required else f"NotRequired[{member.annotation}]"
             line = f"{member.name}: {annotation}" if as_class else f"{literal(member.name)}: {annotation},"

@@ -1,10 +1,14 @@
 """What is searched in a tool, and how much each part counts."""
 
+from itertools import islice
+
 from codetools.discovery.entry import Entry
 from codetools.discovery.ranker import Field
+from codetools.schemas.references import resolve
 from codetools.text.words import is_unspaced, runs, split_run
 
 _MAX_NODES = 2000
+_MAX_DEFINITIONS = 8  # those further in are shared by many of an API's tools, and say little of any one
 _SUMMARY_CHARS = 300
 _PASSAGE_PROSE_CHARS = 400
 _PASSAGE_VALUE_CHARS = 150
@@ -50,33 +54,35 @@ def _paragraphs(description: str) -> tuple[str, str]:
 
 
 def _schema_texts(entry: Entry) -> tuple[str, str, str]:
-    """Key names, descriptions and enum values, from any depth of either schema."""
+    """Give the key names, descriptions and enum values of both schemas, and of the nearest definitions of each."""
     names: list[object] = []
     prose: list[object] = []
     values: list[object] = []
-    nodes: list[object] = [entry.input_schema, entry.output_schema]
-    for visited, node in enumerate(nodes):  # grows as it is read; the count also ends a dict that holds itself
-        if visited > _MAX_NODES:
-            break
-        if not isinstance(node, dict):
-            continue
-        for key, value in node.items():
-            if key == "description":
-                prose.append(value)
-            elif key == "const":
-                values.append(value)
-            elif isinstance(value, dict):
-                if key == "properties":
-                    names += value
-                if key in ("properties", "$defs", "definitions", "patternProperties"):
-                    nodes += value.values()
-                elif key in ("items", "additionalProperties"):
-                    nodes.append(value)
-            elif isinstance(value, list):
-                if key == "enum":
-                    values += value
-                elif key in ("anyOf", "oneOf", "allOf", "prefixItems", "items"):
-                    nodes += value
+    for root in (entry.input_schema, entry.output_schema):
+        nodes: list[object] = [root]
+        followed = {"#"}
+        for node in islice(nodes, _MAX_NODES):  # grows as it is read; the count also ends a dict that holds itself
+            for key, value in node.items() if isinstance(node, dict) else ():
+                if key == "description":
+                    prose.append(value)
+                elif key == "const":
+                    values.append(value)
+                elif key == "$ref":
+                    if len(followed) <= _MAX_DEFINITIONS and str(value) not in followed:
+                        followed.add(str(value))
+                        nodes.append(resolve(root, value))
+                elif isinstance(value, dict):
+                    if key == "properties":
+                        names += value
+                    if key in ("properties", "patternProperties"):
+                        nodes += value.values()
+                    elif key in ("items", "additionalProperties"):
+                        nodes.append(value)
+                elif isinstance(value, list):
+                    if key == "enum":
+                        values += value
+                    elif key in ("anyOf", "oneOf", "allOf", "prefixItems", "items"):
+                        nodes += value
     return _joined(names), _joined(prose), _joined(values)
 
 

@@ -43,8 +43,8 @@ def stub(entry: Entry, definitions: Definitions, detail: Detail) -> str:
     head = f"async def {to_name(entry.short_name)}({inside}){_result(entry, definitions, detail)}:"
     lines = [source for name, source in definitions.sources.items() if name not in known]
     lines.append(f"# {_example(entry, members)}" + (f"  ({APPROVAL})" if entry.needs_approval else ""))
-    if groups := _required_groups(annotator, schema):
-        lines.append(f"# Give {' or '.join(groups)}.")
+    if choice := annotator.choice_of_keys(schema):
+        lines.append(f"# {choice}")
     description = entry.description if detail.prose is None else one_line(entry.description, 4 * detail.prose + 80)
     lines.append(f"{head}\n{docstring(description)}" if one_line(description) else f"{head} ...")
     return "\n".join(lines)
@@ -63,28 +63,17 @@ def call_form(entry: Entry, definitions: Definitions, detail: Detail) -> str:
     return f"{_callee(entry)}({', '.join(parameters)}){_result(entry, definitions, detail)}"
 
 
-def _branches(annotator: Annotator, schema: Schema) -> list[Schema]:
-    branches = schema.get("anyOf") or schema.get("oneOf")
-    return [annotator.flatten(branch) for branch in branches] if isinstance(branches, list) else []
-
-
 def _parameters(annotator: Annotator, schema: Schema) -> list[Member]:
     """The schema's properties. One that is only a choice between objects gives all of theirs, as optional."""
     if "properties" not in schema:
         offered: dict[str, list[object]] = {}
-        for branch in _branches(annotator, schema):
+        for branch in annotator.branches(schema):
             if isinstance(properties := branch.get("properties"), dict):
                 for name, part in properties.items():
                     offered.setdefault(name, []).append(part)
         merged = {name: parts[0] if len(parts) == 1 else {"anyOf": parts} for name, parts in offered.items()}
         schema = schema | {"properties": merged}
     return annotator.members(schema)
-
-
-def _required_groups(annotator: Annotator, schema: Schema) -> list[str]:
-    groups = [branch.get("required") for branch in _branches(annotator, schema)]
-    shown = [" + ".join(map(literal, group)) for group in groups if group and isinstance(group, list)]
-    return list(dict.fromkeys(shown)) if len(shown) == len(groups) else []
 
 
 def _declared(members: list[Member], *, ordered: bool) -> list[tuple[str, str]]:

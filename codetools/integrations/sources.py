@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 from codetools.api.exports import Exports
 from codetools.errors import DefinitionError
 from codetools.extras import require
+from codetools.integrations.textfiles import read_text
 from codetools.tools.definitions import is_one_tool
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import Toolkit, read_tools
@@ -20,13 +21,17 @@ from codetools.tools.toolkit import Toolkit, read_tools
 if TYPE_CHECKING:
     from codetools.api.wrapper import CodeTools
 
+_DOCUMENT_URL = re.compile(r"(?i)https?://[^/]+/[^?]*(\.json|\.ya?ml|api-docs|openapi|swagger)(\?.*)?")
+_VERSION_KEY = re.compile(r"""(?m)("(openapi|swagger)"|^(openapi|swagger))\s*:\s*["']?\d""")
+_LARGEST_CONFIGURATION = 16 * 2**20
+
 
 def load_tools(source: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, Tool | Toolkit]:
-    """Load tools from a file, a module, MCP servers or a tool service.
+    """Load tools from a file, a module, MCP servers, an OpenAPI document or a tool service.
 
     Args:
-        source: `path.py:name`, `module:name`, an `mcpServers` configuration as a dict or a file, or the URL of a tool
-            service.
+        source: `path.py:name`, `module:name`, an `mcpServers` configuration as a dict or a file, an OpenAPI document
+            as a dict, a file or a URL, or the URL of a tool service.
 
     Returns:
         What `create_code_tools` takes. Each MCP server is a toolkit; one that cannot be reached has no tools, and says
@@ -44,23 +49,46 @@ def load_tools(source: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, 
 def load_source(source: str | os.PathLike[str] | Mapping[str, Any]) -> "dict[str, Tool | Toolkit] | CodeTools":
     """Load as `load_tools` does, but give a `CodeTools` as it is, since wrapping it again would lose its safeguards."""
     if isinstance(source, Mapping):
-        return _load_servers(source)
+        return _load_api(source) if source.keys() & {"openapi", "swagger"} else _load_servers(source)
     text = os.fspath(source) if isinstance(source, os.PathLike) else source
     if isinstance(text, str):
         if text.lower().startswith(("http://", "https://")):
+            if _DOCUMENT_URL.fullmatch(text):
+                return _load_api(text)
             return read_tools(importlib.import_module("codetools.integrations.http").load_service(text))
         path = Path(os.path.expanduser(text))
         if path.suffix == ".py":
             raise DefinitionError(f"Say which name in {text} holds the tools, as in {text}:tools.")
-        if os.path.isfile(path) or path.suffix in (".json", ".jsonc"):
+        if _is_api_document(path):
+            return _load_api(path)
+        if os.path.isfile(path) or path.suffix in (".json", ".jsonc", ".toml"):
             return _load_servers(path)
         if re.fullmatch(r"[\w.-]+:\d+(/.*)?", text):
             raise DefinitionError(f"{text} looks like a service's address; write it as http://{text}.")
         if match := re.fullmatch(r"(.+\.py|\w[\w.]*):([\w.]+)", text):
             return _load_python(match[1], match[2])
     raise DefinitionError(
-        f"{source!r} is not a source of tools; give path.py:name, module:name, an mcpServers JSON file or a URL."
+        f"{source!r} is not a source of tools; give path.py:name, module:name, an mcpServers or OpenAPI file, or a URL."
     )
+
+
+def _is_api_document(path: Path) -> bool:
+    if path.suffix.lower() in (".yaml", ".yml"):
+        return True
+    try:
+        return path.stat().st_size > _LARGEST_CONFIGURATION or _VERSION_KEY.search(read_text(path)) is not None
+    except (OSError, ValueError):  # the reader of configurations says what is wrong with it
+        return False
+
+
+def _load_api(source: str | Path | Mapping[str, Any]) -> dict[str, Tool | Toolkit]:
+    """Make one toolkit, named after the first word of the API's title."""
+    require("httpx", "openapi")
+    from codetools.integrations.openapi.api import Api
+
+    api = Api(source)
+    name = next((word for word in re.findall(r"[^\W\d_]\w*", api.title.lower()) if word not in ("a", "the")), "api")
+    return {name: api.toolkit(name, {key: {} for key in api.operations})}
 
 
 def _load_servers(source: Path | Mapping[str, Any]) -> dict[str, Tool | Toolkit]:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from codetools.errors import DefinitionError
+from codetools.schemas.deferred import Deferred
 from codetools.schemas.meaning import as_json
 from codetools.schemas.problems import Invalid, Path, Violation, shorten
 from codetools.schemas.references import Schema, always_in_force, possibly_in_force
@@ -16,11 +17,15 @@ if TYPE_CHECKING:
 
 
 class _Declared:
-    def __init__(self, root: Schema) -> None:
-        self._root = root
-        self._text = repr(root)
+    def __init__(self, root: Schema | Deferred) -> None:
+        self._given = root
+        self._text = "" if isinstance(root, Deferred) else repr(root)
         if "'pattern" in self._text:  # the one thing that the repair cannot vouch for
             _ = self._validator
+
+    @cached_property
+    def _root(self) -> Schema:
+        return self._given.schema if isinstance(self._given, Deferred) else self._given
 
     def schema(self) -> Schema:
         return self._root
@@ -58,7 +63,8 @@ class _Declared:
 
 class DeclaredShape(_Declared):
     def __init__(self, schema: Mapping[str, Any]) -> None:
-        super().__init__(root := normalize_arguments(schema))
+        root = schema.outline if isinstance(schema, Deferred) else normalize_arguments(schema)
+        super().__init__(schema if isinstance(schema, Deferred) else root)
         certain = always_in_force(root, root)
         possible = possibly_in_force(root, root)
         names = [name for key in ("properties", "required") for node in possible for name in node.get(key, ())]
@@ -91,7 +97,7 @@ class DeclaredShape(_Declared):
 
 class DeclaredResult(_Declared):
     def __init__(self, schema: Mapping[str, Any]) -> None:
-        super().__init__(normalize(schema))
+        super().__init__(schema if isinstance(schema, Deferred) else normalize(schema))
 
     def validate(self, result: Any) -> Any:
         self._check(result, self._root)

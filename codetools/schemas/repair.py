@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from codetools.errors import DefinitionError
+from codetools.schemas.deferred import Deferred
 from codetools.schemas.meaning import as_json
 from codetools.schemas.problems import brief
 from codetools.schemas.references import (
@@ -45,7 +46,9 @@ _ROOT_KEYWORDS = SCHEMA_LIST | SCHEMA_MAP | ONE_SCHEMA | {"$ref", "$schema", "re
 
 def normalize(schema: Mapping[str, Any] | bool) -> Schema:
     """Give a repaired copy of `schema`. Raises `DefinitionError` for what cannot be repaired."""
-    repair = _Repair()
+    if isinstance(schema, Deferred):
+        return schema.schema
+    repair = Repair()
     try:
         root = repair.node(schema, "#", "")
         if isinstance(root, bool):
@@ -117,12 +120,12 @@ def _malformed(pointer: str, wanted: str, value: Any) -> DefinitionError:
     return DefinitionError(f"the schema has {brief(value)} at {_urls().unquote(pointer)}; write {wanted} there")
 
 
-class _Repair:
-    """One pass over one schema."""
+class Repair:
+    """Repairs the nodes of one schema, and collects in `references` those that refer to another."""
 
     def __init__(self) -> None:
         self._named = {"": "#"}  # the address that an $id or an anchor gives, and the place that has it
-        self._references: list[tuple[Schema, str]] = []
+        self.references: list[tuple[Schema, str]] = []
 
     def node(self, given: Any, pointer: str, base: str) -> Schema | bool:
         if isinstance(given, bool):
@@ -150,7 +153,7 @@ class _Repair:
             elif key in _ANCHOR:
                 self._named[f"{base}#{value}"] = pointer
             elif key in _REFERENCE:
-                self._references.append((holder := {} if "$ref" in node else node, base))
+                self.references.append((holder := {} if "$ref" in node else node, base))
                 holder["$ref"] = str(value)
                 further += [holder] * (holder is not node)
             else:
@@ -184,7 +187,7 @@ class _Repair:
     def link(self, root: Schema, given: Any) -> None:
         """Turn every reference into a pointer from the root, so that no reader needs to know about $id."""
         moved: dict[str, str] = {}
-        for node, base in self._references:  # grows while we go, when a target is moved
+        for node, base in self.references:  # grows while we go, when a target is moved
             reference = node["$ref"]
             address, _, fragment = reference.partition("#")
             address = _urls().urljoin(base, address) if address else base

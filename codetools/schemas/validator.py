@@ -79,6 +79,15 @@ class Validator:
         return rs.Registry([("urn:tool", self.root)])
 
 
+def is_pattern(pattern: str) -> bool:
+    """Tell whether a pattern is written in a dialect that can be matched here."""
+    try:
+        _Pattern({}, pattern, [])
+    except ValueError:
+        return False
+    return True
+
+
 def item_schema(node: Schema, index: int) -> Any:
     """Give the schema that this node applies to the item at this index."""
     return node["prefixItems"][index] if index < len(node.get("prefixItems", ())) else node.get("items", True)

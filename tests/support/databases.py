@@ -1,8 +1,10 @@
-"""Throwaway PostgreSQL and MariaDB servers, each reachable only through a socket in a private folder."""
+"""Throwaway servers: PostgreSQL and MariaDB on a socket in a private folder, and Gitea on loopback."""
 
 import os
 import pwd
+import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -48,6 +50,39 @@ def mariadb() -> Iterator[str]:
         command = [server, *options, f"--socket={home}/socket", "--skip-networking"]
         with _serving(command, home, create_database, pymysql.OperationalError, signal.SIGTERM):
             yield f"mysql+pymysql://root@localhost/tests?unix_socket={home}/socket"
+
+
+@contextmanager
+def gitea() -> Iterator[tuple[str, str]]:
+    """Run a server that reaches no other host, and give its URL and the token of its user `ann`."""
+    import httpx
+
+    program = need("gitea")
+    need("git")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        url = f"http://127.0.0.1:{(port := probe.getsockname()[1])}"
+    with _home() as home:
+        (home / "app.ini").write_text(
+            f"[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nROOT_URL = {url}/\nOFFLINE_MODE = true\n"
+            f"DISABLE_SSH = true\n[database]\nDB_TYPE = sqlite3\nPATH = {home}/gitea.db\n"
+            "[security]\nINSTALL_LOCK = true\n"
+            "[cron]\nENABLED = false\n[cron.update_checker]\nENABLED = false\n[actions]\nENABLED = false\n"
+            "[oauth2]\nENABLED = false\n[indexer]\nISSUE_INDEXER_TYPE = db\n"
+        )
+        (home / "app.ini").chmod(0o666)
+        # A copy, since the server's account may not reach the folder where it is installed.
+        command = ["env", f"HOME={home}", shutil.copy(program, home), "--work-path", home, "--config", home / "app.ini"]
+        account = ["--username", "ann", "--password", "only-for-a-test", "--email", "ann@example.com"]
+        _run([*command, "migrate"], home)
+        _run([*command, "admin", "user", "create", *account, "--must-change-password=false"], home)
+        with _serving(
+            [*command, "web"], home, lambda: httpx.get(url, trust_env=False), httpx.TransportError, signal.SIGKILL
+        ):
+            wanted, login = {"name": "tests", "scopes": ["all"]}, ("ann", "only-for-a-test")
+            yield (
+                url,
+                httpx.post(f"{url}/api/v1/users/ann/tokens", json=wanted, auth=login, trust_env=False).json()["sha1"],
+            )
 
 
 def _account() -> dict[str, Any]:

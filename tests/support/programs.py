@@ -7,12 +7,14 @@ from typing import NoReturn
 
 import pytest
 
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "codetools-tests"
+
 
 def need(name: str) -> str:
     """The path of a program. Without it the test is skipped, or fails under CODETOOLS_REQUIRE_PROGRAMS=1."""
     # Debian keeps database servers off an ordinary user's PATH.
     postgres = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    places = [os.environ.get("PATH", os.defpath), "/usr/sbin", *map(str, postgres)]
+    places = [str(CACHE / "programs" / "bin"), os.environ.get("PATH", os.defpath), "/usr/sbin", *map(str, postgres)]
     return shutil.which(name, path=os.pathsep.join(places)) or unavailable(f"{name} is not installed")
 
 

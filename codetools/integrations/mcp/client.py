@@ -3,16 +3,19 @@
 import asyncio
 import logging
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
 
-from mcp import types
+import pydantic_core
+from mcp import Client
 
 from codetools.errors import DefinitionError, ToolError
 from codetools.integrations.loop import in_background, submit
 from codetools.integrations.mcp.config import ServerConfig
-from codetools.integrations.mcp.connection import Connection, NotSent
-from codetools.integrations.mcp.payload import payload, payload_schema
+from codetools.integrations.mcp.connection import Connection, NotSent, link_note
+from codetools.integrations.mcp.listing import Listing, all_pages
+from codetools.integrations.mcp.payload import payload, payload_schema, resource_value
 from codetools.schemas.meaning import as_json
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import Toolkit
@@ -20,6 +23,8 @@ from codetools.tools.toolkit import Toolkit
 logger = logging.getLogger("codetools.mcp")
 
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 1.0, 300.0
+
+T = TypeVar("T")
 
 
 def connect(configs: Sequence[ServerConfig]) -> dict[str, Tool | Toolkit]:
@@ -43,7 +48,7 @@ class ServerToolkit(Toolkit):
         super().__init__(config.name, ())
         self._config, self._target = config, target
         self._connections: dict[int, Connection] = {}  # by process: a forked child must not use its parent's pipes
-        self._listing: list[types.Tool] | None = None
+        self._listing: Listing | None = None
         self._retry: asyncio.Task[None] | None = None
 
     def close(self) -> None:
@@ -61,6 +66,8 @@ class ServerToolkit(Toolkit):
         if connection is None or connection.over:
             connection = self._connections[os.getpid()] = Connection(self._config, self._target, self._take_listing)
         await connection.settled.wait()
+        if connection.may_be_older_transport and self._listing is None:
+            connection = await self._over_older_transport() or connection
         if connection.problem and not self.problem:
             logger.warning("MCP server %r is unavailable: %s", self.name, connection.problem)
         self.problem = connection.problem
@@ -70,6 +77,17 @@ class ServerToolkit(Toolkit):
             self._retry = asyncio.create_task(self._keep_trying())
         return connection
 
+    async def _over_older_transport(self) -> Connection | None:
+        config = replace(self._config, transport="sse")
+        connection = self._connections[os.getpid()]
+        if connection.over:  # or another caller is trying it already
+            connection = self._connections[os.getpid()] = Connection(config, None, self._take_listing)
+        await connection.settled.wait()
+        if connection.problem:
+            return None
+        self._config = config
+        return connection
+
     async def _keep_trying(self) -> None:
         seconds = _FIRST_RETRY_SECONDS
         while self.problem:
@@ -77,28 +95,34 @@ class ServerToolkit(Toolkit):
             await self._connected()
             seconds = min(2 * seconds, _LAST_RETRY_SECONDS)
 
-    async def _call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
+    async def request(self, subject: str, send: Callable[[Client], Awaitable[T]]) -> T:
+        """Make any request of the server, from any event loop. Raises `ToolError`."""
+        return (await in_background(self._request(subject, send)))[0]
+
+    async def _request(self, subject: str, send: Callable[[Client], Awaitable[T]]) -> tuple[T, list[str]]:
         for _ in range(2):
             connection = await self._connected()
             if reason := connection.problem:
                 break
             try:
-                return await connection.call(tool, arguments)
+                return await connection.request(subject, send)
             except NotSent as error:
                 reason = str(error)
         raise ToolError(f"MCP server {self.name!r} is unavailable, so the call was not made: {reason}")
 
-    def _take_listing(self, listing: list[types.Tool], instructions: str) -> None:
-        self.guidelines = instructions
+    def _take_listing(self, listing: Listing) -> None:
+        self.guidelines = listing.instructions
         if listing == self._listing:
             return
         self._listing, tools = listing, {}
-        names = [listed.name for listed in listing]
+        listed = {each["name"]: each for each in listing.tools}
+        ours = {each.__name__: each for each in (self.list_resources, self.read_resource) if listing.has_resources}
+        names = list(listed | ours)
         misspelt = self._config.misspelt(names)
-        for listed in listing:
+        for name in names:
             try:
-                if self._config.offers(listed.name) and listed.name not in misspelt:
-                    tools[listed.name] = self._tool(listed)
+                if self._config.offers(name) and name not in misspelt:
+                    tools[name] = self._tool(listed[name]) if name in listed else self._resource_tool(ours[name])
             except DefinitionError as error:
                 logger.warning("MCP server %r has a tool that is left out. %s", self.name, error)
         if absent := self._config.absent(names):
@@ -106,11 +130,57 @@ class ServerToolkit(Toolkit):
             logger.warning("MCP server %r lacks tools that its configuration names: %s%s", self.name, absent, meant)
         self.tools = tools
 
-    def _tool(self, listed: types.Tool) -> Tool:
-        async def execute(**arguments: Any) -> Any:
-            return payload(await in_background(self._call(listed.name, as_json(arguments))), listed.output_schema)
+    def _tool(self, listed: dict[str, Any]) -> Tool:
+        name = listed["name"]
+        returns, hints = (
+            each if isinstance(each := listed.get(key), dict) else {} for key in ("outputSchema", "annotations")
+        )
 
-        # The server's annotations are its own claims, so approval and read_only come from the configuration alone.
-        given = {"name": listed.name, "description": listed.description or "", "input_schema": listed.input_schema}
-        settings: dict[str, Any] = given | self._config.settings(listed.name)
-        return Tool(execute, **settings).returning(payload_schema(listed.output_schema))
+        async def execute(**arguments: Any) -> Any:
+            sendable = _sendable(arguments)
+            result, links = await in_background(self._request(name, lambda client: client.call_tool(name, sendable)))
+            return payload(result, returns, [link_note(url) for url in links])
+
+        given = {
+            "name": name,
+            "description": str(listed.get("description") or ""),
+            "input_schema": listed.get("inputSchema") or {},
+        }
+        settings: dict[str, Any] = given | self._config.settings(name, hints)
+        return Tool(execute, **settings).returning(payload_schema(returns))
+
+    def _resource_tool(self, method: Callable[..., Any]) -> Tool:
+        settings: dict[str, Any] = {"read_only": True} | self._config.settings(method.__name__, {"readOnlyHint": True})
+        return Tool(method, **settings)
+
+    async def list_resources(self) -> list[dict[str, Any]]:
+        """List the server's resources, such as files and records, each with its `name` and `uri`.
+
+        One with a `uri_template` stands for many: fill in its {placeholders} to get a URI.
+        """
+
+        async def both(client: Client) -> list[Any]:
+            resources = await all_pages(client.list_resources, "resources")
+            return resources + await all_pages(client.list_resource_templates, "resource_templates")
+
+        listed = await self.request("list_resources", both)
+        return [each.model_dump(mode="json", exclude_none=True, exclude={"meta", "icons"}) for each in listed]
+
+    async def read_resource(self, uri: str) -> Any:
+        """Read one of the server's resources, as a dict of its `uri`, `mime_type`, and `text` or binary `data`.
+
+        A resource of several parts is a list of such dicts.
+        """
+        _sendable({"uri": uri})
+        result = await self.request("read_resource", lambda client: client.read_resource(uri))
+        parts = [resource_value(each) for each in result.contents]
+        return parts[0] if len(parts) == 1 else parts
+
+
+def _sendable(arguments: dict[str, Any]) -> Any:
+    """Give the arguments as JSON. One that failed to encode in the transport would close it under every other call."""
+    try:
+        pydantic_core.from_json(pydantic_core.to_json({"params": {"arguments": (plain := as_json(arguments))}}))
+    except (ValueError, RecursionError) as error:
+        raise ToolError(f"Invalid arguments: they cannot be sent as JSON ({error!s:.200})", kind="arguments") from None
+    return plain

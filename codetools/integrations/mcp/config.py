@@ -1,4 +1,4 @@
-"""Reads the `mcpServers` JSON that MCP hosts use."""
+"""What a configuration says of each MCP server: how to reach it, and the settings of its tools."""
 
 import hashlib
 import io
@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from codetools.errors import DefinitionError
-from codetools.integrations.json_faults import cause, without_repeats
-from codetools.integrations.textfiles import NotText, read_text
+from codetools.integrations.mcp.hosts import BARE_VARIABLES, REFUSAL, parse_file, server_entries
+from codetools.integrations.textfiles import read_text
 from codetools.integrations.web import fits_a_header, is_address
 from codetools.text.spelling import lookalike
 from codetools.tools.tool import Tool
@@ -31,19 +31,20 @@ _ALIASES = {
     **dict.fromkeys(("needsApproval", "requires_approval", "requiresApproval"), "needs_approval"),
     "readOnly": "read_only",
     "maxRuns": "max_runs",
+    "trustAnnotations": "trust_annotations",
 }
 _TYPES: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("command", "url", "cwd", "type", "envFile"), (str, "a string")),
     **dict.fromkeys(("args", "only", "exclude"), (list | tuple, "a list")),
-    **dict.fromkeys(("env", "headers", "tools"), (Mapping, "an object")),
-    **dict.fromkeys(("disabled", "enabled"), (bool, "true or false")),
+    **dict.fromkeys(("env", "headers", "tools", "oauth"), (Mapping, "an object")),
+    **dict.fromkeys(("disabled", "enabled", "trust_annotations"), (bool, "true or false")),
     "startup_seconds": (int | float, "a number"),
 }
 # Each server is told which configurations are above it, so that one which loads itself stops there.
 LINEAGE = "CODETOOLS_STARTED_BY"
 _SHORTEST_SECRET = 6  # a shorter value also occurs by chance
 _VARIABLE = r"\$\{([^}]+)\}"
-_STRING = r'("(?:[^"\\\n]|\\.)*")'
+_BARE_VARIABLE = r"(?<![\w$])\$([A-Za-z_]\w*)"
 
 
 class Unset(Exception):
@@ -65,20 +66,28 @@ class ServerConfig:
     def offers(self, tool: str) -> bool:
         return bool(_fitting(self.entry.get("only", ["*"]), tool)) and not _fitting(self.entry.get("exclude", ()), tool)
 
-    def settings(self, tool: str) -> dict[str, Any]:
-        """The server's, then those of each pattern that fits, then the tool's own."""
-        found, given = {key: self.entry[key] for key in _SETTINGS if key in self.entry}, self.entry.get("tools", {})
+    @property
+    def refusal(self) -> str | None:
+        return self.entry.get(REFUSAL)
+
+    def settings(self, tool: str, hints: Mapping[str, Any]) -> dict[str, Any]:
+        """Give a tool's settings: from its trusted hints, then the server's, each fitting pattern's, and its own."""
+        found, given = {}, self.entry.get("tools", {})
+        if self.entry.get("trust_annotations"):
+            reads = hints.get("readOnlyHint") is True
+            found = {"read_only": reads, "needs_approval": not reads and hints.get("destructiveHint") is not False}
+        found |= {key: self.entry[key] for key in _SETTINGS if key in self.entry}
         for name in sorted(_fitting(given, tool), key=lambda name: name == tool):
             found.update(given[name])
         return found
 
     def absent(self, listed: Collection[str]) -> list[str]:
-        """The names and patterns here that fit none of the server's tools."""
+        """List the names and patterns here that fit none of the server's tools."""
         named = {str(name) for key in ("only", "exclude", "tools") for name in self.entry.get(key, ())} - {"*"}
         return sorted(name for name in named if not any(_fitting([name], tool) for tool in listed))
 
     def misspelt(self, listed: Collection[str]) -> set[str]:
-        """The tools that a safeguard seems to be meant for, and misses."""
+        """Give the tools that a safeguard seems to be meant for, and misses."""
         given = self.entry.get("tools", {})
         guarded = [name for name in given if given[name].get("needs_approval") or "max_runs" in given[name]]
         unnamed = [tool for tool in listed if tool not in given and self.offers(tool)]
@@ -101,7 +110,7 @@ class ServerConfig:
         return url
 
     def headers(self) -> dict[str, str]:
-        """Without the space or line ending that a pasted secret brings along."""
+        """Give the headers, without the space or line ending that a pasted secret brings along."""
         headers = {name.strip(): text.strip() for name, text in (self.value("headers") or {}).items()}
         for name, text in headers.items():
             if not fits_a_header(name + text):
@@ -109,31 +118,37 @@ class ServerConfig:
         return headers
 
     def without_secrets(self, text: str) -> str:
-        """A failure as the model may read it: with each variable's name for its value, and only the host of a URL."""
-        for match in re.finditer(_VARIABLE, repr(dict(self.entry))):
-            name = match[1].removeprefix("env:").partition(":-")[0]
+        """Make a failure fit for the model, with each variable's name for its value and only the host of a URL."""
+        for match in re.finditer(f"{_VARIABLE}|{_BARE_VARIABLE}", repr(dict(self.entry))):
+            name = (match[1] or match[2]).removeprefix("env:").partition(":-")[0]
             if len(value := os.environ.get(name, "").strip()) >= _SHORTEST_SECRET:
                 text = text.replace(value, f"${{{name}}}")
         return re.sub(r"(https?://)(?:[^\s/]*@)?([^\s/?'\"]+)[^\s'\"]*", r"\1\2", text) if "url" in self.entry else text
 
     def value(self, key: str) -> Any:
-        """One key of the entry, with its `${...}` filled in. Raises `Unset`."""
-        return None if key not in self.entry else self._expanded(self.entry[key])
+        """Give one key of the entry, with its variables filled in. Raises `Unset`."""
+        # In a command, `$NAME` is usually meant for a shell.
+        bare = key in ("env", "headers") or BARE_VARIABLES in self.entry
+        pattern = f"{_VARIABLE}|{_BARE_VARIABLE}" if bare else _VARIABLE
+        return None if key not in self.entry else self._expanded(self.entry[key], pattern)
 
-    def _expanded(self, value: Any) -> Any:
+    def _expanded(self, value: Any, pattern: str) -> Any:
         if isinstance(value, Mapping):
-            return {key: self._expanded(each) for key, each in value.items() if each is not None}
+            return {key: self._expanded(each, pattern) for key, each in value.items() if each is not None}
         if isinstance(value, list | tuple):
-            return [self._expanded(each) for each in value]
-        return re.sub(_VARIABLE, self._variable, json.dumps(value) if isinstance(value, bool) else str(value))
+            return [self._expanded(each, pattern) for each in value]
+        return re.sub(pattern, self._variable, json.dumps(value) if isinstance(value, bool) else str(value))
 
     def _variable(self, match: re.Match[str]) -> str:
+        if match[1] is None:
+            return os.environ.get(match[2], match[0])
         name, has_default, default = match[1].removeprefix("env:").partition(":-")
         if name.startswith("input:"):
             raise Unset(f"{match[0]} is a prompt that only an editor can show; use ${{VARIABLE}} in its place")
         workspace = self.folder.parent if self.folder.name in (".vscode", ".cursor") else self.folder
-        if name in ("workspaceFolder", "userHome"):
-            return str(workspace if name == "workspaceFolder" else Path.home())
+        editors = {"workspaceFolder": workspace, "workspaceFolderBasename": workspace.name, "userHome": Path.home()}
+        if name in editors or name in ("/", "pathSeparator"):
+            return str(editors.get(name, os.sep))
         if name not in os.environ and not has_default:
             raise Unset(f"the environment variable {name} is not set; set it, or write ${{{name}:-default}}")
         return os.environ.get(name) or default
@@ -144,37 +159,18 @@ def _fitting(names: Iterable[Any], tool: str) -> list[Any]:
 
 
 def read_file(path: Path) -> list[ServerConfig]:
-    """Read JSON that may have comments and trailing commas."""
+    """List the servers of a host's file that are not disabled. Raises `DefinitionError`."""
+    document = parse_file(path)
     try:
-        text = read_text(path)
-    except NotText as error:
-        raise DefinitionError(f"{error}.") from None
-    except OSError as error:
-        raise DefinitionError(f"{path} cannot be read ({error.strerror}); check the path.") from None
-    # What is dropped becomes spaces, so that an error's line and column stay true.
-    for dropped in (r"//[^\n]*|/\*[\s\S]*?\*/", r",(?=\s*[]}])"):
-        text = re.sub(f"{_STRING}|{dropped}", lambda match: match[1] or re.sub(".", " ", match[0]), text)
-    try:
-        return read_servers(json.loads(text, object_pairs_hook=without_repeats), path.resolve().parent)
-    except json.JSONDecodeError as error:
-        found = repr(text[error.pos]) if error.pos < len(text) else "the end of the file"
-        place = f"line {error.lineno}, column {error.colno}"
-        raise DefinitionError(f"{path} is not JSON at {place}: {cause(error)}; found {found}.") from None
+        return read_servers(document, path.resolve().parent, path.name)
     except DefinitionError as error:
         raise DefinitionError(f"{path}: {error}") from None
-    except (ValueError, RecursionError) as error:
-        raise DefinitionError(f"{path} cannot be read: {error}. Correct the file.") from None
 
 
-def read_servers(document: Any, folder: Path) -> list[ServerConfig]:
-    """The servers that are not disabled."""
-    if isinstance(document, Mapping) and isinstance(document.get("mcp"), Mapping):  # VS Code's settings.json
-        document = document["mcp"]
-    servers = document.get("mcpServers", document.get("servers")) if isinstance(document, Mapping) else None
-    if not isinstance(servers, Mapping):
-        raise DefinitionError('Expected {"mcpServers": {"name": {"command": ...}}}, or the same under "servers".')
+def read_servers(document: Any, folder: Path, file_name: str = "") -> list[ServerConfig]:
+    """List the servers of a configuration that are not disabled. Raises `DefinitionError`."""
     found = []
-    for name, given in servers.items():
+    for name, given in server_entries(document, file_name).items():
         try:
             entry = _checked(given)
             if not entry.get("disabled") and entry.get("enabled", True):
@@ -197,7 +193,7 @@ def _checked(given: Any) -> dict[str, Any]:
     entry: dict[str, Any] = {}
     for spelling, value in given.items():
         key = "only" if spelling == "tools" and isinstance(value, list) else _ALIASES.get(spelling) or spelling
-        if value is None:
+        if value is None or (key == "oauth" and isinstance(value, bool)):
             continue
         if key in _TYPES and not isinstance(value, _TYPES[key][0]):
             raise DefinitionError(f"make {spelling!r} {_TYPES[key][1]}.")
@@ -215,6 +211,8 @@ def _checked(given: Any) -> dict[str, Any]:
         if key in entry and entry[key] != value:
             raise DefinitionError(f"{spelling!r} and another key both mean {key!r}; keep one.")
         entry[key] = value
+        if spelling == "httpUrl" and not given.keys() & {"type", "transport"}:
+            entry["type"] = "http"
     shared = {key: entry[key] for key in _SETTINGS if key in entry}
     for tool, settings in [("*", shared), *entry.get("tools", {}).items()]:
         if not isinstance(settings, Mapping):
@@ -224,6 +222,8 @@ def _checked(given: Any) -> dict[str, Any]:
 
 
 def _transport(entry: Mapping[str, Any]) -> str:
+    if REFUSAL in entry:
+        return "refused"
     named = entry.get("type", "stdio" if "command" in entry else "http")
     if (transport := _TRANSPORTS.get(re.sub("[-_]", "", named.lower()))) is None:
         raise DefinitionError(f'its type is {named!r}; use "stdio", "http" or "sse".')

@@ -3,37 +3,57 @@
 import asyncio
 import contextlib
 import contextvars
+import json
 import logging
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 import anyio
 import httpx2
 from mcp import Client, types
+from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from pydantic import ValidationError
 
-from codetools.errors import ToolError
+from codetools.errors import ResultWithheld, ToolError
 from codetools.integrations.mcp.config import ServerConfig
-from codetools.integrations.mcp.transports import Channel
+from codetools.integrations.mcp.listing import Listing, keep_tools_as_sent, read_listing
+from codetools.integrations.mcp.oauth import advice
+from codetools.integrations.mcp.transports import Channel, describe_status, responses
+from codetools.schemas.problems import shorten
 
 logger = logging.getLogger("codetools.mcp")
 
 # The SDK's stand-in for an HTTP error with no MCP reply in it, such as a proxy's 502 or 504.
 _BARE_HTTP_ERROR = "Server returned an error response"
+_UNREADABLE_REPLY = (
+    "Failed to parse",
+    "Unexpected content type",
+    "SSE stream failed",
+    "server answered a request with",
+)
+_RELIST_SECONDS = 5
+
+T = TypeVar("T")
 
 
 class NotSent(Exception):
     """The server certainly did not act on the call, so it is safe to send on a new connection."""
 
 
+def link_note(url: str) -> str:
+    return f"The server asks the user to open {url}"
+
+
 class Connection:
-    def __init__(self, config: ServerConfig, target: Any, on_listing: Callable[[list[types.Tool], str], None]) -> None:
+    def __init__(self, config: ServerConfig, target: Any, on_listing: Callable[[Listing], None]) -> None:
         """Start to connect. `target` is a server in this process, or None."""
         self._config, self._target, self._on_listing = config, target, on_listing
         self._channel = Channel(config)
         self._client: Client | None = None
-        self._calls = 0
         self._changed = asyncio.Event()
+        self._listing = asyncio.Lock()
+        self._links: dict[object, list[str]] = {}  # for each call under way, the pages that the server wants opened
         self._scope = anyio.CancelScope()
         self.settled = asyncio.Event()  # connected, or failed
         self.problem: str | None = None
@@ -45,32 +65,81 @@ class Connection:
         self._end()
         await asyncio.wait([self._task])
 
-    async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
+    @property
+    def may_be_older_transport(self) -> bool:
+        """Whether a server that was given as a bare URL answered as one that speaks only HTTP with SSE does."""
+        is_guess = self._config.transport == "http" and "type" not in self._config.entry
+        return bool(self.problem) and is_guess and self._channel.status in (400, 404, 405)
+
+    async def request(self, subject: str, send: Callable[[Client], Awaitable[T]]) -> tuple[T, list[str]]:
+        """Make one request, and give its result and the pages that the server asked the user to open meanwhile.
+
+        Raises `NotSent` or `ToolError`.
+        """
         if self.over or self._client is None:
             raise NotSent("the connection closed")
-        self._calls += 1
+        links = self._links[call := object()] = []
+        seen: list[httpx2.Response] = []
+        token = responses.set(seen)
         try:
-            return await self._client.call_tool(tool, arguments)
-        except SessionNotFoundError as error:
-            self.over = True
-            raise NotSent("the server has forgotten the session") from error
-        except MCPError as error:
-            if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
-                self.over = True
-                raise NotSent(error.message) from error
-            if not isinstance(error, ConnectionClosedError) and error.message != _BARE_HTTP_ERROR:
-                raise ToolError(error.message) from error
-            raise ToolError(
-                f"MCP server {self._config.name!r} gave no answer to {tool} ({self._explain(error)}). "
-                "The call may have taken effect, and was not repeated.",
-                kind="unknown",
-            ) from error
+            result = await send(self._client)
+        except (MCPError, OAuthError) as error:
+            raise self._judge(error, subject, seen[-1] if seen else None, links) from None
+        except ValidationError as error:
+            reason = shorten(" ".join(str(error).split()), 300)
+            raise ResultWithheld(f"{subject} ran, but its reply does not follow the protocol: {reason}") from None
+        else:
+            with anyio.move_on_after(_RELIST_SECONDS):  # so that the next call finds a tool that this one unlocked
+                await self._list_if_changed(self._client)
+            return result, links
         finally:
-            self._calls -= 1
+            responses.reset(token)
+            del self._links[call]
             self._end_if_idle()
 
+    def _judge(self, error: Exception, subject: str, response: httpx2.Response | None, links: list[str]) -> Exception:
+        """Tell a call that was not sent from one that was refused, one that failed, and one whose outcome is lost."""
+        name, cause = self._config.name, error.__cause__
+        had_session = response is not None and "mcp-session-id" in response.request.headers
+        if isinstance(error, SessionNotFoundError) or (response and response.status_code == 400 and had_session):
+            self.over = True  # many servers answer 400, and not 404, for a session from before their restart
+            return NotSent(f"the server has forgotten the session ({error})")
+        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+            self.over = True
+            return NotSent(str(error))
+        said = "" if str(error) == _BARE_HTTP_ERROR else str(error)
+        if isinstance(error, MCPError) and error.data is not None:
+            said += f" {shorten(json.dumps(error.data, ensure_ascii=False), 4000)}"
+        said = " ".join([said, *map(link_note, links)])
+        if isinstance(refusal := cause or error, OAuthError):
+            reason = "; ".join(filter(None, [str(refusal), advice(self._config, refusal)]))
+            return ToolError(f"MCP server {name!r} refused {subject}: {self._config.without_secrets(reason)}")
+        if response and response.is_client_error:
+            self.over |= response.status_code == 401  # the next call looks for a new token
+            return ToolError(
+                f"MCP server {name!r} refused {subject} ({describe_status(self._config, response)}). {said}".strip()
+            )
+        if isinstance(error, ConnectionClosedError) or str(error).startswith((_BARE_HTTP_ERROR, *_UNREADABLE_REPLY)):
+            return ToolError(
+                f"MCP server {name!r} gave no answer to {subject} ({self._explain(error)}). "
+                "The call may have taken effect, and was not repeated.",
+                kind="unknown",
+            )
+        return ToolError(said)
+
+    def _overhear(self, message: Any) -> None:
+        """Note a change or a link as it arrives, before the reply that follows it is handed on."""
+        method = getattr(message, "method", None)
+        if method in ("notifications/tools/list_changed", "notifications/resources/list_changed"):
+            self._changed.set()
+        asks = [message.params] if method == "elicitation/create" else []
+        if isinstance(requests := (getattr(message, "result", None) or {}).get("inputRequests"), dict):
+            asks += [each.get("params") for each in requests.values() if isinstance(each, dict)]
+        for links in self._links.values():
+            links += [str(ask["url"]) for ask in asks if isinstance(ask, dict) and "url" in ask]
+
     def _end_if_idle(self) -> None:
-        if self.over and not self._calls:
+        if self.over and not self._links:
             self._end()
 
     def _end(self) -> None:
@@ -85,15 +154,21 @@ class Connection:
     async def _hold(self) -> None:
         seconds = self._config.startup_seconds
         self._scope.deadline = anyio.current_time() + seconds
-        target = self._target or self._channel.open(self._on_close)
+        target = self._target or self._channel.open(self._on_close, self._overhear)
         try:
             with self._scope:
                 async with (
-                    Client(target, message_handler=self._on_message, cache=None, validate_tool_results=False) as client,
+                    Client(
+                        target,
+                        message_handler=self._on_message,
+                        middleware=[keep_tools_as_sent],
+                        cache=None,
+                        validate_tool_results=False,
+                    ) as client,
                     anyio.create_task_group() as tasks,
                 ):
                     await tasks.start(self._subscribe, client)
-                    await self._list(client)
+                    self._on_listing(await read_listing(client))
                     self._client, self._scope.deadline = client, float("inf")
                     self.settled.set()
                     await self._follow_changes(client)
@@ -107,11 +182,11 @@ class Connection:
             self.settled.set()
 
     async def _on_message(self, message: Any) -> None:
-        if isinstance(message, types.ToolListChangedNotification):
+        if self._target and isinstance(message, types.ToolListChangedNotification):  # it has no channel to overhear
             self._changed.set()
 
     async def _subscribe(self, client: Client, *, task_status: Any) -> None:
-        """Older servers announce changes unasked. Since protocol 2026-07-28 a client has to listen for them."""
+        """Listen for changes, as a client must since protocol 2026-07-28. Older servers announce them unasked."""
         subscribed = False
         offer = client.server_capabilities.tools
         if offer and offer.list_changed:
@@ -130,24 +205,23 @@ class Connection:
     async def _follow_changes(self, client: Client) -> None:
         while True:
             await self._changed.wait()
+            await self._list_if_changed(client)
+
+    async def _list_if_changed(self, client: Client) -> None:
+        async with self._listing:
+            if not self._changed.is_set():
+                return
             self._changed.clear()
             try:
-                await self._list(client)
-            except (MCPError, ValueError) as error:
+                self._on_listing(await read_listing(client))
+            except (MCPError, OAuthError, ValueError) as error:
                 logger.warning("MCP server %r could not list its tools again: %s", self._config.name, error)
-
-    async def _list(self, client: Client) -> None:
-        tools: list[types.Tool] = []
-        cursors: list[str | None] = [None]
-        while client.server_capabilities.tools is not None:
-            page = await client.list_tools(cursor=cursors[-1])
-            tools += page.tools
-            if not page.next_cursor or page.next_cursor in cursors:
-                break
-            cursors.append(page.next_cursor)
-        self._on_listing(tools, client.instructions or "")
+            except asyncio.CancelledError:
+                self._changed.set()
+                raise
 
     def _explain(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        return self._config.without_secrets(" | ".join([str(error) or type(error).__name__, *self._channel.clues]))
+        clues = [advice(self._config, error)] if isinstance(error, OAuthError) else self._channel.clues
+        return self._config.without_secrets(" | ".join(filter(None, [str(error) or type(error).__name__, *clues])))

@@ -2,35 +2,94 @@
 
 import base64
 import json
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
-from codetools.errors import ToolError
+from codetools.errors import DefinitionError, ToolError
+from codetools.schemas.references import always_in_force
+from codetools.schemas.repair import normalize
+
+# The key under which a structured result carries whatever else the server sent.
+EXTRA = "extra_content"
 
 
-def payload(result: Any, schema: dict[str, Any] | None) -> Any:
-    """The structured content, else the content: nothing, one value or a list. `schema` is the tool's output schema."""
-    if result.is_error:
-        texts = [block.text for block in result.content if block.type == "text"]
-        raise ToolError("\n".join(texts) or "The tool reported a failure.")
+def payload(result: Any, schema: dict[str, Any] | None, remarks: Sequence[str] = ()) -> Any:
+    """Give the structured content, or else the content: nothing, one value or a list. Raises `ToolError`.
+
+    `schema` is the tool's output schema. `remarks` is further text that must reach the model.
+    """
     structured = result.structured_content
-    # Structured content cannot hold bytes, so where there are any it is not the whole result.
-    if structured is not None and not any(block.type in ("image", "audio") for block in result.content):
-        wrapped = isinstance(structured, dict) and structured.keys() == {"result"} and (not schema or _wraps(schema))
-        return structured["result"] if wrapped else structured
-    values = [_value(block) for block in result.content]
-    return values if len(values) > 1 else values[0] if values else None
+    wrapped = isinstance(structured, dict) and structured.keys() == {"result"} and (not schema or _wraps(schema))
+    value = structured["result"] if wrapped else structured
+    # Server SDKs repeat a list as one block for each item.
+    by_item = (
+        isinstance(value, list)
+        and len(value) == len(result.content)
+        and all(map(_repeats, result.content, value, value))
+    )
+    others = [
+        block for block in result.content if structured is None or not (by_item or _repeats(block, structured, value))
+    ]
+    if result.is_error:
+        texts = [block.text if block.type == "text" else _named(block) for block in result.content]
+        if structured and not any(
+            block.type == "text" and _parsed(block.text) == structured for block in result.content
+        ):
+            texts += [json.dumps(structured, ensure_ascii=False)] * (not isinstance(value, str) or value not in texts)
+        raise ToolError("\n".join([*texts, *remarks]) or "The tool reported a failure.")
+    has_media = any(block.type in ("image", "audio") for block in others)
+    if structured is None or (has_media and (not isinstance(value, dict) or (not schema and len(result.content) > 1))):
+        values = [*map(_value, result.content), *remarks]
+        values += [value] * (isinstance(value, dict) and value not in values)
+        return values if len(values) > 1 else values[0] if values else None
+    extra: list[Any] = [*map(_value, others), *remarks]
+    if not extra or not isinstance(value, dict):
+        return value
+    if has_media and len(extra) == 1 and value.keys().isdisjoint(extra[0]):
+        return value | extra[0]  # both what the signature promises, and an image as scripts know it
+    return value | {EXTRA + "_" * (EXTRA in value): extra}
 
 
 def payload_schema(schema: dict[str, Any] | None) -> dict[str, Any] | None:
-    """The schema of what `payload` gives."""
-    if not schema or not _wraps(schema):
-        return schema
-    inner = schema["properties"]["result"]
-    return inner | {"$defs": schema.get("$defs", {})} if isinstance(inner, dict) else None
+    """Give the schema of what `payload` gives. It is open, since `payload` may add keys."""
+    try:
+        root = normalize(schema) if schema else {}
+    except DefinitionError:
+        return None
+    top = root["properties"]["result"] if _wraps(root) else root
+    if not root or not isinstance(top, dict):
+        return None
+    for node in always_in_force(root, top):
+        if node.get("additionalProperties") is False:
+            del node["additionalProperties"]
+    return top | {key: root[key] for key in ("$defs", "definitions") if key in root}
+
+
+def resource_value(held: Any) -> dict[str, Any]:
+    """Give a resource's contents as a script gets them."""
+    body = {"text": held.text} if hasattr(held, "text") else {"data": base64.b64decode(held.blob)}
+    return {"type": "resource", "uri": str(held.uri), "mime_type": held.mime_type} | body
+
+
+def _repeats(block: Any, structured: Any, value: Any) -> bool:
+    """Tell whether a block is only the copy of the structured content that servers add for older clients."""
+    if block.type != "text":
+        return False
+    parts = value.values() if isinstance(value, dict) else ()
+    parsed = _parsed(block.text)
+    return not block.text or any(each in (block.text, parsed) for each in chain((structured, value), parts))
+
+
+def _named(block: Any) -> str:
+    held = getattr(block, "resource", block)
+    return " ".join(
+        str(each) for each in (f"[{block.type}]", getattr(held, "uri", ""), getattr(held, "text", "")) if each
+    )
 
 
 def _wraps(schema: dict[str, Any]) -> bool:
-    """Is this how the server SDKs put a value that is not an object into one?"""
+    """Tell whether this is how the server SDKs put a value that is not an object into one."""
     return isinstance(schema.get("properties"), dict) and schema["properties"].keys() == {"result"}
 
 
@@ -40,9 +99,7 @@ def _value(block: Any) -> Any:
     if block.type in ("image", "audio"):
         return {"type": block.type, "mime_type": block.mime_type, "data": base64.b64decode(block.data)}
     if block.type == "resource":
-        held = block.resource
-        body = {"text": held.text} if hasattr(held, "text") else {"data": base64.b64decode(held.blob)}
-        return {"type": "resource", "uri": str(held.uri), "mime_type": held.mime_type} | body
+        return resource_value(block.resource)
     return block.model_dump(mode="json", exclude_none=True)
 
 

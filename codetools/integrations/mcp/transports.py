@@ -1,6 +1,7 @@
 """Opens the channel to one configured server, and notices when it closes."""
 
 import contextlib
+import contextvars
 import logging
 import os
 import shutil
@@ -15,14 +16,19 @@ from typing import Any
 import anyio
 import httpx2
 from mcp import StdioServerParameters, stdio_client
+from mcp.client.oauth import OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from codetools.integrations.mcp.config import LINEAGE, ServerConfig, Unset
+from codetools.integrations.mcp.oauth import advice, stored_auth
 
 logger = logging.getLogger("codetools.mcp")
 
 _LARGEST_EVENT = 128 * 2**20  # the SDK's own limit of 1 MiB is less than a screenshot
+
+# Collects the HTTP responses to one call. The SDK sends a request in its caller's context, and reports no status.
+responses: contextvars.ContextVar[list[httpx2.Response]] = contextvars.ContextVar("responses")
 
 
 class Channel:
@@ -31,15 +37,19 @@ class Channel:
     def __init__(self, config: ServerConfig) -> None:
         self._config = config
         self.clues: deque[str] = deque(maxlen=5)
+        self.status: int | None = None  # of the last request that was refused
 
     @asynccontextmanager
-    async def open(self, on_close: Callable[[], None]) -> AsyncIterator[Any]:
+    async def open(self, on_close: Callable[[], None], on_message: Callable[[Any], None]) -> AsyncIterator[Any]:
+        if self._config.refusal:
+            raise Unset(self._config.refusal)
         opening = {"stdio": self._stdio, "http": self._http, "sse": self._sse}[self._config.transport]
         send, receive = anyio.create_memory_object_stream[Any]()
 
         async def relay(incoming: Any) -> None:
             with send, contextlib.suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
                 async for message in incoming:
+                    on_message(getattr(message, "message", None))
                     await send.send(message)
             on_close()
 
@@ -80,20 +90,25 @@ class Channel:
                     self.clues.append(line)
                     logger.debug("%s: %s", self._config.name, line)
 
+    async def _note_response(self, response: httpx2.Response) -> None:
+        if response.request.method != "POST":
+            return
+        responses.get([]).append(response)
+        if response.is_error:
+            self.status = response.status_code
+            self.clues.clear()
+            self.clues.append(describe_status(self._config, response))
+            if self._config.transport == "sse" and response.is_client_error:
+                raise _Refused(self.clues[0])
+
+    def _client(self, **settings: Any) -> httpx2.AsyncClient:
+        settings["timeout"] = httpx2.Timeout(30, read=None)  # the caller bounds a call
+        return httpx2.AsyncClient(**settings, event_hooks={"response": [self._note_response]})
+
     @asynccontextmanager
     async def _http(self) -> AsyncIterator[Any]:
-        async def note_refusal(response: httpx2.Response) -> None:
-            if response.is_error and response.request.method == "POST":
-                self.clues.clear()
-                advice = '; check its "headers"' if response.status_code in (401, 403) else ""
-                self.clues.append(f"HTTP {response.status_code} {response.reason_phrase}{advice}")
-
         async with (
-            httpx2.AsyncClient(
-                headers=self._config.headers(),
-                timeout=httpx2.Timeout(30, read=None),  # the caller bounds a call
-                event_hooks={"response": [note_refusal]},
-            ) as client,
+            self._client(headers=self._config.headers(), auth=await stored_auth(self._config)) as client,
             streamable_http_client(
                 self._config.url(),
                 http_client=client,
@@ -103,5 +118,25 @@ class Channel:
         ):
             yield streams
 
-    def _sse(self) -> Any:
-        return sse_client(self._config.url(), self._config.headers(), max_sse_event_size=_LARGEST_EVENT)
+    @asynccontextmanager
+    async def _sse(self) -> AsyncIterator[Any]:
+        async with sse_client(
+            self._config.url(),
+            self._config.headers(),
+            auth=await stored_auth(self._config),
+            httpx_client_factory=self._client,  # type: ignore[arg-type]
+            max_sse_event_size=_LARGEST_EVENT,
+        ) as streams:
+            yield streams
+
+
+class _Refused(OAuthError):
+    """Fails one request. On any error that is not of the SDK's few such kinds, its older transport closes for all."""
+
+
+def describe_status(config: ServerConfig, response: httpx2.Response) -> str:
+    """Put an HTTP error into words, with what to do about it."""
+    text = f"HTTP {response.status_code} {response.reason_phrase}".strip()
+    if response.status_code in (401, 403):
+        return f'{text}; check its "headers", or {advice(config)}'
+    return f"{text}; retry after {response.headers['retry-after']:.40}" if "retry-after" in response.headers else text

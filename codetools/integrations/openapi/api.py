@@ -1,0 +1,174 @@
+"""One API: its document, its address, and a tool for each operation."""
+
+import asyncio
+import logging
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+import httpx
+
+from codetools.errors import DefinitionError
+from codetools.integrations.loop import submit
+from codetools.integrations.openapi.document import MAX_BYTES, check, parse
+from codetools.integrations.openapi.encoding import Encoded, encode
+from codetools.integrations.openapi.operations import PLACEHOLDER, Operation, listed, read_operation
+from codetools.integrations.openapi.schemas import Schemas, follow
+from codetools.integrations.openapi.sender import Client, Sender, origin
+from codetools.integrations.web import fits_a_header, is_address
+from codetools.schemas.deferred import Deferred
+from codetools.tools.tool import Tool
+from codetools.tools.toolkit import Toolkit
+from codetools_sandbox.limits import Limits
+
+logger = logging.getLogger("codetools.openapi")
+
+_FETCH_SECONDS = 60
+
+
+class Api:
+    """Reads a document, and makes tools of its operations. Raises `DefinitionError`."""
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str] | Mapping[str, Any],
+        base_url: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        client: Client | None = None,
+    ) -> None:
+        url = source if isinstance(source, str) and source.lower().startswith(("http://", "https://")) else ""
+        label = "" if isinstance(source, Mapping) else re.sub(r"(?<=//)[^/]*@|\?.*", "", url) if url else source
+        try:
+            headers = _checked_headers(headers or {})
+            fetcher = Sender(headers, client, frozenset())
+            base_url = _checked_url(base_url or (str(client.base_url) if client else ""))
+            if isinstance(source, Mapping):
+                self._document = dict(source)
+            else:
+                self._document = parse(_fetch(url, base_url, fetcher) if url else _read_file(source))
+            check(self._document)
+            self._base_url = _base_url(self._document, base_url, url)
+            if url and not base_url and (headers or client) and not _same_origin(url, self._base_url):
+                raise DefinitionError(
+                    "it names a server on another origin, which would get your credentials; pass base_url"
+                )
+            keys = _api_keys(self._document)
+        except DefinitionError as error:
+            raise DefinitionError(f"The OpenAPI document {label}".rstrip() + f": {error}.") from None
+        self._sender = Sender(headers, client, frozenset(name for _, name in keys))
+        self._hidden = keys | {("header", name.lower()) for name in headers}
+        if client:
+            self._hidden |= {("header", name) for name in client.headers}
+            self._hidden |= {("query", name.lower()) for name in client.params}
+            self._hidden |= {("cookie", name.lower()) for name in client.cookies}
+        self._schemas = Schemas(self._document)
+        self.operations = {name: (method, path) for name, method, path in listed(self._document)}
+
+    @property
+    def title(self) -> str:
+        info = self._document.get("info")
+        return str(info.get("title") or "") if isinstance(info, dict) else ""
+
+    def toolkit(self, name: str, settings: Mapping[str, Mapping[str, Any]]) -> Toolkit:
+        """Make a toolkit of the operations that `settings` names. One that cannot be read is logged, and left out."""
+        tools = {}
+        for key, own in settings.items():
+            try:
+                operation = read_operation(self._document, *self.operations[key], self._hidden)
+                arguments = self._schemas.arguments(operation.arguments)
+            except DefinitionError as error:
+                logger.warning("The operation %s of %s is left out: %s.", key, name, error)
+            else:
+                tools[key] = self._tool(key, operation, arguments, own)
+        return Toolkit(name, tools)
+
+    def _tool(self, name: str, operation: Operation, schema: Deferred, settings: Mapping[str, Any]) -> Tool:
+        async def execute(arguments: dict[str, Any], /) -> Any:
+            reserved = [name for place, name in self._hidden if place == "query"]
+            parts = encode(operation, arguments, schema.schema, reserved)
+            return await self._sender.call(self._base_url, operation, parts, int(Limits().max_transfer_mb * 2**20))
+
+        tool = Tool(
+            execute,
+            name=name,
+            description=operation.description,
+            input_schema=schema,
+            read_only=operation.is_read,
+            needs_approval=not operation.is_read,
+        )
+        tool = tool.replace(**settings) if settings else tool
+        return tool.returning(self._schemas.result(operation.result, name)) if operation.result else tool
+
+
+def _checked_headers(given: Mapping[str, str]) -> dict[str, str]:
+    headers = {str(name).strip(): str(text).strip() for name, text in given.items()}
+    if unfit := [name for name, text in headers.items() if not fits_a_header(name + text)]:
+        raise DefinitionError(f"the header {unfit[0]!r} holds a line break or a character outside ASCII")
+    return headers
+
+
+def _checked_url(url: str) -> str:
+    if (url := str(url).strip()) and (not is_address(url) or "@" in urlsplit(url).netloc or set("?#{") & set(url)):
+        raise DefinitionError("give base_url as http(s)://host:port/path, with any credentials in headers or client")
+    return url.rstrip("/")
+
+
+def _same_origin(one: str, other: str) -> bool:
+    return origin(httpx.URL(one)) == origin(httpx.URL(other))
+
+
+def _read_file(path: str | os.PathLike[str]) -> bytes:
+    try:
+        with open(os.path.expanduser(path), "rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise DefinitionError(f"it cannot be read ({error.strerror}); give a path, a URL or a dict") from None
+
+
+def _fetch(url: str, base_url: str, sender: Sender) -> bytes:
+    try:
+        if base_url and not _same_origin(url, base_url):
+            sender = Sender({}, None, frozenset())
+        address, _, query = url.partition("?")
+        request = sender.request("GET", address, Encoded("", query, {}, "", {}))
+        response, content = submit(asyncio.wait_for(sender.send(request, MAX_BYTES), _FETCH_SECONDS)).result()
+    except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
+        raise DefinitionError(f"it cannot be fetched ({type(error).__name__}); check the URL") from None
+    if not response.is_success:
+        raise DefinitionError(f"fetching it gave HTTP {response.status_code}; check the URL, or save it to a file")
+    if content is None:
+        raise DefinitionError(f"it is larger than {MAX_BYTES // 2**20} MB; split it")
+    return content
+
+
+def _base_url(document: Mapping[str, Any], given: str, fetched_from: str) -> str:
+    """Give the address before each path. A `base_url` with no path gets the document's, if that is relative."""
+    try:
+        if "swagger" in document:
+            path = "/" + str(document.get("basePath") or "").lstrip("/")
+            schemes = document.get("schemes") or [urlsplit(fetched_from).scheme or "https"]
+            scheme = "https" if "https" in schemes else schemes[0]
+            server = f"{scheme}://{document['host']}{path}" if document.get("host") and not given else path
+        else:
+            first = (document.get("servers") or [{"url": "/"}])[0]
+            server = PLACEHOLDER.sub(lambda match: str(first["variables"][match[1]]["default"]), first["url"])
+    except (AttributeError, LookupError, TypeError):
+        server = ""
+    if given:
+        is_path = server.startswith("/") and not server.startswith("//")
+        return _checked_url(given + server) if is_path and not urlsplit(given).path else given
+    if not server or not is_address(server := urljoin(fetched_from, server)):
+        raise DefinitionError("it does not say where the API is; pass base_url to openapi_toolkit")
+    return _checked_url(server)
+
+
+def _api_keys(document: Mapping[str, Any]) -> set[tuple[str, str]]:
+    """Give the place and lower-case name of each parameter that the document says is a credential."""
+    try:
+        schemes = document.get("securityDefinitions") or (document.get("components") or {}).get("securitySchemes") or {}
+        keys = [scheme for each in schemes.values() if (scheme := follow(document, each)).get("type") == "apiKey"]
+        return {(each["in"], each["name"].lower()) for each in keys}
+    except (AttributeError, DefinitionError, LookupError, TypeError):
+        return set()

@@ -1,0 +1,34 @@
+"""A schema that is put together when it is first needed."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from codetools.schemas.references import Schema
+
+
+class Deferred(Mapping[str, Any]):
+    """Stands for a schema that its source repairs itself, and that shares its definitions with many others.
+
+    `outline` is the top of it, without `$defs`. Its defaults are shown and never filled in: they are a remote server's
+    to apply, and one that was sent with a partial update would overwrite what is stored.
+    """
+
+    def __init__(self, build: Callable[[], Schema], outline: Schema | None = None) -> None:
+        self._build, self.outline = build, outline or {}
+
+    @cached_property
+    def schema(self) -> Schema:
+        return self._build()
+
+    def __getitem__(self, key: str) -> Any:
+        return self.schema[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.schema)
+
+    def __len__(self) -> int:
+        return len(self.schema)
+
+    def __bool__(self) -> bool:
+        return True
