@@ -8,7 +8,7 @@ from codetools.schemas.arrival import ARRIVES_AS, KEYS
 from codetools.schemas.references import Schema, merged, resolve
 from codetools.text.words import runs
 
-_MAX_DEPTH = 24
+_MAX_DEPTH = 60
 _MAX_NODES = 5000  # references can make a small schema stand for an enormous one
 
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}

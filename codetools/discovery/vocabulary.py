@@ -39,7 +39,9 @@ class Vocabulary:
             parts = split_run(run)
             if len(parts) > 1 and not is_unspaced(run):
                 parts.append("".join(parts))
-            terms = self._terms_of_run[run] = [self._term_of.setdefault(part, self.stem(part)) for part in parts]
+            terms = self._terms_of_run[run] = [
+                self._term_of.get(part) or self._term_of.setdefault(part, self.stem(part)) for part in parts
+            ]
         return terms
 
     def seal(self) -> None:

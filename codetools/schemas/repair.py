@@ -40,6 +40,9 @@ _TEXT = frozenset("$comment contentEncoding contentMediaType description format 
 _FLAG = frozenset("deprecated readOnly uniqueItems writeOnly".split())
 _ANCHOR = frozenset("$anchor $dynamicAnchor".split())
 _REFERENCE = frozenset("$ref $dynamicRef $recursiveRef".split())
+KEYWORDS = ONE_SCHEMA | SCHEMA_LIST | SCHEMA_MAP | _COUNT | _NUMBER | _TEXT | _FLAG | _REFERENCE
+KEYWORDS |= {"const", "default", "dependentRequired", "enum", "required", "type"}
+_OF_OLDER_DRAFTS = frozenset("additionalItems dependencies exclusiveMaximum exclusiveMinimum items".split())
 _DESCRIPTIVE = frozenset("$comment $defs definitions description examples title".split())
 _ROOT_KEYWORDS = SCHEMA_LIST | SCHEMA_MAP | ONE_SCHEMA | {"$ref", "$schema", "required"}
 
@@ -109,6 +112,8 @@ def _lists_only_parameters(schema: Mapping[str, Any]) -> bool:
 
 
 def _type_name(spelling: Any) -> str | None:
+    if type(spelling) is str and spelling in _TYPES:
+        return _TYPES[spelling]
     if spelling is None or spelling in _PYTHON_TYPES:
         spelling = getattr(spelling, "__name__", "null")
     if not isinstance(spelling, str):
@@ -225,6 +230,8 @@ def _leads_to_schema(pointer: str) -> bool:
 
 def _upgrade(node: Schema) -> Schema:
     """Respell the keywords of drafts 4 to 2019-09."""
+    if _OF_OLDER_DRAFTS.isdisjoint(node):
+        return node
     rest = node.pop("additionalItems", None)
     if isinstance(node.get("items"), list | tuple):
         node["prefixItems"] = node.pop("items")

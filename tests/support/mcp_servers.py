@@ -1,7 +1,6 @@
 """The reference MCP servers, installed once into a cache of their own, since they pin other versions of the SDK."""
 
 import fcntl
-import os
 import subprocess
 import sys
 from pathlib import Path

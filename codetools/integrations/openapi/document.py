@@ -16,6 +16,7 @@ MAX_DEPTH = 128
 _TOO_LARGE = f"it is larger than {MAX_BYTES // 2**20} MB, with any YAML aliases written out; split it"
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep, or holds itself; write recursion with $ref"
 _BYTES_PER_VALUE = 4
+_CONTAINERS = (dict, list, tuple)
 # OpenAPI asks for YAML 1.2, in which `on`, `no`, `12:30` and dates are strings. PyYAML's own loaders follow 1.1.
 _CONSTANTS: dict[str, Any] = dict.fromkeys(("", "~", "null", "Null", "NULL"))
 _CONSTANTS |= dict.fromkeys(("true", "True", "TRUE"), True) | dict.fromkeys(("false", "False", "FALSE"), False)
@@ -59,7 +60,7 @@ def _measure(value: Any, depth: int, measured: dict[int, tuple[int, int]]) -> tu
         for each in value.values() if isinstance(value, dict) else value:
             if type(each) is str:
                 size += len(each)
-            elif isinstance(each, dict | list | tuple):
+            elif isinstance(each, _CONTAINERS):
                 inner = _measure(each, depth + 1, measured)
                 size, height = size + inner[0], max(height, inner[1] + 1)
         if size > MAX_BYTES or height >= MAX_DEPTH:

@@ -9,14 +9,15 @@ from typing import Any
 from codetools.errors import DefinitionError
 from codetools.schemas.deferred import Deferred
 from codetools.schemas.references import Schema, resolve
-from codetools.schemas.repair import Repair
+from codetools.schemas.repair import KEYWORDS, Repair
 
 logger = logging.getLogger("codetools.openapi")
 
 # A schema with no type, so that bytes reach the request as they are.
 BINARY = {"contentMediaType": "application/octet-stream"}
 
-_LEFT_OUT = frozenset("$defs $id $anchor definitions discriminator example examples externalDocs id xml".split())
+# What is read of a schema. Its examples and extensions can be most of a document.
+_KEYWORDS = (KEYWORDS | {"additionalItems", "dependencies", "nullable"}) - {"$defs", "definitions"}
 _MOST_HOPS = 50
 _SIMPLE_KEYS = frozenset({"type", "description", "format"})
 _SIMPLE_TYPES = ("string", "integer", "boolean", "number")
@@ -54,13 +55,18 @@ class _Dialect(Repair):
             return super().node(given, pointer, base)
         if given.keys() <= _SIMPLE_KEYS and given.get("type") in _SIMPLE_TYPES and given.get("format") != "binary":
             return {key: str(each) for key, each in given.items() if each is not None}  # as most nodes are
+        if len(given) == 1 and "$ref" in given:
+            self.references.append((referring := {"$ref": str(given["$ref"])}, base))
+            return referring
         nullable = True in (given.get("nullable"), given.get("x-nullable"))
-        given = {key: each for key, each in given.items() if key not in _LEFT_OUT and str(key)[:2] != "x-"}
+        given = {key: each for key, each in given.items() if key in _KEYWORDS}
         described = {"description": str(given["description"])} if given.get("description") else {}
         if given.get("type") == "file" or (given.get("format") == "binary" and given.get("type", "string") == "string"):
             return BINARY | described
         if "oneOf" in given and "anyOf" not in given:  # published alternatives often overlap
             given["anyOf"] = given.pop("oneOf")
+        if isinstance(given.get("anyOf"), list):  # how 3.0, which has no null type, writes that alternative
+            given["anyOf"] = [{"type": "null"} if each == {"nullable": True} else each for each in given["anyOf"]]
         if "pattern" in given:
             from codetools.schemas.validator import is_pattern
 
