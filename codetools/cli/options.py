@@ -16,7 +16,7 @@ _LIMITS = [field.name for field in fields(Limits)]
 
 
 def add_tools(parser: argparse.ArgumentParser, *, required: bool = False, runs: bool = True) -> None:
-    """`--tools`, and for a command that `runs` them, `--store` and `--limit`."""
+    """Add `--tools`, and for a command that `runs` them, `--store` and `--limit`."""
     parser.add_argument(
         "--tools",
         action="append",
@@ -38,7 +38,7 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 
 def port(text: str) -> int:
-    """The `type` of a `--port` option."""
+    """Read the value of a `--port` option."""
     if not text.isdecimal() or int(text) > 65535:
         raise argparse.ArgumentTypeError(f"{text!r} is not a port; give 1 to 65535, or 0 for any free one")
     return int(text)
@@ -62,7 +62,10 @@ def read_limits(settings: list[str]) -> Limits:
 
 
 def open_tools(arguments: argparse.Namespace, **settings: Any) -> CodeTools:
-    """`settings` go to `create_code_tools`, unless the source is a `CodeTools`, which is used as it is."""
+    """Load and wrap the tools.
+
+    `settings` go to `create_code_tools`, unless the source is a `CodeTools`, which is used as it is.
+    """
     limits = read_limits(arguments.limit)
     tools: dict[str, Tool | Toolkit] = {}
     for source in arguments.tools:

@@ -12,7 +12,7 @@ from codetools.runs.journal import is_durable
 
 
 def whole(value: Any) -> str:
-    """A value with nothing cut: a string as itself, anything else as JSON."""
+    """Give a value with nothing cut: a string as itself, anything else as JSON."""
     return value if isinstance(value, str) else json.dumps(jsonable(value), indent=2, ensure_ascii=False)
 
 
@@ -39,7 +39,7 @@ def can_ask() -> bool:
 
 
 def ask(call: Call) -> bool:
-    """Whether the person at the terminal approves."""
+    """Ask whether the person at the terminal approves."""
     remark(written(call), "yellow")
     remark("Make this call? [y/N] ", "bold", end="")
     return sys.stdin.readline().strip().lower() in ("y", "yes")

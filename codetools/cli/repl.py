@@ -81,7 +81,7 @@ def _completed(code: str) -> str:
 
 
 def _is_incomplete(code: str) -> bool:
-    """As `codeop` decides it, but by parsing alone, so that top-level await and return pass."""
+    """Decide as `codeop` does, but by parsing alone, so that top-level await and return pass."""
     flags = ast.PyCF_ONLY_AST | codeop.PyCF_DONT_IMPLY_DEDENT | codeop.PyCF_ALLOW_INCOMPLETE_INPUT  # type: ignore[attr-defined]
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -134,7 +134,7 @@ def _prompt(name: str, schema: dict[str, Any], required: bool) -> str:
 
 
 def _readings(text: str, schema: dict[str, Any]) -> list[Any]:
-    """What the typed text may mean, likeliest first: 123 is a string where a string is wanted."""
+    """List what the typed text may mean, likeliest first: 123 is a string where a string is wanted."""
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):

@@ -91,7 +91,7 @@ class Annotator:
         self._nodes = 0
 
     def flatten(self, schema: object, depth: int = 0) -> Schema:
-        """The schema with its `$ref` and `allOf` merged in."""
+        """Give the schema with its `$ref` and `allOf` merged in."""
         self._nodes += 1
         if not isinstance(schema, dict) or depth > _MAX_DEPTH or self._nodes > _MAX_NODES:
             return {}
@@ -104,7 +104,7 @@ class Annotator:
         return flat
 
     def members(self, schema: Schema, depth: int = 0) -> list[Member]:
-        """The keys of a flattened object schema, in its order."""
+        """Give the keys of a flattened object schema, in its order."""
         required = [name for name in _list(schema.get("required")) if isinstance(name, str)]
         properties = _dict(schema.get("properties"))
         properties = properties | {name: {} for name in required if name not in properties}
@@ -124,7 +124,7 @@ class Annotator:
         return members
 
     def _rules_out(self, schema: Schema, value: object, depth: int = 0) -> bool:
-        """Whether the schema's own type or choices are sure to refuse this JSON value."""
+        """Tell whether the schema's own type or choices are sure to refuse this JSON value."""
         if (choices := _list(schema.get("enum"))) and value not in choices:
             return True
         if depth > _MAX_DEPTH:
@@ -140,7 +140,7 @@ class Annotator:
         return all(isinstance(kind, str) and type(value) not in _HOLDERS.get(kind, [type(value)]) for kind in kinds)
 
     def annotate(self, schema: object, hint: str, depth: int = 0) -> str:
-        """The annotation for a schema. `hint` names its class if it needs one and has no title."""
+        """Give the annotation for a schema. `hint` names its class if it needs one and has no title."""
         if schema is False:
             return "Never"
         if not isinstance(schema, dict) or depth > _MAX_DEPTH or self._nodes > _MAX_NODES:
@@ -155,7 +155,7 @@ class Annotator:
         return self._union(self.flatten(schema), hint, depth)
 
     def _named(self, target: object, hint: str, depth: int) -> str:
-        """The target of a reference is written once, and gets a name of its own if it refers to itself."""
+        """Write the target of a reference once, with a name of its own if it refers to itself."""
         key = id(target)
         if key in self._names:
             return self._names[key]
@@ -245,7 +245,7 @@ class Annotator:
         return self._definitions.define(name, "\n".join(lines if as_class else [*lines, "})"]))
 
     def _note(self, schema: Schema) -> str:
-        """The description, and the constraints that an annotation cannot carry."""
+        """Give the description, and the constraints that an annotation cannot carry."""
         limits = self._constraints(schema)
         for branch in _list(schema.get("anyOf")) or _list(schema.get("oneOf")):
             limits += self._constraints(self.flatten(branch))

@@ -25,12 +25,12 @@ FIELDS = (
 
 
 def document(entry: Entry) -> tuple[str, ...]:
-    """One text for each of `FIELDS`."""
+    """Give one text for each of `FIELDS`."""
     return (entry.short_name, entry.toolkit or "", *_paragraphs(entry.description), *_schema_texts(entry))
 
 
 def passage(entry: Entry) -> str:
-    """The tool as prose, for an embedding model: its name, and the start of its description and of its schemas'."""
+    """Give the tool as prose, for an embedding model: its name, and the start of its description and of its schemas'."""
     keys, prose, values = _schema_texts(entry)
     parts = (
         f"{_spelled_out(entry.name) or entry.name}:",

@@ -23,14 +23,14 @@ def first_sentence(text: str, limit: int) -> str:
 
 
 def docstring(text: str) -> str:
-    """A docstring at one level of indentation, keeping the text's lines and dropping its blank ones."""
+    """Give a docstring at one level of indentation, keeping the text's lines and dropping its blank ones."""
     lines = [line.replace("\\", "\\\\") for line in map(one_line, text.splitlines()) if line]
     body = "\n    ".join(lines).replace('"""', '""\\"')
     return f'    """{body}{" " if body.endswith(chr(34)) else ""}"""'
 
 
 def literal(value: object, depth: int = 0) -> str:
-    """Python source for a JSON value. Anything else is `...`."""
+    """Give Python source for a JSON value. Anything else is `...`."""
     match value:
         case str():
             source = str.__repr__(value)
@@ -50,7 +50,7 @@ def literal(value: object, depth: int = 0) -> str:
 
 
 def is_name(text: str) -> bool:
-    """Whether `f(text=1)` passes exactly this key. Python normalises identifiers and mangles `__names`."""
+    """Tell whether `f(text=1)` passes exactly this key. Python normalises identifiers and mangles `__names`."""
     return (
         text.isidentifier()
         and not keyword.iskeyword(text)

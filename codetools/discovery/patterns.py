@@ -35,7 +35,7 @@ class Alternative:
 
 
 def alternatives(query: str) -> list[Alternative]:
-    """The branches of a pattern, or none if the query is plain words."""
+    """Give the branches of a pattern, or none if the query is plain words."""
     if len(query) > _MAX_CHARS or not _OPERATOR.search(query):
         return []
     branches = _branches(_FLAGS.sub("", query))

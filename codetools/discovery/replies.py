@@ -22,7 +22,7 @@ def matches(entries: Sequence[Entry], max_chars: int) -> str:
 
 
 def _plans(count: int) -> Iterable[list[Detail]]:
-    """A level of detail for each tool that is shown, from the longest reply to the shortest."""
+    """Give a level of detail for each tool that is shown, from the longest reply to the shortest."""
     yield [FULL] * count
     yield [FULL] + [_SHORTENED] * (count - 1)
     yield [_SHORTENED] * count
@@ -61,7 +61,10 @@ def _guidelines(entry: Entry, limit: int | None = None) -> str:
 
 
 def overview(entries: Sequence[Entry], max_chars: int) -> str:
-    """The catalog's names by toolkit. Small toolkits are shown whole, and large ones share the room that is left."""
+    """Give the catalog's names by toolkit.
+
+    Small toolkits are shown whole, and large ones share the room that is left.
+    """
     if not entries:
         return _cut("There are no tools.", max_chars)
     groups: dict[str, list[Entry]] = {}
@@ -94,7 +97,7 @@ def no_match(query: str, names: Sequence[str], total: int, max_chars: int) -> st
 
 
 def listing(entries: Sequence[Entry], max_chars: int) -> str | None:
-    """Every tool on a line, after the classes that they name. None as soon as that is known not to fit."""
+    """Give every tool on a line, after the classes that they name. None as soon as that is known not to fit."""
     if len(entries) * len("await tools.f()") > max_chars:
         return None
     definitions = Definitions()
@@ -119,7 +122,7 @@ def _names(entries: Sequence[Entry], room: int) -> str:
 
 
 def _fit(names: list[str], room: int) -> str:
-    """As many names as fit, and a count of the others."""
+    """Give as many names as fit, and a count of the others."""
     if len(whole := ", ".join(names)) <= room:
         return whole
     room -= len(f"and {len(names)} more")

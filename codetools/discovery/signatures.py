@@ -11,17 +11,17 @@ FULL = Detail()
 
 
 def signature(entry: Entry) -> str:
-    """Python source: the classes that the tool needs, a comment showing its call, and an `async def`."""
+    """Write Python source: the classes that the tool needs, a comment showing its call, and an `async def`."""
     return stub(entry, Definitions(), FULL)
 
 
 def brief(entry: Entry) -> str:
-    """One line, such as `tools.get_order(order_id: int, expand: bool = False) -> Order`."""
+    """Write one line, such as `tools.get_order(order_id: int, expand: bool = False) -> Order`."""
     return call_form(entry, Definitions(), Detail(prose=0, choices=12))
 
 
 def stub(entry: Entry, definitions: Definitions, detail: Detail) -> str:
-    """The signature at some level of detail, with only those classes that `definitions` did not hold yet."""
+    """Give the signature at some level of detail, with only those classes that `definitions` did not hold yet."""
     known = set(definitions.sources)
     annotator = Annotator(entry.input_schema, definitions, detail)
     schema = annotator.flatten(entry.input_schema)
@@ -51,7 +51,7 @@ def stub(entry: Entry, definitions: Definitions, detail: Detail) -> str:
 
 
 def call_form(entry: Entry, definitions: Definitions, detail: Detail) -> str:
-    """The one-line form. The classes that it names are left in `definitions`."""
+    """Give the one-line form. The classes that it names are left in `definitions`."""
     annotator = Annotator(entry.input_schema, definitions, detail)
     schema = annotator.flatten(entry.input_schema)
     members = _parameters(annotator, schema)
@@ -64,7 +64,7 @@ def call_form(entry: Entry, definitions: Definitions, detail: Detail) -> str:
 
 
 def _parameters(annotator: Annotator, schema: Schema) -> list[Member]:
-    """The schema's properties. One that is only a choice between objects gives all of theirs, as optional."""
+    """Give the schema's properties. One that is only a choice between objects gives all of theirs, as optional."""
     if "properties" not in schema:
         offered: dict[str, list[object]] = {}
         for branch in annotator.branches(schema):
@@ -77,7 +77,7 @@ def _parameters(annotator: Annotator, schema: Schema) -> list[Member]:
 
 
 def _declared(members: list[Member], *, ordered: bool) -> list[tuple[str, str]]:
-    """(source, comment) for the parameters that can be written by name.
+    """Give (source, comment) for the parameters that can be written by name.
 
     Positional values follow the schema's order, so `*` stands wherever Python could not show that order: after a
     parameter that is not an identifier, and before a required one that follows an optional one.
@@ -113,7 +113,7 @@ def _result(entry: Entry, definitions: Definitions, detail: Detail) -> str:
 
 
 def _callee(entry: Entry) -> str:
-    """The call with anything unprintable escaped, which inside its string literal means the same."""
+    """Give the call with anything unprintable escaped, which inside its string literal means the same."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in entry.call)
 
 

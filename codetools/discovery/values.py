@@ -20,7 +20,7 @@ _KINDS = tuple(
 
 
 def separate_values(query: str) -> tuple[str, str]:
-    """The query with each value replaced by the name of its kind, and the values themselves."""
+    """Give the query with each value replaced by the name of its kind, and the values themselves."""
     said, values = [], []
     for token in query.split():
         bare = token[:_MAX_TOKEN].strip("\"'`()<>[],;?!").rstrip(".:")

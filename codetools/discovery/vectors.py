@@ -21,7 +21,7 @@ _BATCH = 256  # within what hosted embedding APIs take in one request
 
 
 def unit_vectors(embed: Callable[[list[str]], Any], texts: list[str]) -> Matrix:
-    """A row of length 1 for each text, so that a dot product is a cosine."""
+    """Give a row of length 1 for each text, so that a dot product is a cosine."""
     answers = [embed(texts[start : start + _BATCH]) for start in range(0, len(texts), _BATCH)]
     remedy = (
         "embed must be a plain (not async) function that returns one vector of numbers for each text, all one size."
@@ -37,7 +37,7 @@ def unit_vectors(embed: Callable[[list[str]], Any], texts: list[str]) -> Matrix:
 
 
 def cached_vectors(embed: Callable[[list[str]], Any], texts: list[str], fingerprint: str) -> Matrix:
-    """Like `unit_vectors`, but embeds only the texts that the model with this fingerprint has not seen."""
+    """Do as `unit_vectors`, but embed only the texts that the model with this fingerprint has not seen."""
     path = _folder() / f"vectors-v{_FORMAT}-{fingerprint}.npy"
     kept = _read(path)
     keys = [hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32].encode() for text in texts]
@@ -56,7 +56,7 @@ def _folder() -> Path:
 
 
 def _read(path: Path) -> dict[bytes, Matrix]:
-    """A file that is absent or damaged is an empty cache."""
+    """Read the cache. A file that is absent or damaged is an empty cache."""
     try:
         records = np.load(path, allow_pickle=False)
         return dict(zip(records["key"].tolist(), records["vector"], strict=True))

@@ -34,7 +34,7 @@ class Vocabulary:
         self._synonyms: dict[str, list[str]] = {}
 
     def learn(self, run: str) -> list[str]:
-        """The terms of one run of letters. `YouTube` is `you`, `tube` and also `youtube`."""
+        """Give the terms of one run of letters. `YouTube` is `you`, `tube` and also `youtube`."""
         if (terms := self._terms_of_run.get(run)) is None:
             parts = split_run(run)
             if len(parts) > 1 and not is_unspaced(run):
@@ -80,7 +80,7 @@ class Vocabulary:
         return dict(sorted(found, key=lambda reading: reading[1]))  # the strongest belief in a term is kept
 
     def halves(self, word: str) -> list[str]:
-        """An unknown compound as two known words (`filename`), or else the word alone."""
+        """Give an unknown compound as two known words (`filename`), or else the word alone."""
         if 6 <= len(word) <= _MAX_WORD and self.stem(word) not in self._terms:
             for cut in range(len(word) - 3, 2, -1):
                 if word[:cut] in self._term_of and word[cut:] in self._term_of:

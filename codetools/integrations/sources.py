@@ -153,7 +153,7 @@ def _import_file(path: Path) -> ModuleType:
 
 
 def _origin(name: str) -> str | None:
-    """The file that `import name` would give ("" for a module without one), or None if the name is free."""
+    """Give the file that `import name` would give ("" for a module without one), or None if the name is free."""
     if name in sys.modules:
         return getattr(sys.modules[name], "__file__", None) or ""
     spec = importlib.util.find_spec(name)

@@ -79,7 +79,7 @@ class Explainer:
         problems = [self.problems(branch, value, path) for branch in branches]
         # A branch that fails only further in has the right type. Of those, the caller meant the one that got furthest.
         if meant := [found for found in problems if all(len(problem.path) > len(path) for problem in found)]:
-            yield from min(meant, key=lambda found: (-min(len(problem.path) for problem in found), len(found)))
+            yield from min(meant, key=_distance)
         else:
             reasons = dict.fromkeys(found[0].reason.partition(", got ")[0] for found in problems)
             yield Violation(path, f"{', or '.join(reasons)}, got {brief(value)}")
@@ -93,6 +93,12 @@ class Explainer:
                 return [unexpected((*path, name), known) for name in others[:MOST_SOUGHT]]
         keywords = [key for key in node if key in ("not", "contains", "unevaluatedItems", "unevaluatedProperties")]
         return [Violation(path, f"must satisfy {' and '.join(keywords) or 'its schema'}, got {brief(value)}")]
+
+
+def _distance(problems: list[Violation]) -> tuple[int, int, int]:
+    """Rank a branch by how soon it failed, by how many problems it has, and by how many of those are absent keys."""
+    absent = sum(problem == missing(problem.path) for problem in problems)
+    return -min(len(problem.path) for problem in problems), len(problems), absent
 
 
 def _reason(error: rs.ValidationError) -> str:

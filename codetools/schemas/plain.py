@@ -18,7 +18,7 @@ class Plain(NamedTuple):
 
 
 def plain(annotation: Any) -> Plain | None:
-    """How to describe and check this annotation, or None if that takes pydantic."""
+    """Give the way to describe and check this annotation, or None if that takes pydantic."""
     if annotation is Any or annotation is object:
         return Plain({}, lambda value: value)
     if annotation is float:

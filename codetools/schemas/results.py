@@ -35,17 +35,17 @@ class _ArrivalDescriber(Describer):
         return described
 
     def field_is_required(self, field: Any, total: bool) -> bool:
-        """An instance has every field, those with defaults too."""
+        """Count a field as required, since an instance has every field, those with defaults too."""
         if field["type"] == "typed-dict-field" or field.get("serialization_exclude_if"):
             return super().field_is_required(field, total)
         return True
 
     def default_schema(self, schema: Any) -> Schema:
-        """A default says nothing of a result, and its JSON form would suggest the wrong type."""
+        """Leave the default out. It says nothing of a result, and its JSON form would suggest the wrong type."""
         return self.generate_inner(schema["schema"])
 
     def ser_schema(self, schema: Any) -> Schema | None:
-        """A model crosses as `model_dump()` gives it, so a serializer that is only for JSON has no say."""
+        """Skip a serializer that is only for JSON, since a model crosses as `model_dump()` gives it."""
         only_for_json = schema.get("when_used", "always").startswith("json")
         return None if only_for_json else super().ser_schema(schema)
 

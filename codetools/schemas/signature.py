@@ -158,7 +158,7 @@ def _read_member(callee: Callee, parameter: Parameter) -> _Member | None:
 
 
 def result_schema(callee: Callee) -> Schema | None:
-    """What the return annotation says, if it says anything that can be put as JSON Schema."""
+    """Give what the return annotation says, if it says anything that can be put as JSON Schema."""
     try:
         annotation = callee.resolve(callee.returns)
         if simple := plain(annotation):

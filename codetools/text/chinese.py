@@ -60,7 +60,7 @@ _LONGEST = max(map(len, _ENGLISH_OF))
 
 
 def gloss(text: str) -> list[str]:
-    """The English for each word of the glossary in the text, in order. The longest word at each place wins."""
+    """Give the English for each word of the glossary in the text, in order. The longest word at each place wins."""
     found: list[str] = []
     at = len(text) if text.isascii() else 0
     while at < len(text):

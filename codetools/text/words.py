@@ -17,7 +17,7 @@ _ACCENTS = re.compile("[\u0300-\u036f]")
 
 
 def runs(text: str) -> list[str]:
-    """The unbroken stretches of letters and digits, with their case."""
+    """Give the unbroken stretches of letters and digits, with their case."""
     return _RUN.findall(unicodedata.normalize("NFKC", text))
 
 
@@ -26,7 +26,10 @@ def is_unspaced(word: str) -> bool:
 
 
 def split_run(run: str) -> list[str]:
-    """`getHTTPStatus` gives its three words. Text without spaces gives its gloss, characters and their pairs."""
+    """Split a run into words: `getHTTPStatus` gives its three words.
+
+    Text without spaces gives its gloss, characters and their pairs.
+    """
     if is_unspaced(run):
         return [*gloss(run), *run, *(run[i : i + 2] for i in range(len(run) - 1))]
     if not run.isascii():
@@ -39,5 +42,5 @@ def words(text: str) -> list[str]:
 
 
 def squash(name: str) -> str:
-    """One spelling for `get_user`, `getUser` and `Get User`."""
+    """Give one spelling for `get_user`, `getUser` and `Get User`."""
     return "".join(runs(name)).casefold()

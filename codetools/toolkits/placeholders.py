@@ -31,7 +31,7 @@ _TOKENS = {
 
 
 def bind(driver: str, statement: str, parameters: Mapping[str, Any] | None) -> Bound:
-    """Without any parameters, a colon or a percent sign means nothing."""
+    """Rewrite the placeholders for the driver. Without any parameters, a colon or a percent sign means nothing."""
     if not parameters:
         return (statement,)
     sqlite = driver == "pysqlite"
@@ -68,7 +68,7 @@ def bind(driver: str, statement: str, parameters: Mapping[str, Any] | None) -> B
 
 
 def _adapted(value: Any, sqlite: bool) -> Any:
-    """A value that the driver would refuse, as its database keeps such values."""
+    """Give a value that the driver would refuse, as its database keeps such values."""
     if isinstance(value, dict) or (sqlite and isinstance(value, list | tuple)):
         return json.dumps(jsonable(value), ensure_ascii=False)
     if sqlite and isinstance(value, Decimal):  # as text, it would compare as greater than any sum

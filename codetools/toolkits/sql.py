@@ -237,7 +237,7 @@ def _described(inspector: Any, table: str, schema: str | None) -> dict[str, Any]
 
 
 def _as_data(value: Any) -> Any:
-    """A driver's own types, such as addresses and ranges, as text."""
+    """Give a driver's own types, such as addresses and ranges, as text."""
     if isinstance(value, list | tuple):
         return [_as_data(each) for each in value]
     return value if isinstance(value, _DATA) else str(value)

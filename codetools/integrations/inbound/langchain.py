@@ -72,7 +72,7 @@ def _schema(tool: BaseTool) -> dict[str, Any]:
 
 
 def _injected(tool: BaseTool) -> dict[str, Any]:
-    """The arguments that are not the model's to pass, each with the note that says who passes it."""
+    """Give the arguments that are not the model's to pass, each with the note that says who passes it."""
     hints = {} if isinstance(tool.args_schema, dict) else dict(get_all_basemodel_annotations(tool.get_input_schema()))
     if hidden := tool._injected_args_keys - hints.keys():
         written = typing.get_type_hints(_function(tool), include_extras=True)

@@ -18,7 +18,7 @@ async def serve_stdio(server: Server[Any], stdout: TextIO) -> None:
 
 
 def http_app(server: Server[Any], token: str, hosts: Iterable[str] = ()) -> Any:
-    """An ASGI app that serves /mcp. Host and Origin must name this machine's loopback, or one of `hosts`."""
+    """Give an ASGI app that serves /mcp. Host and Origin must name this machine's loopback, or one of `hosts`."""
     places = [f"{host}{port}" for host in ("127.0.0.1", "localhost", "[::1]", *hosts) for port in ("", ":*")]
     origins = [f"{scheme}://{place}" for scheme in ("http", "https") for place in places]
     security = TransportSecuritySettings(allowed_hosts=places, allowed_origins=origins)

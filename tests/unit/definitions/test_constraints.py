@@ -120,7 +120,7 @@ def test_a_recursive_choice_is_checked_converted_and_explained_at_any_depth(keyw
     }
     tool = Tool(lambda f: f, name="find", input_schema=schema)
     assert call(tool, f=nested({"field": dt.date(2027, 1, 31)})) == nested({"field": "2027-01-31", "limit": 3})
-    assert f"f{'.args[0]' * 40}." in str(failure(tool, f=nested({"field": 1})))
+    assert f"f{'.args[0]' * 40}.field: must be string" in str(failure(tool, f=nested({"field": 1})))
 
 
 class And(BaseModel):
