@@ -30,7 +30,7 @@ def document(entry: Entry) -> tuple[str, ...]:
 
 
 def passage(entry: Entry) -> str:
-    """Give the tool as prose, for an embedding model: its name, and the start of its description and of its schemas'."""
+    """Give the tool as prose, for an embedding model: its name, and the start of its descriptions."""
     keys, prose, values = _schema_texts(entry)
     parts = (
         f"{_spelled_out(entry.name) or entry.name}:",

@@ -38,7 +38,11 @@ def _is_absent(tool: Tool, schema: dict[str, Any], field: str) -> bool:
     if any(_may_have(heir, field) for heir in heirs):
         return False
     # A TypedDict is a plain dict, with whatever keys it was given, unless validation has stripped them.
-    is_closed = extra is False or (classes and all(checked or not issubclass(kind, dict) for kind, checked in classes))
+    # A schema that is only shown, as a remote server's is, does not keep other keys out.
+    is_enforced = tool.output_schema is tool.contract.output_schema
+    is_closed = (extra is False and is_enforced) or (
+        classes and all(checked or not issubclass(kind, dict) for kind, checked in classes)
+    )
     return bool((is_closed and not heirs) or typo_of(field, schema["properties"]))
 
 

@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
-from codetools.errors import DefinitionError, ToolError
-from codetools.schemas.references import always_in_force
-from codetools.schemas.repair import normalize
+from codetools.errors import ToolError
 
 # The key under which a structured result carries whatever else the server sent.
 EXTRA = "extra_content"
@@ -52,18 +50,14 @@ def payload(result: Any, schema: dict[str, Any] | None, remarks: Sequence[str] =
 
 
 def payload_schema(schema: dict[str, Any] | None) -> dict[str, Any] | None:
-    """Give the schema of what `payload` gives. It is open, since `payload` may add keys."""
-    try:
-        root = normalize(schema) if schema else {}
-    except DefinitionError:
-        return None
-    top = root["properties"]["result"] if _wraps(root) else root
-    if not root or not isinstance(top, dict):
-        return None
-    for node in always_in_force(root, top):
-        if node.get("additionalProperties") is False:
-            del node["additionalProperties"]
-    return top | {key: root[key] for key in ("$defs", "definitions") if key in root}
+    """Give the schema of what `payload` gives, but for the keys that it may add."""
+    if not schema or not _wraps(schema):
+        return schema
+    inner = schema["properties"]["result"]
+    definitions: dict[str, Any] = {"$defs": {}} | {
+        key: schema[key] for key in ("$defs", "definitions") if key in schema
+    }
+    return inner | definitions if isinstance(inner, dict) else None
 
 
 def resource_value(held: Any) -> dict[str, Any]:

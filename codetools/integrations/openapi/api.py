@@ -56,7 +56,7 @@ class Api:
                 )
             keys = _api_keys(self._document)
         except DefinitionError as error:
-            raise DefinitionError(f"The OpenAPI document {label}".rstrip() + f": {error}.") from None
+            raise DefinitionError(f"The OpenAPI document {label!s:.300}".rstrip() + f": {error}.") from None
         self._sender = Sender(headers, client, frozenset(name for _, name in keys))
         self._hidden = keys | {("header", name.lower()) for name in headers}
         if client:

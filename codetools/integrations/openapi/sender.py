@@ -23,7 +23,11 @@ _CONNECT_SECONDS = 30
 _MOST_REDIRECTS = 5
 _MESSAGE_CHARS = 2000
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.UnsupportedProtocol)
-_CREDENTIAL = re.compile(r"(?i)auth|cookie|credential|key|passw|secret|session|signature|token")
+_CREDENTIAL = re.compile(
+    r"(?i)(auth|cookie|credential|key|passw|secret|session|signature|token)(?!.*(mail|name|type|user))"
+)
+# In `Bearer abc` and in `id=abc; theme=dark`, the values without the scheme and the names.
+_SECRET_PART = re.compile(r'(?:^[\w-]+ +)?(?:[\w.-]+=(?=[^=\s])"?)?([^\s;,"]+)')
 _SHORTEST_SECRET = 8  # a shorter value also occurs by chance
 
 

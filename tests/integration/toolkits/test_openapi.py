@@ -165,6 +165,16 @@ def test_a_failure_says_what_is_known_of_the_outcome(client, method, reply, kind
     assert re.search(words, str(error).replace("Content", "Entity"))
 
 
+def test_only_the_secret_part_of_a_credential_is_hidden_in_a_reply():
+    headers = {
+        "Authorization": "Negotiate c2VjcmV0cw==",
+        "Cookie": f"sessionid={SECRET}",
+        "X-Auth-Email": "ann@example.com",
+    }
+    tool, _ = recording(document(), httpx.Response(200, json=list(headers.values())), headers=headers)
+    assert call(tool) == ["Negotiate [hidden]", "sessionid=[hidden]", "ann@example.com"]
+
+
 def test_credentials_reach_no_other_origin(caplog):
     headers = {"X-Key": SECRET}
     with stub(lambda seen: (200, document() | {"servers": [{"url": api.url}]})) as other:
