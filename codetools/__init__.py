@@ -10,8 +10,10 @@ from codetools.api.create import create_code_tools
 from codetools.api.wrapper import CodeTools, Session
 from codetools.errors import ApprovalRequired, DefinitionError, ToolError
 from codetools.observability.events import Event
-from codetools.results.result import Call, Error, Result
+from codetools.results.call import Approve, Call, Decision, Deny
+from codetools.results.result import Error, Result
 from codetools.runs.stores import StoreError
+from codetools.tools.context import CallContext
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import Toolkit
 from codetools_sandbox.limits import Limits
@@ -21,9 +23,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ApprovalRequired",
+    "Approve",
     "Call",
+    "CallContext",
     "CodeTools",
+    "Decision",
     "DefinitionError",
+    "Deny",
     "Error",
     "Event",
     "Limits",

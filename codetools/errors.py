@@ -1,9 +1,11 @@
-"""The exceptions that reach a developer. What a model reads is text, and is built elsewhere."""
+"""The exceptions that reach a developer. What a model reads is text, and is built in `results`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from codetools.results.result import Result
+
+ToolErrorKind = Literal["tool", "arguments", "missing", "denied", "limit", "timeout", "unknown"]
 
 
 class DefinitionError(ValueError):
@@ -13,11 +15,14 @@ class DefinitionError(ValueError):
 class ToolError(Exception):
     """A call failed. A tool may raise it to give the script exactly this message.
 
-    `kind` is "tool" (the tool failed), "arguments" (they were rejected, so nothing ran), "missing" (no such tool),
-    "denied", "limit", "timeout", or "unknown" (the call was started and its outcome was lost).
+    Args:
+        message: What the script, and so the model, is told.
+        kind: "tool" (the tool failed), "arguments" (they were rejected, so nothing ran), "missing" (no such tool),
+            "denied", "limit", "timeout", or "unknown" (the call was started and its outcome was lost). A retry does
+            not repeat a write that ended in "timeout" or "unknown".
     """
 
-    def __init__(self, message: str, *, kind: str = "tool") -> None:
+    def __init__(self, message: str, *, kind: ToolErrorKind = "tool") -> None:
         super().__init__(message)
         self.kind = kind
 

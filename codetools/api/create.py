@@ -1,83 +1,108 @@
 """`create_code_tools`: checks the configuration and puts a wrapper together."""
 
-import inspect
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from codetools.api.wrapper import CodeTools, Shared, read_keep
+from codetools.api.scope import Scope, Shared
+from codetools.api.wrapper import CodeTools
 from codetools.errors import DefinitionError
+from codetools.execution.settings import ApproveFunction, Middleware, Settings
 from codetools.observability.events import Event, Watchers
-from codetools.results.result import Call
-from codetools.runs.stores import MemoryStore, Store, open_store
-from codetools.tools.catalog import Catalog
+from codetools.runs.stores import Store, open_store
+from codetools.tools.catalog import META_TOOLS, Catalog
 from codetools.tools.toolkit import read_tools
 from codetools_sandbox.limits import Limits
 from codetools_sandbox.outcome import PROTECTIONS
 
 if TYPE_CHECKING:
-    from codetools.execution.engine import Engine
+    from opentelemetry.trace import TracerProvider
+
+    from codetools.discovery import Embed
 
 
 def create_code_tools(
-    tools: Any,
+    tools: Iterable[object] | object,
     *,
     keep: bool | Iterable[str] = True,
     limits: Limits = Limits(),  # noqa: B008 - it is frozen
-    approve: Callable[[Call], Any] | None = None,
+    approve: ApproveFunction | None = None,
     store: str | os.PathLike[str] | Store | None = None,
-    embed: Any = None,
-    on_event: Callable[[Event], Any] | None = None,
-    tracer_provider: Any = None,
+    embed: "Embed" = None,
+    on_event: Callable[[Event], object] | None = None,
+    tracer_provider: "TracerProvider | None" = None,
     record_arguments: bool = False,
     require_isolation: bool | Iterable[str] = False,
     max_workers: int = 32,
+    middleware: Sequence[Middleware] = (),
+    load_data: Callable[[str], Any] | None = None,
 ) -> CodeTools:
     """Give a model `discover_tools` and `execute_tools`, with which it searches `tools` and calls them from scripts.
 
-    `keep` says which of the given tools stay in the mapping beside those two. `approve` decides the calls that need
-    approval; without it, such a run pauses until `resume`. `store` keeps runs in a SQLite file or in PostgreSQL.
-    `embed` adds search by meaning. `on_event` is told what each run does, and spans go to `tracer_provider` or the
-    global one; logs and spans hold arguments only with `record_arguments`. `require_isolation` refuses scripts on a
-    machine that lacks any protection, or any of those named. At most `max_workers` scripts run at once.
+    Args:
+        tools: A list of tools, a mapping of names to tools, or one toolkit or server. A tool is a function, a `Tool`, a
+            dict or an SDK's own tool object.
+        keep: Which of the tools stay in the mapping beside those two: all, none, or these names. Scripts reach all.
+        limits: The bounds on each script.
+        approve: Decides each call that needs approval, with a bool, `Approve` or `Deny`. It may be async. Without it,
+            such a run pauses until `resume`.
+        store: Where runs are kept: a SQLite file, a postgresql:// URL or a `Store`. In memory if left out.
+        embed: Adds search by meaning: True, a model's name or folder, or a function from texts to vectors.
+        on_event: Is told what each run does.
+        tracer_provider: Gets the spans, in the place of OpenTelemetry's global provider.
+        record_arguments: Lets logs and spans hold scripts and arguments.
+        require_isolation: Refuses scripts on a machine that lacks any protection, or any of those named.
+        max_workers: How many scripts run at once. More wait their turn.
+        middleware: Async functions of `(call, context, proceed)` around every call. The first is outermost.
+        load_data: Gives an owner's `CallContext.data`, where a scope has none or the operator resumes an owned run. It
+            may be async.
+
+    Returns:
+        A mapping of names to tools, which also runs scripts and exports the tools to each SDK.
+
+    Raises:
+        DefinitionError: A tool or an option cannot work. The message names the remedy.
+        StoreError: The store cannot be opened.
     """
-    required = PROTECTIONS if require_isolation is True else frozenset(require_isolation or ())
-    rules = {
-        "limits": (limits, isinstance(limits, Limits), "a Limits, such as Limits(cpu_seconds=5)"),
-        "approve": (approve, approve is None or callable(approve), "a function of the call"),
-        "on_event": (on_event, on_event is None or _is_plain_function(on_event), "a plain function, not an async one"),
-        "tracer_provider": (
-            tracer_provider,
-            tracer_provider is None or hasattr(tracer_provider, "get_tracer"),
-            "an OpenTelemetry TracerProvider",
-        ),
-        "require_isolation": (require_isolation, required <= PROTECTIONS, f"a bool, or some of {sorted(PROTECTIONS)}"),
-        "max_workers": (max_workers, type(max_workers) is int and max_workers > 0, "a positive whole number"),
-    }
-    for name, (value, holds, wanted) in rules.items():
-        if not holds:
-            raise DefinitionError(f"{name} is {value!r:.80}; make it {wanted}.")
+    settings = Settings(
+        limits=limits,
+        approve=approve,
+        watchers=Watchers(on_event, tracer_provider, record_arguments),
+        require_isolation=PROTECTIONS if require_isolation is True else frozenset(require_isolation or ()),
+        max_workers=max_workers,
+        middleware=middleware,
+        load_data=load_data,
+    )
+    return assemble(tools, settings, keep=keep, store=store, embed=embed)
+
+
+def assemble(
+    tools: object,
+    settings: Settings,
+    *,
+    keep: bool | Iterable[str] = True,
+    store: str | os.PathLike[str] | Store | None = None,
+    embed: "Embed" = None,
+) -> CodeTools:
+    """Put a wrapper together from `Settings`, which also lets a test choose the pool."""
     if embed is not None:
         from codetools.discovery.semantic import check_embed
 
         check_embed(embed)
     catalog = Catalog(read_tools(tools), embed)
-    kept = read_keep(keep, catalog)
-    opened = MemoryStore() if store is None else open_store(store)
-
-    def build_engine() -> "Engine":
-        from codetools.execution.approval import Approver
-        from codetools.execution.engine import Engine
-        from codetools.execution.settings import Settings
-
-        watchers = Watchers(on_event, tracer_provider, record_arguments)
-        approver = None if approve is None else Approver(approve)
-        return Engine(Settings(limits, opened, approver, watchers, required), max_workers)
-
-    shared = Shared(catalog, limits, opened, build_engine)
-    shared.owns_store = store is not None and opened is not store
-    return CodeTools(shared, kept)
+    kept = _read_keep(keep, catalog)
+    if store is not None:  # last, so that a wrong option creates no file
+        settings = replace(settings, store=open_store(store))
+    return CodeTools(
+        Scope(Shared(catalog, settings, owns_store=store is not None and settings.store is not store)), kept
+    )
 
 
-def _is_plain_function(function: Any) -> bool:
-    return callable(function) and not inspect.iscoroutinefunction(function)
+def _read_keep(keep: Any, catalog: Catalog) -> bool | frozenset[str]:
+    if isinstance(keep, bool):
+        return keep
+    if isinstance(keep, str) or not hasattr(keep, "__iter__"):
+        raise DefinitionError(f"keep is {keep!r}; make it True, False or a list of names.")
+    catalog.check_names("keep", (names := frozenset(keep)).difference(META_TOOLS))
+    return names

@@ -1,51 +1,46 @@
 """The `for_*` methods of `CodeTools`. Each imports its module of `outbound`, and its SDK, when it is called."""
 
 import importlib
-from abc import ABC, abstractmethod
 from typing import Any
 
 from codetools.extras import require
 
 
-class Exports(ABC):
+class Exports:
     """Gives the tools in the form that each SDK wants. The same tools always give the same bytes."""
 
     def for_openai(self) -> list[Any]:
-        """`tools=` for Chat Completions. Answer each tool call with `call`."""
+        """Give `tools=` for Chat Completions. Answer each tool call with `call`."""
         return [{"type": "function", "function": each} for each in self._export("openai")]
 
     def for_openai_responses(self) -> list[Any]:
-        """`tools=` for the Responses API. Answer each function call with `call`."""
+        """Give `tools=` for the Responses API. Answer each function call with `call`."""
         return [{"type": "function", **each} for each in self._export("openai")]
 
     def for_anthropic(self, *, asynchronous: bool = False) -> list[Any]:
-        """`tools=` for `messages.create` and for the tool runner. That of `AsyncAnthropic` needs `asynchronous`."""
+        """Give `tools=` for `messages.create` and for the tool runner. An async runner needs `asynchronous`."""
         require("anthropic", "anthropic")
         return self._export("anthropic", asynchronous)
 
     def for_gemini(self, *, asynchronous: bool = False) -> list[Any]:
-        """`tools=` for a `GenerateContentConfig`, as functions. With `asynchronous`, they suit only `client.aio`."""
+        """Give `tools=` for a `GenerateContentConfig`, as functions. `asynchronous` is for `client.aio`."""
         require("google.genai", "gemini")
         return self._export("gemini", asynchronous)
 
     def for_openai_agents(self) -> list[Any]:
-        """`tools=` for an OpenAI Agents `Agent`."""
+        """Give `tools=` for an OpenAI Agents `Agent`."""
         require("agents", "openai-agents")
-        return self._export("openai_agents", self._may_pause)
+        return self._export("openai_agents")
 
     def for_pydantic_ai(self) -> list[Any]:
-        """`tools=` for a pydantic-ai `Agent`."""
+        """Give `tools=` for a pydantic-ai `Agent`."""
         require("pydantic_ai", "pydantic-ai")
-        return self._export("pydantic_ai", self._may_pause)
+        return self._export("pydantic_ai")
 
     def for_langchain(self) -> list[Any]:
-        """`tools=` for `create_agent`, `bind_tools` or a `ToolNode`."""
+        """Give `tools=` for `create_agent`, `bind_tools` or a `ToolNode`."""
         require("langchain_core", "langchain")
-        return self._export("langchain", self._may_pause)
-
-    @abstractmethod
-    def _may_pause(self) -> bool:
-        """Whether a call may need an approval that no `approve` function will give."""
+        return self._export("langchain")
 
     def _export(self, module: str, *settings: Any) -> list[Any]:
         return list(importlib.import_module(f"codetools.integrations.outbound.{module}").export(self, *settings))

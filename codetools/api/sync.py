@@ -36,7 +36,7 @@ def _close(loop: asyncio.AbstractEventLoop) -> None:
 
 def run_sync(function: Callable[..., Coroutine[Any, Any, T]], *arguments: Any, **keywords: Any) -> T:
     trio = sys.modules.get("trio")
-    if asyncio._get_running_loop() or (trio and trio.lowlevel.in_trio_run()):
+    if _has_running_loop() or (trio and trio.lowlevel.in_trio_run()):
         return _in_another_thread(lambda: function(*arguments, **keywords))
     own = getattr(_local, "own", None)
     if own is None or own.pid != os.getpid():
@@ -48,6 +48,13 @@ def run_sync(function: Callable[..., Coroutine[Any, Any, T]], *arguments: Any, *
         if task.cancel():  # Ctrl-C: the run still has to stop its worker and store its outcome
             own.loop.run_until_complete(asyncio.wait([task]))
         raise
+
+
+def _has_running_loop() -> bool:
+    try:
+        return bool(asyncio.get_running_loop())
+    except RuntimeError:
+        return False
 
 
 def _context() -> contextvars.Context:

@@ -3,197 +3,226 @@
 What is slow to import (the event loop's side, the index, each SDK) is imported by the method that first needs it.
 """
 
-import os
 import threading
-from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Coroutine, Hashable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from codetools.api import descriptions
+from codetools.api import meta_tools
 from codetools.api.exports import Exports
-from codetools.errors import ApprovalRequired, DefinitionError, ToolError
+from codetools.api.scope import Scope
+from codetools.execution.context import NO_DATA
+from codetools.results.call import Answer
 from codetools.results.result import Result
-from codetools.tools.catalog import META_TOOLS, Catalog
+from codetools.runs.stores import Store
+from codetools.tools.catalog import META_TOOLS
 from codetools.tools.tool import Tool
-from codetools_sandbox.host import pool
 from codetools_sandbox.limits import Limits
 
 if TYPE_CHECKING:
     from codetools.discovery import Match
-    from codetools.execution.engine import Engine
-    from codetools.execution.quota import Tally
-    from codetools.runs.journal import Journal
-    from codetools.runs.stores import Store
 
-_AGENT_RUNS_KEPT = 1000
-
-
-class Shared:
-    """What a wrapper and its sessions have in common."""
-
-    def __init__(self, catalog: Catalog, limits: Limits, store: "Store", build_engine: Callable[[], "Engine"]) -> None:
-        self.limits, self.store = limits, store
-        self.owns_store = True
-        self.tallies: OrderedDict[Hashable, Tally] = OrderedDict()
-        self.lock = threading.Lock()
-        self.started: Engine | None = None
-        self._catalog, self._build_engine = catalog, build_engine
-
-    def catalog(self) -> Catalog:
-        if self._catalog.kits:
-            self._catalog = self._catalog.refreshed()
-        return self._catalog
-
-    def engine(self, *, for_a_script: bool = True) -> "Engine":
-        if self.started is None:
-            with self.lock:
-                if for_a_script:
-                    pool.shared.prepare()  # the fork server loads while this process imports the rest
-                self.started = self.started or self._build_engine()
-        return self.started
+T = TypeVar("T")
 
 
 class CodeTools(Exports, Mapping[str, Tool]):
-    """A read-only mapping of names to tools. `create_code_tools` makes one."""
+    """A read-only mapping of names to tools, which also runs scripts. `create_code_tools` makes one."""
 
-    _key_scope = ""
-
-    def __init__(self, shared: Shared, keep: bool | frozenset[str]) -> None:
-        self._shared, self._keep = shared, keep
+    def __init__(self, scope: Scope, keep: bool | frozenset[str]) -> None:
+        self._scope, self._keep = scope, keep
         self._routed: dict[str, tuple[Tool, Tool]] = {}
+        self._meta_tools: dict[str, Tool] = {}
 
     @property
     def limits(self) -> Limits:
-        return self._shared.limits
+        """The bounds on each script."""
+        return self._scope.shared.settings.limits
 
     @property
-    def store(self) -> "Store":
-        return self._shared.store
+    def store(self) -> Store:
+        """Where the runs are kept. A scope's is read-only, and has only its owner's runs."""
+        store, owner = self._scope.shared.settings.store, self._scope.owner
+        if owner is None:
+            return store
+        from codetools.runs.owned import OwnedStore
+
+        return OwnedStore(store, owner)
 
     @property
     def catalog(self) -> Mapping[str, Tool]:
         """Every tool that scripts can reach, kept or not. Calls to these pass the gate too."""
-        return {name: self._gated(name) for name in self._shared.catalog().tools}
+        return {name: self._gated(name) for name in self._scope.catalog().tools}
 
     async def execute(self, code: str, *, retry_of: str | None = None, idempotency_key: str | None = None) -> Result:
-        """Run a script. Its failure is a result, and never an exception.
+        """Run a script.
 
-        The same script with the same `idempotency_key` is one run for as long as the store keeps it: sending it again
-        gives that run's result or its pause, or carries it on if its host died.
+        Args:
+            code: Python source, in which top-level `await` and `return` work.
+            retry_of: The id of a run that this script corrects. No write that its chain has made is made again.
+            idempotency_key: The same script with the same key is one run for as long as the store keeps it. Sending it
+                again gives that run's result or its pause, or resumes it if its host has died.
+
+        Returns:
+            The script's value, its error or its pause. A script's failure is never an exception.
+
+        Raises:
+            StoreError: There is an `idempotency_key`, and the store cannot say whether it has been used.
         """
-        if idempotency_key is None:
-            return await self._start(code, retry_of, None)
-        run_id, start = self._keyed_id(idempotency_key, code, retry_of), partial(self._start, code, retry_of)
-        return await self._shared.engine().once(self._shared.catalog(), run_id, self._tally(), start)
+        return await self._scope.execute(code, retry_of, idempotency_key)
 
     def execute_sync(self, code: str, *, retry_of: str | None = None, idempotency_key: str | None = None) -> Result:
-        self._shared.engine()
-        result: Result = _run_sync(self.execute, code, retry_of=retry_of, idempotency_key=idempotency_key)
-        return result
+        """Do as `execute` does, from synchronous code."""
+        self._scope.shared.engine(for_a_script=True)
+        return _run_sync(self.execute, code, retry_of=retry_of, idempotency_key=idempotency_key)
 
-    async def resume(self, run_id: str, decisions: Mapping[str, bool] | None = None) -> Result:
-        """Carry on a paused run, or one whose host died. A call that is left undecided pauses it again."""
-        engine = self._shared.engine(for_a_script=False)
-        return await engine.resume(
-            self._shared.catalog(), run_id, {} if decisions is None else decisions, self._tally()
-        )
+    async def resume(self, run_id: str, decisions: Mapping[str, Answer] | None = None) -> Result:
+        """Go on with a paused run, or with one whose host has died. It goes on as its owner, whoever resumes it.
 
-    def resume_sync(self, run_id: str, decisions: Mapping[str, bool] | None = None) -> Result:
-        return _run_sync(self.resume, run_id, decisions)  # type: ignore[no-any-return]
+        Args:
+            run_id: The run.
+            decisions: A bool, `Approve` or `Deny` for pending calls, by their ids. The first decision on a call stands,
+                and a call that is left undecided pauses the run again.
+
+        Returns:
+            The run's next result. A finished run gives its result again.
+
+        Raises:
+            LookupError: There is no such run in this scope, or it never asked about one of the calls.
+            ValueError: The arguments of an `Approve` are not valid. Nothing was decided.
+            StoreError: The run cannot be read.
+        """
+        return await self._scope.resume(run_id, {} if decisions is None else decisions)
+
+    def resume_sync(self, run_id: str, decisions: Mapping[str, Answer] | None = None) -> Result:
+        """Do as `resume` does, from synchronous code."""
+        return _run_sync(self.resume, run_id, decisions)
 
     def discover(self, query: str, limit: int = 5) -> "list[Match]":
-        """The tools that best match, best first."""
+        """Search the tools.
+
+        Args:
+            query: Keywords, a sentence, a name or a pattern. Typos are fine.
+            limit: The most matches to give.
+
+        Returns:
+            The matches, best first, each with its signature.
+        """
         if not isinstance(query, str):
             raise TypeError(f"The query is {type(query).__name__}; give a string.")
-        return self._shared.catalog().index.search(query, limit)
+        return self._scope.catalog().index.search(query, limit)
 
-    async def invoke(self, name: str, arguments: Mapping[str, Any] | None = None, *, approved: bool = False) -> Any:
-        """Call any tool through the gate, and give its result. Raises `ToolError`, or its `ApprovalRequired`.
+    async def invoke(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        approved: bool = False,
+        idempotency_key: str | None = None,
+    ) -> Any:
+        """Call one tool through the gate.
 
-        `approved=True` says that a person has approved this very call by other means.
+        Args:
+            name: Any tool of `catalog`, or a meta-tool.
+            arguments: The call's arguments, by name.
+            approved: Says that a person has approved this very call by other means.
+            idempotency_key: The same call with the same key is made once. A repeat gets the result as plain data.
+
+        Returns:
+            The tool's own result, or a meta-tool's text.
+
+        Raises:
+            ApprovalRequired: The call awaits a person. The error has its paused run.
+            ToolError: The call was refused, or it failed.
         """
-        from codetools.execution.direct import MustPause, call_directly
-
         arguments = {} if arguments is None else arguments
-        if name in META_TOOLS:
-            return await self._meta(name, arguments)
-        engine, catalog = self._shared.engine(for_a_script=False), self._shared.catalog()
-        try:
-            return await call_directly(catalog, engine.settings, self._tally(), name, arguments, approved=approved)
-        except MustPause as pause:
-            result = await engine.execute(catalog, pause.script, None, self._tally())
-        if result.error:
-            raise ToolError(result.error.message, kind=result.error.kind if result.error.kind == "limit" else "tool")
-        if not result.ok:
-            raise ApprovalRequired(result)
-        return result.value
+        if name not in META_TOOLS:
+            return (await self._scope.call(name, arguments, "granted" if approved else "here", idempotency_key)).value
+        given = meta_tools.read_arguments(name, arguments)
+        if name == "discover_tools":
+            return await meta_tools.search(self._scope.catalog(), self.limits.max_output_chars, **given)
+        return (await self.execute(**given, idempotency_key=idempotency_key)).text
 
     async def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> str:
-        """The text to send back for a model's tool call. `arguments` is a dict, or the SDK's JSON string."""
-        from codetools.api.names import original_name
-        from codetools.integrations.outbound.calls import without_null_options
-        from codetools.results.clip import clip
+        """Answer a model's tool call.
 
-        try:
-            name = original_name(self, name)
-            value = await self.invoke(name, without_null_options(self, name, _parsed(arguments)))
-        except ApprovalRequired as pause:
-            return str(pause)
-        except ToolError as error:
-            return clip(f"Error: {error}", self.limits.max_output_chars)
-        return self.render(value)
+        Args:
+            name: The name that the model used, which may be an exported form of the tool's.
+            arguments: A dict, or the SDK's JSON string.
+
+        Returns:
+            The text to send back. A failure or a pause is text too.
+        """
+        if name == "execute_tools":
+            self._scope.shared.engine(for_a_script=True)
+        from codetools.api.names import original_name
+        from codetools.api.replies import answer
+
+        return (await answer(self._scope, original_name(self, name), arguments)).text
 
     def call_sync(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> str:
-        return _run_sync(self.call, name, arguments)  # type: ignore[no-any-return]
+        """Do as `call` does, from synchronous code."""
+        return _run_sync(self.call, name, arguments)
 
-    def render(self, value: Any) -> str:
-        """A tool's result as text for a model, within `max_output_chars`."""
-        from codetools.results.clip import clip
-        from codetools.tools.arguments import snapshot
-        from codetools_sandbox.wire import decode
+    def render(self, value: object) -> str:
+        """Write a tool's result as text for a model, within `max_output_chars`."""
+        from codetools.api.replies import render
 
-        try:
-            plain = value if type(value) is str else decode(snapshot(value))
-        except ToolError:  # it is cyclic
-            plain = repr(value)
-        return clip(plain, self.limits.max_output_chars)
+        return render(value, self.limits.max_output_chars)
+
+    def scoped(
+        self,
+        owner: str,
+        *,
+        data: Any = NO_DATA,
+        only: Iterable[str] | None = None,
+        exclude: Iterable[str] | None = None,
+    ) -> "CodeTools":
+        """Give one owner's view of these tools. It is cheap enough to make for each request.
+
+        Args:
+            owner: Whose runs, retries, idempotency keys and counts these are. To any other scope they do not exist.
+            data: What tools and middleware get as `CallContext.data`. `load_data(owner)` if left out.
+            only: Names of tools or toolkits, or patterns such as "crm.get_*". Every other tool is hidden.
+            exclude: The same, for tools to hide.
+
+        Returns:
+            A `CodeTools` that shares this one's store, workers and index.
+
+        Raises:
+            DefinitionError: A name matches no tool, or this is already another owner's scope.
+        """
+        return CodeTools(self._scope.narrowed(owner, data, only, exclude), self._keep)
 
     def session(self, *, idle_seconds: float = 600) -> "Session":
-        """The same tools, for scripts whose variables last. Its worker is let go after `idle_seconds` without one."""
+        """Give the same tools, for scripts whose variables last.
+
+        Args:
+            idle_seconds: The session's worker, and its variables with it, is let go after so long without a script.
+
+        Returns:
+            A `CodeTools` that runs one script at a time.
+        """
         if not isinstance(idle_seconds, int | float) or not 0 < idle_seconds < threading.TIMEOUT_MAX:
             raise ValueError(f"idle_seconds is {idle_seconds!r}; make it a positive number.")
-        return Session(self._shared, self._keep, idle_seconds)
+        return Session(self._scope.with_session(idle_seconds), self._keep)
 
-    @contextmanager
-    def agent_run(self, key: Hashable | None = None) -> Iterator[None]:
-        """Inside this block, `max_runs` counts across scripts and direct calls. Blocks with one `key` share a count."""
-        from codetools.execution.quota import Tally, agent_runs
+    def agent_run(self, key: Hashable | None = None) -> AbstractContextManager[None]:
+        """Give a block in which `max_runs` counts across scripts and direct calls.
 
-        shared, current = self._shared, agent_runs.get() or {}
-        with shared.lock:
-            tally = shared.tallies.pop(key, None) or Tally("agent run")
-            if key is not None:
-                shared.tallies[key] = tally = current.get(id(shared), tally)
-            if len(shared.tallies) > _AGENT_RUNS_KEPT:
-                shared.tallies.popitem(last=False)
-        token = agent_runs.set(current | {id(shared): tally})
-        try:
-            yield
-        finally:
-            agent_runs.reset(token)
+        Args:
+            key: An owner's blocks with the same key share their counts.
+        """
+        return self._scope.agent_run(key)
 
     def isolation(self) -> set[str]:
-        """The protections in force here. Each was tried in a real worker, and held."""
-        return _run_sync(self._shared.engine().isolation)  # type: ignore[no-any-return]
+        """Try the protections in a real worker, and give those that held. Raises `RuntimeError` if none can start."""
+        return _run_sync(self._scope.shared.engine(for_a_script=True).workers.isolation)
 
     def close(self) -> None:
-        """Let the processes and the store's connections go. It is optional, and the wrapper still works afterwards."""
-        if self._shared.started:
-            self._shared.started.close()
-        if self._shared.owns_store:
-            self.store.close()
+        """Let the processes and the store's connections go. It still works afterwards. A scope owns neither."""
+        if self._scope.owner is None:
+            self._scope.shared.close()
 
     def __enter__(self) -> Self:
         return self
@@ -208,19 +237,22 @@ class CodeTools(Exports, Mapping[str, Tool]):
         self.close()
 
     def __getitem__(self, name: str) -> Tool:
-        if name in META_TOOLS:
-            return self._meta_tools[name]
         if name not in self:
             raise KeyError(name)
-        return self._gated(name)
+        if name not in META_TOOLS:
+            return self._gated(name)
+        if name not in self._meta_tools:
+            in_session = self._scope.session is not None
+            self._meta_tools[name] = meta_tools.define(name, self._scope.catalog(), self.call, session=in_session)
+        return self._meta_tools[name]
 
     def __contains__(self, name: object) -> bool:
         return name in META_TOOLS or (
-            isinstance(name, str) and name in self._shared.catalog().tools and self._is_kept(name)
+            isinstance(name, str) and name in self._scope.catalog().tools and self._is_kept(name)
         )
 
     def __iter__(self) -> Iterator[str]:
-        yield from filter(self._is_kept, self._shared.catalog().tools)
+        yield from filter(self._is_kept, self._scope.catalog().tools)
         yield from META_TOOLS
 
     def __len__(self) -> int:
@@ -230,136 +262,35 @@ class CodeTools(Exports, Mapping[str, Tool]):
     __hash__ = object.__hash__
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {len(self._shared.catalog().tools)} tools, {len(self) - 2} of them kept>"
-
-    def _start(self, code: str, retry_of: str | None, entries: "Journal | None") -> Awaitable[Result]:
-        (engine := self._shared.engine()).pool.rouse()
-        return engine.execute(self._shared.catalog(), code, retry_of, self._tally(), entries)
-
-    def _keyed_id(self, key: str, code: object, retry_of: object) -> str:
-        from codetools.runs.journal import keyed_id
-
-        return keyed_id(key, code, retry_of, self._key_scope)
-
-    def _may_pause(self) -> bool:
-        return self._shared.catalog().may_ask and self._shared.engine(for_a_script=False).settings.approver is None
+        return f"<{type(self).__name__}: {len(self._scope.catalog().tools)} tools, {len(self) - 2} of them kept>"
 
     def _is_kept(self, name: str) -> bool:
         if isinstance(self._keep, bool):
             return self._keep
-        return name in self._keep or self._shared.catalog().toolkit_of(name) in self._keep
+        return name in self._keep or self._scope.catalog().toolkit_of(name) in self._keep
 
     def _gated(self, name: str) -> Tool:
-        tool = self._shared.catalog().tools[name]
+        tool = self._scope.catalog().tools[name]
         if self._routed.get(name, (None,))[0] is not tool:
-            routed = tool.routed(partial(self.invoke, name))
-            routed.name = name
-            self._routed[name] = tool, routed
+            self._routed[name] = tool, tool.routed(partial(self.invoke, name), name)
         return self._routed[name][1]
-
-    def _tally(self) -> "Tally | None":
-        from codetools.execution.quota import agent_runs
-
-        return (agent_runs.get() or {}).get(id(self._shared))
-
-    @cached_property
-    def _meta_tools(self) -> dict[str, Tool]:
-        execute = descriptions.execute_description(self._shared.catalog().index, session=isinstance(self, Session))
-        forms = (descriptions.DISCOVER, descriptions.DISCOVER_SCHEMA), (execute, descriptions.EXECUTE_SCHEMA)
-        tools = {}
-        for name, (description, schema) in zip(META_TOOLS, forms, strict=True):
-            route = partial(self.call, name)
-            tools[name] = Tool(lambda arguments: None, name=name, description=description, input_schema=schema).routed(
-                route
-            )
-        return tools
-
-    async def _meta(self, name: str, arguments: Any) -> str:
-        if not isinstance(arguments, Mapping):
-            raise ToolError("Invalid arguments: they must be an object, with names as keys", kind="arguments")
-        schema = descriptions.EXECUTE_SCHEMA if name == "execute_tools" else descriptions.DISCOVER_SCHEMA
-        given = _meta_arguments(name, schema, arguments)
-        if name == "execute_tools":
-            return (await self.execute(given["code"], retry_of=given.get("retry_of"))).text
-        from codetools_sandbox.host.tasks import in_thread
-
-        catalog, budget = self._shared.catalog(), min(self.limits.max_output_chars, 8000)
-        reply = await in_thread(lambda: catalog.index.reply(given["query"], given.get("limit", 5), budget))
-        down = [
-            f"# The toolkit {kit} is not available: {each.problem}"
-            for kit, each in catalog.kits.items()
-            if each.problem
-        ]
-        return "\n".join([reply, *down])
 
 
 class Session(CodeTools):
     """A `CodeTools` whose scripts run one at a time and keep their variables, and whose `max_runs` counts last."""
 
-    def __init__(self, shared: Shared, keep: bool | frozenset[str], idle_seconds: float) -> None:
-        from codetools.execution.session import SessionRunner
-
-        super().__init__(shared, keep)
-        self._key_scope = os.urandom(8).hex()
-        self._runner: SessionRunner = SessionRunner(shared.engine(for_a_script=False), idle_seconds)
-
     def close(self) -> None:
         """End the session's worker, and its variables with it. A script that is running ends first."""
-        self._runner.close()
-
-    def _start(self, code: str, retry_of: str | None, entries: "Journal | None") -> Awaitable[Result]:
-        return self._runner.execute(self._shared.catalog(), code, retry_of, entries)
-
-    def _tally(self) -> "Tally":
-        return self._runner.tally
+        assert self._scope.session
+        self._scope.session.close()
 
 
-def _run_sync(*arguments: Any, **keywords: Any) -> Any:
+def scope_of(tools: CodeTools) -> Scope:
+    """Give the scope behind a wrapper. This is for the library's own integrations."""
+    return tools._scope
+
+
+def _run_sync(function: Callable[..., Coroutine[Any, Any, T]], *arguments: Any, **keywords: Any) -> T:
     from codetools.api.sync import run_sync
 
-    return run_sync(*arguments, **keywords)
-
-
-def _parsed(arguments: Any) -> Any:
-    if not isinstance(arguments, str | bytes):
-        return arguments
-    import json
-
-    try:
-        return json.loads(arguments, strict=False) if arguments.strip() else {}
-    except (ValueError, RecursionError) as error:
-        raise ToolError(
-            f"The arguments are not valid JSON ({error}). Send one JSON object.", kind="arguments"
-        ) from None
-
-
-def _meta_arguments(name: str, schema: dict[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Strict modes send null for what they leave out, and Gemini sends every number as a float."""
-    given = {key: value for key, value in arguments.items() if value is not None}
-    if type(limit := given.get("limit")) in (float, str) and str(limit).removesuffix(".0").isdecimal():
-        given["limit"] = int(float(str(limit)[:9]))
-    types = {key: str if each["type"] == "string" else int for key, each in schema["properties"].items()}
-    faults = [f"{key} is missing" for key in schema["required"] if key not in given]
-    faults += [f"{key!r:.40} is not one of {', '.join(types)}" for key in given if key not in types]
-    faults += [
-        f"{key} must be {'a string' if types[key] is str else 'an integer'}, not {type(value).__name__}"
-        for key, value in given.items()
-        if key in types and type(value) is not types[key]
-    ]
-    if faults:
-        raise ToolError(f"Invalid arguments for {name}: {'; '.join(faults[:5])}.", kind="arguments")
-    return given
-
-
-def read_keep(keep: Any, catalog: Catalog) -> bool | frozenset[str]:
-    if isinstance(keep, bool):
-        return keep
-    if isinstance(keep, str) or not hasattr(keep, "__iter__"):
-        raise DefinitionError(f"keep is {keep!r}; make it True, False or a list of names.")
-    names = frozenset(keep)
-    for name in names.difference(catalog.tools, catalog.kits, META_TOOLS):
-        if not any(kit.problem and str(name).startswith(f"{key}.") for key, kit in catalog.kits.items()):
-            close = catalog.nearest((str(name),))
-            advice = f"did you mean {close[0]!r}?" if close else "name a tool or a toolkit."
-            raise DefinitionError(f"keep names {name!r}, which is not among the tools; {advice}")
-    return names
+    return run_sync(function, *arguments, **keywords)

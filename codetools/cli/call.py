@@ -9,6 +9,7 @@ import json
 import sys
 from typing import Any
 
+from codetools.api.meta_tools import read_arguments
 from codetools.api.sync import run_sync
 from codetools.api.wrapper import CodeTools
 from codetools.cli import options
@@ -16,7 +17,6 @@ from codetools.cli.outcome import report, settle, whole
 from codetools.cli.terminal import Output, Progress, UsageError, claim_stdout, remark
 from codetools.errors import ApprovalRequired, ToolError
 from codetools.integrations.json_faults import without_repeats
-from codetools.integrations.outbound.calls import script_of
 from codetools.integrations.textfiles import decode_text
 from codetools.results.json_form import jsonable
 from codetools_sandbox.values import CannotCross
@@ -50,12 +50,12 @@ def read_object(text: str) -> dict[str, Any]:
 def call_and_report(
     output: Output, tools: CodeTools, name: str, given: dict[str, Any], *, as_json: bool = False
 ) -> int:
-    if script := script_of(name, given):  # its failure is ours
-        with Progress("Running the script"):
-            result = tools.execute_sync(script[0], retry_of=script[1])
-        return report(output, tools, settle(tools, result), as_json=as_json)
     value, failure = None, None
     try:
+        if name == "execute_tools":  # the script's failure is the command's
+            with Progress("Running the script"):
+                result = tools.execute_sync(**read_arguments(name, given))
+            return report(output, tools, settle(tools, result), as_json=as_json)
         with Progress(f"Calling {name}"):
             value = jsonable(run_sync(tools.invoke, name, given))
     except ApprovalRequired as pause:

@@ -6,8 +6,9 @@ from typing import Any
 
 from codetools.api.wrapper import CodeTools
 from codetools.cli.terminal import Output, Progress, remark
+from codetools.results.call import Call
 from codetools.results.json_form import jsonable
-from codetools.results.result import Call, Result
+from codetools.results.result import Result
 from codetools.runs.journal import is_durable
 
 

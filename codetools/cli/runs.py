@@ -21,7 +21,9 @@ from codetools.api.wrapper import CodeTools
 from codetools.cli import options
 from codetools.cli.outcome import report, written
 from codetools.cli.terminal import Output, Progress, UsageError, claim_stdout
+from codetools.execution.decisions import store_only
 from codetools.runs import journal
+from codetools.runs.states import RunState
 from codetools.runs.stores import Store, StoreError, open_store
 from codetools.runs.stores.interface import STATUSES
 
@@ -99,23 +101,25 @@ def _list(output: Output, store: Store, arguments: argparse.Namespace) -> None:
 
 def _awaiting(store: Store, run_id: str) -> list[str]:
     try:
-        return [step.tool for step in journal.read(store, run_id).awaiting()]
+        return [call.tool for call in journal.read(store, run_id).awaiting()]
     except (StoreError, LookupError):  # one damaged or newly pruned run must not hide the others
         return ["(unreadable)"]
 
 
 def _show(output: Output, store: Store, arguments: argparse.Namespace) -> None:
     record = journal.read(store, arguments.ids[0].partition("-")[0])
-    result, awaiting = record.result(), [step.id for step in record.awaiting()]
+    result, awaiting = record.result(), [call.id for call in record.awaiting()]
     if arguments.json:
-        return output.json(result.as_dict() | {"status": record.status, "code": record.code, "awaiting": awaiting})
-    output.say(f"Run {record.run_id}: {record.status}", "bold")
-    output.say(f"\n{record.code.rstrip()}\n", "cyan")
-    for step in record.steps:
-        decided = {True: "approved", False: "denied", None: "pending"}[step.approved]
-        state = decided if step.status == "pending" else step.status
-        output.say(f"{step.id}  {state}  {written(step.public())}", "yellow" if step.id in awaiting else None)
-    if record.status == "finished":
+        return output.json(
+            result.as_dict() | {"status": record.state.value, "code": record.opened.code, "awaiting": awaiting}
+        )
+    output.say(f"Run {record.run_id}: {record.state.value}", "bold")
+    output.say(f"\n{record.opened.code.rstrip()}\n", "cyan")
+    for call in record.calls:
+        decided = "denied" if call.is_denied else "approved" if call.decided else "pending"
+        state = decided if call.status == "pending" else call.status
+        output.say(f"{call.id}  {state}  {written(call.public())}", "yellow" if call.id in awaiting else None)
+    if record.state is RunState.FINISHED:
         output.say(f"\n{result.text}", "green" if result.ok else "red")
 
 
@@ -129,7 +133,7 @@ def _prune(output: Output, store: Store, arguments: argparse.Namespace) -> None:
 def _carry_on(output: Output, store: Store, tools: CodeTools | None, arguments: argparse.Namespace) -> int:
     run_id, decisions = arguments.ids[0].partition("-")[0], {}
     if arguments.action != "resume":
-        awaiting = [step.id for step in journal.read(store, run_id).awaiting()]
+        awaiting = [call.id for call in journal.read(store, run_id).awaiting()]
         chosen = awaiting if run_id in arguments.ids else arguments.ids
         if not chosen or not set(chosen) <= set(awaiting):
             raise UsageError(
@@ -137,7 +141,7 @@ def _carry_on(output: Output, store: Store, tools: CodeTools | None, arguments: 
                 "A decision cannot be changed, and `codetools runs resume` acts on those that are stored."
             )
         decisions = dict.fromkeys(chosen, arguments.action == "approve")
-        left = [step.id for step in journal.decide(store, run_id, decisions).awaiting()]
+        left = [call.id for call in store_only(store, run_id, decisions).awaiting()]
     if tools:
         with Progress("Running"):
             result = tools.resume_sync(run_id)

@@ -1,9 +1,10 @@
 """Searches a catalog of tools: exact names, then patterns, then words and, if asked for, meaning."""
 
+import copy
 import heapq
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 
 from codetools.discovery import replies
@@ -42,11 +43,20 @@ class Index:
 
     def __init__(self, entries: Iterable[Entry], *, embed: Embed = None) -> None:
         check_embed(embed)
-        self._entries = tuple(entries)
+        self._entries = self._visible = tuple(entries)
+        self._among: set[int] | None = None  # the positions of the visible entries, in a view
+        self._whole: Index | None = None
         self._embed = embed
         self._building = threading.Lock()
         self._built: _Built | None = None
         self._signatures: dict[int, str] = {}
+
+    def within(self, names: Container[str]) -> "Index":
+        """Give a view that knows only these tools, and searches them with what this index has built."""
+        view = copy.copy(self)
+        view._whole, view._among = self, {at for at, entry in enumerate(self._entries) if entry.name in names}
+        view._visible = tuple(entry for entry in self._entries if entry.name in names)
+        return view
 
     def search(self, query: str, limit: int = 5) -> list[Match]:
         """The best matches, best first. An empty query or `*` gives the first tools of the catalog."""
@@ -58,15 +68,15 @@ class Index:
     def reply(self, query: str, limit: int = 5, max_chars: int = 8000) -> str:
         """What `discover_tools` says, in at most `max_chars` characters."""
         query = query[:MAX_QUERY_CHARS].strip()
-        if not self._entries or self._asks_for_everything(query):
-            return replies.overview(self._entries, max_chars)
+        if not self._visible or self._asks_for_everything(query):
+            return replies.overview(self._visible, max_chars)
         if ranked := self._rank(query, min(max(limit, 1), _MAX_REPLY_TOOLS)):
             return replies.matches([self._entries[position] for position, _ in ranked], max_chars)
-        return replies.no_match(query, self._nearest_names(query), len(self._entries), max_chars)
+        return replies.no_match(query, self._nearest_names(query), len(self._visible), max_chars)
 
     def listing(self, max_chars: int) -> str | None:
         """The whole catalog, a tool to a line, or None if that does not fit. Builds no index."""
-        return replies.listing(self._entries, max_chars)
+        return replies.listing(self._visible, max_chars)
 
     def _asks_for_everything(self, query: str) -> bool:
         """`*`, or words such as "list all tools" that are not a tool's name."""
@@ -76,7 +86,7 @@ class Index:
         if query.lower() != "all" and not (said & _THE_CATALOG and said - _THE_CATALOG <= _ASKING):
             return False
         name = squash(query)
-        return not any(name in (squash(entry.name), squash(entry.short_name)) for entry in self._entries)
+        return not any(name in (squash(entry.name), squash(entry.short_name)) for entry in self._visible)
 
     def _signature(self, position: int) -> str:
         if position not in self._signatures:
@@ -84,6 +94,8 @@ class Index:
         return self._signatures[position]
 
     def _build(self) -> _Built:
+        if self._whole:
+            return self._whole._build()
         with self._building:
             if self._built is None:
                 by_words = Ranker(FIELDS, map(document, self._entries))
@@ -100,10 +112,10 @@ class Index:
 
     def _rank(self, query: str, limit: int) -> list[tuple[int, float]]:
         query = query[:MAX_QUERY_CHARS].strip()
-        if limit <= 0 or not self._entries:
+        if limit <= 0 or not self._visible:
             return []
         if self._asks_for_everything(query):
-            return [(position, 0.0) for position in range(min(limit, len(self._entries)))]
+            return [(position, 0.0) for position in self._positions()[:limit]]
         built = self._build()
         scores: dict[int, float] = {}
         if branches := alternatives(query):
@@ -111,10 +123,10 @@ class Index:
                 for position, score in self._rank_branch(built, branch, limit).items():
                     scores[position] = max(score, scores.get(position, 0.0))
         else:
-            scores.update(built.ranker.rank(query, limit))
+            scores.update(built.ranker.rank(query, limit, self._among))
         top = max(scores.values(), default=0.0)
         called = query.removeprefix("await ").removeprefix("tools").partition("(")[0]
-        for position in built.named.get(squash(query)) or built.named.get(squash(called), []):
+        for position in self._named(built, query) or self._named(built, called):
             entry = self._entries[position]
             if query in (entry.name, entry.call):
                 scores[position] = top + 3
@@ -122,11 +134,16 @@ class Index:
                 scores[position] = top + (2 if query == entry.short_name else 1)
         return heapq.nsmallest(limit, scores.items(), key=lambda item: (-item[1], item[0]))
 
-    @staticmethod
-    def _rank_branch(built: _Built, branch: Alternative, limit: int) -> dict[int, float]:
+    def _positions(self) -> Sequence[int]:
+        return range(len(self._entries)) if self._among is None else sorted(self._among)
+
+    def _named(self, built: _Built, name: str) -> list[int]:
+        return [at for at in built.named.get(squash(name), []) if self._among is None or at in self._among]
+
+    def _rank_branch(self, built: _Built, branch: Alternative, limit: int) -> dict[int, float]:
         """Names that fit the pattern come first. Scores go by rank, so that the branches take turns."""
-        by_words = dict(built.ranker.rank(branch.text, max(limit, _CANDIDATES)))
-        fitting = {position for position, names in enumerate(built.spellings) if any(map(branch.matches, names))}
+        by_words = dict(built.ranker.rank(branch.text, max(limit, _CANDIDATES), self._among))
+        fitting = {position for position in self._positions() if any(map(branch.matches, built.spellings[position]))}
         order = heapq.nsmallest(
             limit,
             fitting | by_words.keys(),
@@ -138,7 +155,7 @@ class Index:
         """Likely slips if there are any, and otherwise the least distant names, which at least show their style."""
         from rapidfuzz import fuzz, process
 
-        names = [entry.name for entry in self._entries]
+        names = [entry.name for entry in self._visible]
         least_distant = process.extract(query[:200], names, scorer=fuzz.ratio, processor=squash, limit=30)
         shortlist = [name for name, _, _ in least_distant]
         return nearest(query, shortlist, 5) or shortlist[:5]

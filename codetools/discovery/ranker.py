@@ -75,14 +75,16 @@ class Ranker:
             if field.title:
                 self._titles[document] = [self._vocabulary.stem(word) for word in words(text)]
 
-    def rank(self, query: str, limit: int = 5) -> list[tuple[int, float]]:
-        """(position of the document, score), best first. Ties keep the documents' order."""
+    def rank(self, query: str, limit: int = 5, among: set[int] | None = None) -> list[tuple[int, float]]:
+        """(position of the document, score), best first. Ties keep the documents' order. `among` hides all others."""
         concepts = self._concepts(query[:MAX_QUERY_CHARS])
         meant = [(weight, readings) for weight, readings in concepts if weight > 2 * _FILLER_WEIGHT]
         rough: dict[int, float] = {}
         # Filler adjusts the order, but finds nothing unless the query has no other words.
         for weight, readings in meant or concepts:
-            for document, score in self._best_readings(readings, max(limit, _NOMINEES)).items():
+            for document, score in self._best_readings(
+                readings, max(limit, _NOMINEES) if among is None else among
+            ).items():
                 rough[document] = rough.get(document, 0.0) + weight * score
         finalists = heapq.nlargest(max(limit, _FINALISTS), rough, key=rough.__getitem__)
         scores = self._exact_scores(concepts, set(finalists))

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -65,20 +66,22 @@ class SemanticRanker:
 
         self._query_vector = query_vector
 
-    def rank(self, query: str, limit: int = 5) -> list[tuple[int, float]]:
+    def rank(self, query: str, limit: int = 5, among: set[int] | None = None) -> list[tuple[int, float]]:
         """(position of the document, score), best first."""
         query = query[:MAX_QUERY_CHARS]
-        by_words = self._by_words.rank(query, max(limit, _CANDIDATES))
+        by_words = self._by_words.rank(query, max(limit, _CANDIDATES), among)
         covered = self._by_words.coverage(query, by_words[0][0]) if by_words else 0.0
         share = _WORDS_SHARE + _COVERED_SHARE * covered**2
-        likeness = self._vectors @ self._query_vector(query)
+        positions = range(len(self._vectors)) if among is None else sorted(among)
+        likeness = (self._vectors if among is None else self._vectors[positions]) @ self._query_vector(query)
         # Models differ in the range of their cosines, so only the distance above the crowd is used.
         middle = likeness.mean() if len(likeness) > 1 else 0.0
         scores = (1 - share) * (likeness - middle) / max(likeness.max() - middle, 1e-6)
         for position, score in by_words:
-            scores[position] = max(scores[position], 0) + share * score / by_words[0][1]
+            at = bisect_left(positions, position)
+            scores[at] = max(scores[at], 0) + share * score / by_words[0][1]
         best = (-scores).argsort(kind="stable")[: max(limit, 0)]
-        return [(int(position), float(scores[position])) for position in best if scores[position] > 0]
+        return [(positions[at], float(scores[at])) for at in best if scores[at] > 0]
 
 
 def _glossed(text: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from codetools.results.failure import describe
 from codetools.results.result import Error
 from codetools.results.shape import shape
-from codetools.runs.record import Step
+from codetools.runs.record import CallRecord
 from codetools.tools.catalog import Catalog
 from codetools_sandbox.language.hints import SIGNATURE_TYPE
 from codetools_sandbox.outcome import Failure, Problem
@@ -20,15 +20,18 @@ def explain(
     failure: Failure,
     source: str,
     catalog: Catalog,
-    steps: Sequence[Step],
+    calls: Sequence[CallRecord],
     involved: Sequence[str],
     results: Mapping[str, bytes],
 ) -> Error:
-    """`involved` names the tools that the check found misused. `results` holds each tool's latest packed result."""
+    """Give the error for a failure.
+
+    `involved` names the tools that the check found misused. `results` holds each tool's latest payload.
+    """
     involved, extras = list(involved), []
     problems = [_with_tool_hint(problem, source, catalog, involved) for problem in failure.problems]
-    if 0 <= failure.call < len(steps) and (error := steps[failure.call].error):
-        tool = steps[failure.call].tool
+    if 0 <= failure.call < len(calls) and (error := calls[failure.call].error):
+        tool = calls[failure.call].tool
         message = error[0] if error[1] == "missing" else f"{tool}: {error[0]}"
         problems[0] = problems[0]._replace(message=f"ToolError: {message}")
         failure = failure._replace(kind=_KINDS.get(error[1], "tool"))
@@ -62,7 +65,7 @@ def _with_tool_hint(problem: Problem, source: str, catalog: Catalog, involved: l
 
 
 def _is_in_a_signature(name: str, source: str, catalog: Catalog) -> bool:
-    """Whether discovery shows a class by this name for one of the tools that the script calls."""
+    """Say whether discovery shows a class by this name for one of the tools that the script calls."""
     from codetools.discovery import signature
 
     paths = list(dict.fromkeys(re.findall(r"\btools\.([\w.]{1,200})\(", source)))[:_SEARCHED]

@@ -5,15 +5,15 @@ import logging
 import os
 import re
 from functools import lru_cache
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast, get_args
 from urllib.parse import urlsplit
 
-from codetools.errors import ApprovalRequired, DefinitionError, ToolError
+from codetools.errors import ApprovalRequired, DefinitionError, ToolError, ToolErrorKind
 from codetools.extras import require
 from codetools.integrations.loop import in_background, submit
 from codetools.integrations.web import fits_a_header, is_address
-from codetools.results.result import Call, Result
+from codetools.results.call import Call
+from codetools.results.result import Result
 from codetools.schemas.meaning import as_json
 from codetools.tools.catalog import META_TOOLS
 from codetools.tools.tool import Tool
@@ -29,9 +29,15 @@ logger = logging.getLogger("codetools.http")
 _CONNECT_SECONDS, _LISTING_SECONDS = 10.0, 30.0
 # Servers commonly drop an idle connection after 5 seconds. A call sent just then would have an unknown outcome.
 _IDLE_SECONDS = 2.0
-_KINDS = {401: "denied", 403: "denied", 404: "missing", 400: "arguments", 422: "arguments", 504: "timeout"}
+_KINDS: dict[int, ToolErrorKind] = {
+    401: "denied",
+    403: "denied",
+    404: "missing",
+    400: "arguments",
+    422: "arguments",
+    504: "timeout",
+}
 _KINDS |= {413: "limit", 429: "limit"}
-_OWN_KINDS = ("missing", "arguments", "denied", "limit", "tool", "timeout", "unknown")
 _TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean", "list": "array", "dict": "object"}
 _TYPES |= {name: name for name in (*_TYPES.values(), "null")}
 
@@ -160,16 +166,15 @@ def _failure(url: str, reply: httpx.Response, body: Any) -> ToolError:
     kind, message = _text(error, "kind"), _message(reply, body)
     if kind == "approval" and error and (run_id := _text(error, "run_id")):
         calls = [Call(each["id"], each["tool"], each["arguments"]) for each in error.get("pending", ())]
-        steps = [SimpleNamespace(public=lambda call=call: call) for call in calls]
-        pause = ApprovalRequired(Result(run_id, calls=steps, paused=True))
+        pause = ApprovalRequired(Result(run_id, calls=calls, paused=True))
         # A person at the command line reads this as well as a model, and neither can resume the run from here.
         pause.args = (
             f"The call has not been made: it awaits approval at {url}, as run {run_id}. The service makes it once "
             "an operator approves it, under Runs in its console. Do not send it again, which would ask twice.",
         )
         return pause
-    if kind in _OWN_KINDS:
-        return ToolError(message, kind=kind)
+    if kind in get_args(ToolErrorKind):
+        return ToolError(message, kind=cast(ToolErrorKind, kind))
     # A bare 5xx may come from a proxy, and an unreadable 2xx from a tool that ran. Neither says what happened.
     if reply.status_code in _KINDS or reply.is_client_error or reply.is_redirect or (error and kind != "internal"):
         return ToolError(f"Status {reply.status_code}: {message}", kind=_KINDS.get(reply.status_code, "tool"))

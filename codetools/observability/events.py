@@ -4,9 +4,10 @@ import logging
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from codetools.results.result import Call, Result
+from codetools.results.call import Call
+from codetools.results.result import Result
 
 if TYPE_CHECKING:
     from codetools.observability.tracing import Spans
@@ -16,10 +17,17 @@ logger = logging.getLogger("codetools")
 
 @dataclass(frozen=True)
 class Event:
-    """`kind` is "script_started" (with `text`, the code), "output" (with `text`), "call_started" or "call_ended"
-    (with `call`), or "script_ended" (with `result`). A call that is never made only ends."""
+    """Something that a run has done.
 
-    kind: str
+    Attributes:
+        kind: What happened. A call that is never made only ends.
+        run_id: The run.
+        call: The call, for "call_started" and "call_ended".
+        text: The code for "script_started", and what was printed for "output".
+        result: The result, for "script_ended". It may be a pause.
+    """
+
+    kind: Literal["script_started", "output", "call_started", "call_ended", "script_ended"]
     run_id: str
     call: Call | None = None
     text: str | None = None
@@ -33,7 +41,7 @@ class Watchers:
     record_arguments: bool = False
 
     def observer(self) -> "Observer | None":
-        """None if nobody is watching, so that the run pays nothing."""
+        """Give an observer for one run. It is None if nobody is watching, so that the run pays nothing."""
         spans = None
         if self.tracer_provider or "opentelemetry.trace" in sys.modules:
             from codetools.observability.tracing import Spans
@@ -49,20 +57,26 @@ class Observer:
 
     def __init__(self, watchers: Watchers, spans: "Spans | None") -> None:
         self._watchers = watchers
-        self.spans = spans
+        self._spans = spans
+
+    def call_started(self, run_id: str, call: Call) -> None:
+        """Tell of a call, from the task that is about to make it, and make its span the parent of the tool's own."""
+        self.emit(Event("call_started", run_id, call))
+        if self._spans:
+            self._spans.enter(call.id)
 
     def emit(self, event: Event) -> None:
         if event.call:
             shown = f" {event.call.arguments!r:.500}" if self._watchers.record_arguments else ""
             logger.debug("%s %s: %r%s, %s", event.kind, event.call.id, event.call.tool, shown, event.call.status)
         elif result := event.result:
-            state = result.error.kind if result.error else "ok" if result.ok else "paused"
+            state = result.error.kind if result.error else result.status
             logger.info("script_ended %s: %s, %d calls", event.run_id, state, len(result.calls))
         elif event.kind == "script_started":
             logger.debug("script_started %s", event.run_id)
-        if self.spans:
+        if self._spans:
             try:
-                self.spans.note(event)
+                self._spans.note(event)
             except Exception:
                 logger.exception("Tracing failed; the run goes on")
         if self._watchers.on_event is not None:

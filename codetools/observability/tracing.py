@@ -32,7 +32,7 @@ class Spans:
             if event.kind == "call_ended":
                 self._end(call.id, call.status, call.status != "ok")
         elif result := event.result:
-            state = result.error.kind if result.error else "ok" if result.ok else "paused"
+            state = result.error.kind if result.error else result.status
             self._end(event.run_id, state, result.error is not None)
 
     def enter(self, call_id: str) -> None:

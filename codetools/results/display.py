@@ -1,15 +1,18 @@
 """A result for people, in a terminal or a notebook, with a timeline of its calls."""
 
+import json
 import re
 from collections.abc import Iterator
 from html import escape
 from typing import TYPE_CHECKING
 
 from codetools.results.clip import clip, clip_text, clip_value
+from codetools.results.json_form import jsonable
 from codetools.results.reply import written
 
 if TYPE_CHECKING:
-    from codetools.results.result import Call, Result
+    from codetools.results.call import Call
+    from codetools.results.result import Result
 
 _ROWS, _BAR, _CHARS = 40, 24, 4000
 _COLOURS = {"ok": "#2e8b57", "pending": "#b8860b", "unknown": "#b8860b", "error": "#d1453b", "denied": "#d1453b"}
@@ -35,7 +38,7 @@ def timeline(result: "Result") -> str:
     for call, start, width in _bars(result):
         left = min(int(start * _BAR), _BAR - 1)
         bar = "" if call.started is None else " " * left + "#" * min(max(1, round(width * _BAR)), _BAR - left)
-        lines.append(f"{_status(call):<7} |{bar:<{_BAR}}| {_duration(call):>9}  {_one_line(written(call, 70))}")
+        lines.append(f"{_status(call):<7} |{bar:<{_BAR}}| {_duration(call):>9}  {_row(call, 70)}")
     return printable("\n".join([*lines, *_omitted(result)]))
 
 
@@ -53,7 +56,7 @@ def for_notebook(result: "Result") -> str:
         f'<tr><td>{_status(call)}</td><td style="width:12em"><div style="height:.7em;min-width:2px;'
         f'margin-left:{start:.1%};width:{width:.1%};background:{_COLOURS[call.status]}"></div></td>'
         f'<td>{_duration(call)}</td><td style="text-align:left">'
-        f"<code>{escape(printable(_one_line(written(call))))}</code></td></tr>"
+        f"<code>{escape(printable(_row(call, 200)))}</code></td></tr>"
         for call, start, width in _bars(result)
     ]
     return f"<div>{''.join(parts)}<table>{''.join(rows)}</table>{''.join(_omitted(result))}</div>"
@@ -87,9 +90,17 @@ def _omitted(result: "Result") -> list[str]:
     return [f"and {len(result.calls) - _ROWS:,} more calls"] if len(result.calls) > _ROWS else []
 
 
-def _one_line(text: str) -> str:
-    """A script chooses the names in a call, and must not be able to forge a row."""
+def _row(call: "Call", width: int) -> str:
+    """Write a call on one line, so that a script cannot forge a row. One that a person may approve is never cut."""
+    is_whole = call.status == "pending"
+    text = f"{call.tool}({_whole_arguments(call)})" if is_whole else written(call, width)
     return text.replace("\n", "\\n")
+
+
+def _whole_arguments(call: "Call") -> str:
+    return ", ".join(
+        f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in jsonable(call.arguments).items()
+    )
 
 
 def _status(call: "Call") -> str:

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from typing import cast
 
-from codetools.results.result import Error
+from codetools.results.result import Error, ErrorKind
 from codetools_sandbox.language.diagnostics import excerpt
 from codetools_sandbox.outcome import Failure, Problem
 
@@ -20,7 +21,7 @@ def describe(failure: Failure, source: str, extras: Sequence[str] = ()) -> Error
     message = first.message
     if failure.kind == "validation":
         message = detail = REFUSED + detail
-    return Error(failure.kind, message, first.span[0] if first.span else None, detail)
+    return Error(cast(ErrorKind, failure.kind), message, first.span[0] if first.span else None, detail)
 
 
 def _block(problem: Problem, source: str) -> str:

@@ -12,7 +12,8 @@ from codetools_sandbox.values import simplify
 from codetools_sandbox.wire import MAX_DEPTH
 
 if TYPE_CHECKING:
-    from codetools.results.result import Call, Result
+    from codetools.results.call import Call
+    from codetools.results.result import Result
 
 
 class _ForPrograms(JsonForm):
@@ -62,6 +63,7 @@ def result_as_json(result: "Result") -> dict[str, Any]:
     return {
         "ok": result.ok,
         "run_id": result.run_id,
+        "owner": result.owner,
         "value": jsonable(result.value),
         "stdout": result.stdout,
         "error": result.error and jsonable(result.error),

@@ -6,17 +6,24 @@ from typing import TYPE_CHECKING
 from codetools.results.clip import clip, clip_text, clip_value
 
 if TYPE_CHECKING:
-    from codetools.results.result import Call, Result
+    from codetools.results.call import Call
+    from codetools.results.result import Result
 
 _LISTED = 12
 
+NOT_REACHED = "The script ended before the call was made."
 
-def reply(result: "Result", earlier: Sequence["Call"], budget: int) -> str:
-    """`earlier` holds the calls that runs before this one made, and that this one did not come to."""
-    parts = list(result.notes)
+
+def reply(result: "Result", earlier: Sequence["Call"], retry_with: str, budget: int) -> str:
+    """Write the reply.
+
+    `earlier` holds the calls that runs before this one made, and that this one did not come to. `retry_with` is the
+    run that a retry should name, which is empty if none was stored.
+    """
+    parts = [*result.notes, *edits(result.calls)]
     if result.error:
         parts.insert(0, clip_text(result.error.detail or result.error.message, budget // 2))
-        parts += _effects(result, earlier)
+        parts += _effects(result, earlier, retry_with)
     elif not result.ok:
         parts.insert(0, _pause(result))
     else:
@@ -37,8 +44,18 @@ def reply(result: "Result", earlier: Sequence["Call"], budget: int) -> str:
     return clip("\n\n".join(parts), budget)
 
 
+def edits(calls: Sequence["Call"]) -> list[str]:
+    """Tell of the calls whose arguments a person has replaced, which the script cannot see."""
+    edited = [call for call in calls if call.edited]
+    return (
+        [_listing("A person changed these calls' arguments, and approved them as shown here:", edited)]
+        if edited
+        else []
+    )
+
+
 def _silence(calls: Sequence["Call"]) -> str:
-    """A model that is told only to print would run the script again, and with it the writes."""
+    """List the calls of a script that gave nothing, or the model would run it again, writes and all, to print."""
     opening, advice = "The script finished with no value and no output", "Use return or print to see a result."
     if not (done := [call for call in calls if call.completed]):
         return f"{opening}, and {'no call completed' if calls else 'made no tool call'}. {advice}"
@@ -46,7 +63,7 @@ def _silence(calls: Sequence["Call"]) -> str:
     return _listing(f"{opening}. {advice}\n\nThese calls completed{warning}:", done)
 
 
-def _effects(result: "Result", earlier: Sequence["Call"]) -> list[str]:
+def _effects(result: "Result", earlier: Sequence["Call"], retry_with: str) -> list[str]:
     calls = [*earlier, *result.calls]
     done = [call for call in calls if call.completed]
     unknown = [call for call in calls if call.status == "unknown"]
@@ -57,15 +74,18 @@ def _effects(result: "Result", earlier: Sequence["Call"]) -> list[str]:
         parts.append(
             _listing("These calls were started and may have had their effect; check before you repeat them:", unknown)
         )
-    if any(not call.read_only for call in (*done, *unknown)):
+    has_written = any(not call.read_only for call in (*done, *unknown))
+    if not retry_with:
+        parts += ["A new script would make them again."] * has_written
+    elif has_written:
         parts.append(
             "In a retry, a call with the same arguments as a completed one gets its recorded result, and is not made "
-            f'again. Send the corrected script with retry_of="{result.run_id}".'
+            f'again. Send the corrected script with retry_of="{retry_with}".'
         )
     elif not calls and result.error and result.error.kind in ("syntax", "validation"):
         parts.append("Nothing ran.")
     else:
-        parts.append(f"Run id: {result.run_id}.")
+        parts.append(f"Run id: {retry_with}.")
     return parts
 
 
@@ -84,7 +104,7 @@ def _pause(result: "Result") -> str:
 
 
 def _loose_ends(calls: Sequence["Call"]) -> list[str]:
-    """What a script that succeeded may have passed over in silence."""
+    """List what a script that succeeded may have passed over in silence."""
     groups = {
         "These calls were started and may have had their effect:": [c for c in calls if c.status == "unknown"],
         "These calls were not made:": [c for c in calls if c.status == "denied" or c.error == NOT_REACHED],
@@ -92,18 +112,20 @@ def _loose_ends(calls: Sequence["Call"]) -> list[str]:
     return [_listing(title, group) for title, group in groups.items() if group]
 
 
-NOT_REACHED = "The script ended before the call was made."
-
-
 def _listing(title: str, calls: Sequence["Call"]) -> str:
     if len(calls) <= _LISTED:
-        return "\n".join([title, *(f"- {written(call)}" for call in calls)])
+        return "\n".join([title, *map(_item, calls)])
     counts: dict[str, int] = {}
     for call in calls[_LISTED - 3 : -3]:
         counts[call.tool] = counts.get(call.tool, 0) + 1
     middle = ", ".join(f"{count} to {tool}" for tool, count in counts.items())
-    head, tail = ([f"- {written(call)}" for call in part] for part in (calls[: _LISTED - 3], calls[-3:]))
+    head, tail = (list(map(_item, part)) for part in (calls[: _LISTED - 3], calls[-3:]))
     return "\n".join([title, *head, f"- and {clip_text(middle, 400)}, then", *tail])
+
+
+def _item(call: "Call") -> str:
+    reason = call.decision and call.decision.reason
+    return f"- {written(call)}" + (f", denied: {clip_value(reason, 500)}" if reason else "")
 
 
 def written(call: "Call", width: int = 200) -> str:

@@ -1,48 +1,38 @@
 """What a run gives back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
+
+from codetools.results.call import Call
+
+ErrorKind = Literal["syntax", "validation", "runtime", "tool", "denied", "limit", "crash"]
+ResultStatus = Literal["ok", "failed", "paused"]
 
 
 @dataclass(frozen=True)
 class Error:
-    """Why a script failed. `kind` is "syntax", "validation", "runtime", "tool", "denied", "limit" or "crash".
+    """Why a script failed. `detail` is the message together with the script's line, a caret and advice."""
 
-    `detail` is the message together with the script's line, a caret and advice.
-    """
-
-    kind: str
+    kind: ErrorKind
     message: str
     line: int | None = None
     detail: str = field(default="", repr=False)
 
 
-@dataclass(slots=True)
-class Call:
-    """One tool call. `status` is "ok", "error", "denied", "pending" or "unknown".
-
-    `arguments` is a copy of the validated arguments, as plain data. `started` is in seconds from the start of the run,
-    and is None for a call that was not made. A `reused` call got the result of an earlier run's, and was not made.
-    `completed` says that the tool ran to its end, which it may have done even if its result was then rejected.
-    """
-
-    id: str
-    tool: str
-    arguments: dict[str, Any]
-    status: str = "pending"
-    error: str | None = None
-    metadata: Any = None
-    started: float | None = None
-    seconds: float = 0.0
-    reused: bool = False
-    completed: bool = False
-    read_only: bool = False
-
-
 class Result:
-    """The outcome of a script: its value, its error, or the calls for which it has paused."""
+    """The outcome of a script: its value, its error, or the calls for which it has paused.
+
+    Attributes:
+        run_id: The id for `resume` and `retry_of`.
+        ok: Whether `status` is "ok".
+        value: What the script returned, whole.
+        stdout: What the script printed.
+        error: Why the script failed, or None.
+        notes: Remarks on the run, such as that its session was lost.
+        owner: Whose scope the run belongs to, or None for the unscoped wrapper.
+    """
 
     def __init__(
         self,
@@ -51,24 +41,35 @@ class Result:
         value: Any = None,
         stdout: str = "",
         error: Error | None = None,
-        calls: Sequence[Any] = (),
+        calls: Sequence[Call] | Callable[[], Sequence[Call]] = (),
         paused: bool = False,
         notes: Sequence[str] = (),
-        earlier: Sequence[Any] = (),
+        earlier: Sequence[Call] = (),
         max_chars: int = 20_000,
+        owner: str | None = None,
+        retry_with: str | None = None,
     ) -> None:
+        """`calls` may be a function, since most callers never look at them. `earlier` holds the calls of the runs
+        before this one that it did not come to. `retry_with` is the id that a retry should name, if not `run_id`."""
         self.run_id = run_id
         self.value = value
         self.stdout = stdout
         self.error = error
         self.ok = error is None and not paused
         self.notes = list(notes)
-        self._steps, self._earlier = calls, earlier  # made into Calls only if someone looks
-        self._max_chars = max_chars
+        self.owner = owner
+        self._calls, self._earlier, self._max_chars = calls, earlier, max_chars
+        self._retry_with = run_id if retry_with is None else retry_with
+
+    @property
+    def status(self) -> ResultStatus:
+        """Whether the script gave a value, failed, or awaits a person."""
+        return "failed" if self.error else "ok" if self.ok else "paused"
 
     @cached_property
     def calls(self) -> list[Call]:
-        return [step.public() for step in self._steps]
+        """Every call that the script asked for, in order."""
+        return list(self._calls() if callable(self._calls) else self._calls)
 
     @property
     def pending(self) -> list[Call]:
@@ -80,10 +81,10 @@ class Result:
         """What the model reads."""
         from codetools.results.reply import reply
 
-        return reply(self, [effect.public() for effect in self._earlier], self._max_chars)
+        return reply(self, self._earlier, self._retry_with, self._max_chars)
 
     def as_dict(self) -> dict[str, Any]:
-        """As JSON can hold it: dates and decimals become text, sets and tuples lists, and bytes Base64."""
+        """Give the result as JSON has it: dates and decimals as text, sets and tuples as lists, bytes in Base64."""
         from codetools.results.json_form import result_as_json
 
         return result_as_json(self)

@@ -1,143 +1,206 @@
-"""Writes a run's entries to its store, and reads them back."""
+"""Keeps a run's record and its store in step: every change to a run is an entry that is added here."""
 
 import hashlib
 import pickle
 import threading
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from typing import Any, Self, TypeVar
+
+import anyio
 
 from codetools.results.reply import NOT_REACHED
-from codetools.runs.record import HOST_STOPPED, Record
+from codetools.runs import entries
+from codetools.runs.entries import Entry, Finished, Settled
+from codetools.runs.record import CallRecord, Record
+from codetools.runs.states import CallState, RunState
 from codetools.runs.stores import Claim, MemoryStore, Store, StoreError
 from codetools_sandbox import wire
+from codetools_sandbox.host.tasks import Slots, in_thread
+
+T = TypeVar("T")
+
+HOST_STOPPED = "The host stopped during the call, which may have had its effect."
 
 
 def is_durable(store: Store) -> bool:
+    """Say whether the store outlasts this process. Work on such a store blocks, so it is done in a thread."""
     return not isinstance(store, MemoryStore)
 
 
-def keyed_id(key: object, code: object, retry_of: object, session: str = "") -> str:
-    """The id of the one run of this script under this idempotency key, in this session if there is one."""
+async def with_store(store: Store, work: Callable[..., T], *arguments: Any) -> T:
+    """Do work on the store without holding up the event loop."""
+    return await in_thread(work, *arguments) if is_durable(store) else work(*arguments)
+
+
+def keyed_id(key: object, what: object, retry_of: object, scope: str) -> str:
+    """Give the id of the one run of a script or a call under an idempotency key, in one owner's or session's scope."""
     if not isinstance(key, str) or not key:
         raise TypeError(f"idempotency_key is {key!r:.80}; make it a string that is not empty.")
-    return hashlib.sha256((ascii((key, code, retry_of or None)) + session).encode()).hexdigest()[:24]
+    return hashlib.sha256((ascii((key, what, retry_of or None)) + scope).encode()).hexdigest()[:24]
+
+
+def no_such_run(run_id: object) -> LookupError:
+    return LookupError(f"There is no run {run_id!r:.80} in this store. It may have been pruned, or be in another.")
+
+
+def read(store: Store, run_id: str) -> Record:
+    """Read a stored run. Raises `LookupError` or `StoreError`."""
+    plausible = isinstance(run_id, str) and run_id.isascii() and run_id.isalnum() and len(run_id) <= 64
+    with _as_store_error():
+        stored = store.read(run_id) if plausible else None
+    if stored is None:
+        raise no_such_run(run_id)
+    record = Record(run_id)
+    tuples = map(wire.decode, stored) if is_durable(store) else (each for part in stored for each in pickle.loads(part))
+    try:
+        for each in tuples:
+            record.apply(entries.from_tuple(each))
+    except entries.NewerFormat as newer:
+        raise StoreError(f"Run {run_id} is in format {newer}, from a newer codetools. Upgrade this one.") from None
+    except (wire.Malformed, wire.TooLarge, ValueError, TypeError, IndexError) as error:
+        remedy = "Restore the store from a backup."
+        raise StoreError(f"The journal of run {run_id} is damaged ({error}). {remedy}") from None
+    return record
 
 
 class Journal:
-    """Gathers entries, and writes them when told to. While it holds the run's claim, nobody else can."""
+    """A run's record, with the entries that are still to be stored. While it holds the run's claim, nobody else can.
+
+    As a context manager, it gives the claim up on leaving.
+    """
 
     def __init__(self, store: Store, run_id: str) -> None:
+        self.record = Record(run_id)
+        self.run_id = run_id
         self.durable = is_durable(store)
-        self.entries: list[tuple[Any, ...]] = []
-        self.add = self.entries.append
-        self._store, self.run_id = store, run_id
+        self.is_stored = False  # whether the store has any of this run
+        self._store = store
+        self._unwritten: list[tuple[Entry, RunState]] = []  # each with the state that it led to
+        self._in_doubt: list[bytes] = []  # a batch whose write failed, and which may have been stored all the same
         self._claim: Claim | None = None
         self._released = False
         self._lock = threading.RLock()
+        self._writer: Slots | None = None
+
+    def add(self, entry: Entry) -> None:
+        """Apply an entry to the record, and keep it for the next write. Raises `IllegalTransition`."""
+        self.record.apply(entry)
+        self._unwritten.append((entry, self.record.state))
+
+    def abandon(self, call: CallRecord) -> None:
+        """Settle a call that nobody will go on with."""
+        if call.state is CallState.STARTED:
+            self.add(Settled(call.number, "unknown", None, (HOST_STOPPED, "unknown"), False, None, None, 0.0))
+        else:
+            self.add(Settled(call.number, "error", None, (NOT_REACHED, "tool"), False, None, None, 0.0))
+
+    def cut_short(self, why: str) -> None:
+        """Finish a run that nobody will resume, so that a retry of it and a resume cannot both happen."""
+        for call in self.record.unsettled():
+            self.abandon(call)
+        self.add(Finished(self.record.stdout, None, ("crash", why, None, why), []))
+
+    def drop_payloads(self, numbers: Collection[int]) -> None:
+        """Free the memory of these calls' results. A durable store still gets them, and the memory store does not."""
+        for number in numbers:
+            self.record.calls[number].payload = None
+        if numbers and not self.durable:
+            for at, (entry, state) in enumerate(self._unwritten):
+                if type(entry) is Settled and entry.call in numbers:
+                    self._unwritten[at] = entry._replace(payload=None), state
 
     def claim(self) -> bool:
+        """Take the run's claim, and say whether this journal holds it. Raises `StoreError`."""
         with self._lock:
             if not self._released and not self._claim:
-                try:
+                with _as_store_error():
                     self._claim = self._store.claim(self.run_id)
-                except Exception as error:
-                    raise _as_store_error(error)  # noqa: B904 - it sets the cause
             return self._claim is not None
 
-    def write(self, status: str = "running") -> None:
-        """Blocks until every entry so far is stored. Raises `StoreError`."""
-        with self._lock:
-            if not (batch := self.entries[:]):
+    async def wait_for_claim(self) -> None:
+        """Take the run's claim as soon as whoever holds it has let go."""
+        while not await with_store(self._store, self.claim):
+            await anyio.sleep(0.02)
+
+    def load(self) -> bool:
+        """Read the run into `record`, and say whether the store has it. Raises `StoreError`."""
+        try:
+            self.record, self.is_stored = read(self._store, self.run_id), True
+        except LookupError:
+            return False
+        return True
+
+    def take_over(self, other: "Journal") -> None:
+        """Go on under the claim of another journal of this run, with the decisions that were stored meanwhile."""
+        self._claim, self._released, other._claim = other._claim, False, None
+        self._unwritten += other._unwritten
+        for call, stored in zip(self.record.calls, other.record.calls, strict=True):
+            if stored.decided and not call.decided:
+                self.record.apply(stored.decided)
+
+    async def flush(self) -> None:
+        """Wait until every entry so far is stored. Calls that wait together share one write. Raises `StoreError`."""
+        with_mine = self._unwritten[-1:]
+        self._writer = self._writer or Slots(1)
+        async with self._writer:
+            if with_mine and any(each is with_mine[0] for each in self._unwritten[:]):
+                await with_store(self._store, self.write)
+
+    def write(self) -> None:
+        """Block until every entry so far is stored. Raises `StoreError`."""
+        with self._lock, _as_store_error():
+            if self._in_doubt and (self._store.read(self.run_id) or [])[-len(self._in_doubt) :] == self._in_doubt:
+                del self._unwritten[: len(self._in_doubt)]
+                self.is_stored = True
+            self._in_doubt = []
+            if not (batch := self._unwritten[:]):
                 return
             if not self.claim() or not self._claim:
                 raise StoreError(f"Run {self.run_id} is held by another process.")
-            if batch[-1][0] in ("paused", "finished"):  # a call's late write may be the one that carries these
-                status = batch[-1][0]
-            # In memory, one pickle of the batch is far cheaper, and never leaves the process that made it.
-            encoded = [wire.encode(each) for each in batch] if self.durable else [pickle.dumps(batch, 5)]
-            try:
-                self._claim.append(encoded, status)
-            except Exception as error:
-                raise _as_store_error(error)  # noqa: B904
-            del self.entries[: len(batch)]
+            if (owner := self.record.opened.owner) and (set_owner := getattr(self._claim, "set_owner", None)):
+                set_owner(owner)
+            tuples = [entries.as_tuple(entry) for entry, _ in batch]
+            if self.durable:
+                encoded = self._in_doubt = list(map(wire.encode, tuples))
+            else:  # one pickle of the batch is far cheaper, and never leaves the process that made it
+                encoded = [pickle.dumps(tuples, 5)]
+            self._claim.append(encoded, batch[-1][1].value)
+            del self._unwritten[: len(batch)]
+            self.is_stored, self._in_doubt = True, []
 
-    def close(self, status: str) -> None:
-        """Write what is left and give up the claim, unless that has been done."""
-        with self._lock:
+    def close(self) -> None:
+        """Write what is left and give up the claim, unless that has been done. Raises `StoreError`."""
+        with self._lock, self:
             if not self._released:
-                try:
-                    self.write(status)
-                finally:
-                    self.release()
+                self.write()
 
     def release(self) -> None:
+        """Give up the claim. Nothing more is written."""
         with self._lock:
             self._released = True
             claim, self._claim = self._claim, None
             if claim:
                 claim.release()
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
 
 def presence(store: Store, run_id: str) -> Journal:
-    """A session holds this one's claim while the run waits in it, which tells other processes that it lives."""
+    """Give the journal whose claim a session holds while the run waits in it, which shows others that it lives."""
     return Journal(store, f"{run_id}-session")
 
 
-def _as_store_error(error: Exception) -> StoreError:
-    """A store of the user's own may raise anything."""
-    if isinstance(error, StoreError):
-        return error
-    wrapped = StoreError(f"The store raised {error!r:.200}.")
-    wrapped.__cause__ = error
-    return wrapped
-
-
-def read(store: Store, run_id: str) -> Record:
-    """Raises `LookupError` or `StoreError`."""
-    plausible = isinstance(run_id, str) and run_id.isascii() and run_id.isalnum() and len(run_id) <= 64
-    if not plausible or (stored := store.read(run_id)) is None:
-        raise LookupError(f"There is no run {run_id!r:.80} in this store. It may have been pruned, or be in another.")
-    if is_durable(store):
-        return Record.read(run_id, map(wire.decode, stored))
-    return Record.read(run_id, (entry for batch in stored for entry in pickle.loads(batch)))
-
-
-def cut_short(record: Record, journal: Journal, why: str) -> None:
-    """Finish a claimed run that nobody will carry on, so that a retry of it and a resume cannot both happen."""
-    for step in record.steps:
-        if step.status == "pending":
-            made = step.started is not None
-            outcome = ("unknown", None, (HOST_STOPPED, "unknown")) if made else ("error", None, (NOT_REACHED, "tool"))
-            journal.add(("settled", step.number, *outcome, False, None, None, 0.0))
-    journal.add(("finished", record.stdout, None, ("crash", why, None, why), []))
-    journal.write()
-
-
-def check_decisions(record: Record, decisions: Mapping[str, bool]) -> None:
-    if not isinstance(decisions, Mapping) or not all(type(each) is bool for each in decisions.values()):
-        raise TypeError("Decisions are a dict from a call's id to True or False, such as {call.id: True}.")
-    if strange := decisions.keys() - {step.id for step in record.steps if step.asked}:
-        waiting = ", ".join(step.id for step in record.awaiting()) or "none"
-        raise LookupError(f"Run {record.run_id} never asked about {min(map(repr, strange))}. It awaits: {waiting}.")
-
-
-def add_decisions(record: Record, journal: Journal, decisions: Mapping[str, bool]) -> None:
-    """The first decision on a call stands."""
-    for step in record.awaiting():
-        if step.id in decisions:
-            step.approved = decisions[step.id]
-            journal.add(("decided", step.number, step.approved))
-
-
-def decide(store: Store, run_id: str, decisions: Mapping[str, bool]) -> Record:
-    """Store decisions without running anything, for a process that has no tools. The next `resume` acts on them."""
-    journal = Journal(store, read(store, run_id).run_id)
+@contextmanager
+def _as_store_error() -> Iterator[None]:
+    """Turn whatever a user's own store raises into `StoreError`."""
     try:
-        if not journal.claim():
-            raise StoreError(f"Run {run_id} is being carried on by another process. Try again when it has paused.")
-        check_decisions(record := read(store, run_id), decisions)
-        add_decisions(record, journal, decisions)
-        journal.write(record.status)
-        return record
-    finally:
-        journal.release()
+        yield
+    except StoreError:
+        raise
+    except Exception as error:
+        raise StoreError(f"The store raised {error!r:.200}.") from error

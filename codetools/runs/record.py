@@ -1,180 +1,177 @@
-"""What is known of a run, as its journal's entries tell it.
+"""What is known of a run and its calls. `Record.apply` builds it from entries, for a live run as for a stored one."""
 
-Format 1. Each entry is a tuple in the sandbox's `wire` format, with calls numbered from 0:
-
-    ("start", 1, code, seed, in a session, effects inherited from earlier runs)
-    ("call", tool, the request as sent, the validated arguments if they differ, the tool's fingerprint, read_only)
-    ("asked", call)  ("decided", call, approved)  ("started", call, seconds into the run)
-    ("settled", call, status, packed result, (message, kind), completed, index of the effect reused, metadata, seconds)
-    ("ticks", clock readings)  ("wake", calls requested so far, calls delivered)
-    ("paused", output)  ("finished", output, value, (kind, message, line, detail), notes)
-"""
-
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from datetime import UTC, datetime
+from typing import Any
 
-from codetools.results.result import Call, Error, Result
-from codetools.runs.stores import StoreError
+from codetools.results.call import Call, CallStatus, Decision
+from codetools.results.result import Error, Result
+from codetools.runs import entries, states
+from codetools.runs.entries import CallEntry, CallError, Decided, Effect, Entry, Opened, Woken
+from codetools.runs.states import CallState, RunState
 from codetools_sandbox import wire
-
-VERSION = 1
-HOST_STOPPED = "The host stopped during the call, which may have had its effect."
 
 
 @dataclass(slots=True)
-class Step:
-    """One call."""
+class CallRecord:
+    """One call of a run. Its fields come from the entries, which say what they mean."""
 
-    run_id: str
+    id: str
     number: int
     tool: str
     request: bytes
-    shown: bytes | None = None
-    fingerprint: str = ""
-    read_only: bool = False
+    shown: bytes | None
+    fingerprint: str
+    read_only: bool
+    identities: tuple[bytes, ...]
+    state: CallState = CallState.REQUESTED
     asked: bool = False
-    approved: bool | None = None
+    decided: Decided | None = None
+    edited: bool = False
     started: float | None = None
-    status: str = "pending"
+    status: CallStatus = "pending"
     payload: bytes | None = None
-    error: tuple[str, str] | None = None
+    error: CallError | None = None
     completed: bool = False
     reused: int | None = None
     metadata: bytes | None = None
     seconds: float = 0.0
 
+    def apply(self, entry: CallEntry, inherited: list[Effect]) -> None:
+        """Move the call on by one entry. Raises `IllegalTransition`, and then changes nothing."""
+        self.state = states.after(states.CALL, self.state, entry)
+        if type(entry) is entries.Started:
+            self.started = entry.seconds
+        elif type(entry) is entries.Settled:
+            _, self.status, self.payload, self.error, self.completed, self.reused, self.metadata, self.seconds = entry
+            if self.status not in ("ok", "unknown") and not self.seconds:
+                self.started = None
+            if self.reused is not None and (effect := inherited[self.reused]).edited:
+                self._edit(effect.shown, effect.identities)
+        elif type(entry) is Decided:
+            self.decided = entry
+            if entry.edit:
+                self._edit(entry.edit[1], entry.edit[2] or (entry.edit[1],))
+        else:
+            self.asked = True
+
+    def _edit(self, shown: bytes | None, identities: tuple[bytes, ...]) -> None:
+        """Take on other arguments. A retry matches the call by the old ones as well as the new."""
+        self.identities = tuple(dict.fromkeys((*(self.identities or [wire.encode(arguments_of(self))]), *identities)))
+        self.shown, self.edited = shown, True
+
     @property
-    def id(self) -> str:
-        return f"{self.run_id}-{self.number + 1}"
-
-    def arguments(self) -> dict[str, Any]:
-        return arguments_of(self)
+    def is_denied(self) -> bool:
+        return self.decided is not None and not self.decided.approved
 
     def public(self) -> Call:
-        error, metadata = self.error and self.error[0], self.metadata and wire.decode(self.metadata)
-        timing, flags = (self.started, self.seconds), (self.reused is not None, self.completed, self.read_only)
-        return Call(self.id, self.tool, self.arguments(), self.status, error, metadata, *timing, *flags)
+        """Give a copy for users, through which nothing of the record can be changed."""
+        decision = None
+        if decided := self.decided:
+            at = None if decided.at is None else datetime.fromtimestamp(decided.at, UTC)
+            decision = Decision(decided.approved, decided.by, decided.reason, at)
+        error, metadata = self.error[0] if self.error else None, self.metadata and wire.decode(self.metadata)
+        facts = self.started, self.seconds, self.reused is not None, self.completed, self.read_only
+        return Call(self.id, self.tool, arguments_of(self), self.status, error, metadata, *facts, decision, self.edited)
+
+    def effect(self) -> Effect | None:
+        """Give what a retry must not repeat, if this is a write that was made or may have been."""
+        in_doubt = self.started is not None and self.status in ("pending", "unknown")
+        if self.read_only or not (self.completed or in_doubt):
+            return None
+        outcome = self.completed, self.payload, self.error
+        return Effect(self.id, self.tool, self.request, self.shown, *outcome, self.identities, self.edited)
 
 
-class Effect(NamedTuple):
-    """A call that an earlier run completed, or that it started and lost track of."""
-
-    id: str
-    tool: str
-    request: bytes
-    shown: bytes | None
-    completed: bool
-    payload: bytes | None
-    error: tuple[str, str] | None
-
-    def public(self) -> Call:
-        status = "ok" if self.completed else "unknown"
-        return Call(self.id, self.tool, arguments_of(self), status, completed=self.completed)
-
-
-def arguments_of(call: Step | Effect) -> dict[str, Any]:
-    """As validated. They are stored apart from the request only where they differ from its keywords."""
+def arguments_of(call: CallRecord | Effect) -> dict[str, Any]:
+    """Give a new copy of a call's validated arguments."""
     arguments: dict[str, Any] = wire.decode(call.shown) if call.shown else wire.decode(call.request)[2]
     return arguments
 
 
+_UNOPENED = Opened(entries.VERSION, "", 0, False, [])
+
+
 @dataclass(slots=True)
 class Record:
+    """One run."""
+
     run_id: str
-    code: str = ""
-    seed: int = 0
-    in_session: bool = False
-    inherited: list[Effect] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
+    state: RunState = RunState.NEW
+    opened: Opened = _UNOPENED
+    calls: list[CallRecord] = field(default_factory=list)
     ticks: list[int] = field(default_factory=list)
-    wakes: list[tuple[int, list[int]]] = field(default_factory=list)
-    status: str = "running"
-    first_pause: int = 0  # how many calls it had requested by then
+    wakes: list[Woken] = field(default_factory=list)
+    first_pause: int = 0  # how many calls it had asked for by then
     stdout: str = ""
     value: bytes | None = None
     error: Error | None = None
     notes: list[str] = field(default_factory=list)
+    retried_by: str | None = None
+    was_refused: bool = False  # it is a retry that never joined its chain, to which `retried_by` leads back
 
-    @classmethod
-    def read(cls, run_id: str, entries: Iterable[Any]) -> "Record":
-        record = cls(run_id)
-        try:
-            for entry in entries:
-                record._apply(entry)
-        except (wire.Malformed, wire.TooLarge, ValueError, TypeError, IndexError) as error:
-            raise StoreError(
-                f"The journal of run {run_id} is damaged ({error}). Restore the store from a backup."
-            ) from None
-        return record
-
-    def _apply(self, entry: Any) -> None:
+    def apply(self, entry: Entry) -> None:
+        """Move the run on by one entry. Raises `IllegalTransition`, and then changes nothing."""
+        state = states.after(states.RUN, self.state, entry)
         match entry:
-            case "start", int(version), *_ if version > VERSION:
-                raise StoreError(f"Run {self.run_id} is in format {version}, from a newer codetools. Upgrade this one.")
-            case "start", _, str(code), int(seed), bool(in_session), inherited:
-                self.code, self.seed, self.in_session = code, seed, in_session
-                self.inherited = [Effect(*each) for each in inherited]
-            case "call", *facts:
-                self.steps.append(Step(self.run_id, len(self.steps), *facts))
-            case "asked", number:
-                self.steps[number].asked = True
-            case "decided", number, approved:
-                self.steps[number].approved = approved
-            case "started", number, seconds:
-                self.steps[number].started, self.status = seconds, "running"
-            case "settled", number, *outcome:
-                step = self.steps[number]
-                step.status, step.payload, step.error, step.completed, step.reused, step.metadata, step.seconds = (
-                    outcome
-                )
-                if step.status not in ("ok", "unknown") and not step.seconds:
-                    step.started = None  # it was stopped between its intent and the call
-            case "ticks", readings:
-                self.ticks += readings
-            case "wake", count, delivered:
-                self.wakes.append((count, delivered))
-                self.status = "running"
-            case "paused", stdout:
-                self.status, self.stdout = "paused", stdout
-                self.first_pause = self.first_pause or len(self.steps)
-            case "finished", stdout, value, error, notes:
-                self.status, self.stdout, self.value, self.notes = "finished", stdout, value, notes
-                self.error = error and Error(*error)
-            case _:
-                raise ValueError("an entry of no known kind")
+            case entries.Started() | entries.Settled() | entries.Asked() | Decided():
+                self.calls[entry.call].apply(entry, self.opened.inherited)
+            case entries.Requested():
+                self.calls.append(CallRecord(f"{self.run_id}-{len(self.calls) + 1}", len(self.calls), *entry))
+            case Woken():
+                self.wakes.append(entry)
+            case entries.Ticked():
+                self.ticks += entry.readings
+            case Opened():
+                self.opened = entry
+            case entries.Paused():
+                self.stdout, self.first_pause = entry.stdout, self.first_pause or len(self.calls)
+            case entries.Finished():
+                self.stdout, self.value, self.notes = entry.stdout, entry.value, entry.notes
+                self.error = Error(*entry.error) if entry.error else None
+            case entries.Retried():
+                self.retried_by, self.was_refused = entry.run_id, self.state is not RunState.FINISHED
+        self.state = state
 
-    def awaiting(self) -> list[Step]:
-        """The calls that a person has yet to decide."""
-        return [step for step in self.steps if step.asked and step.approved is None and step.status == "pending"]
+    def unsettled(self) -> list[CallRecord]:
+        """List the calls that have no outcome yet."""
+        return [call for call in self.calls if call.state is not CallState.SETTLED]
 
-    def unused(self) -> list[Effect]:
-        """The inherited effects that this run did not come to."""
-        used = {step.reused for step in self.steps}
-        return [effect for index, effect in enumerate(self.inherited) if index not in used]
+    def awaiting(self) -> list[CallRecord]:
+        """List the calls that a person has yet to decide."""
+        return [call for call in self.calls if call.state is CallState.ASKED]
 
     def effects(self) -> list[Effect]:
-        """What a retry of this run must not repeat."""
-        own = [
-            Effect(step.id, step.tool, step.request, step.shown, step.completed, step.payload, step.error)
-            for step in self.steps
-            if not step.read_only and (step.completed or (step.started is not None and step.status in _IN_DOUBT))
-        ]
-        return own + self.unused()
+        """List what a retry of this run must not repeat."""
+        return [effect for call in self.calls if (effect := call.effect())] + self._unused()
 
-    def result(self, max_chars: int = 20_000, value: Any = None) -> Result:
-        """`value` saves decoding it again."""
+    def _unused(self) -> list[Effect]:
+        """List the inherited effects that this run did not come to."""
+        used = {call.reused for call in self.calls} if self.opened.inherited else ()
+        return [effect for index, effect in enumerate(self.opened.inherited) if index not in used]
+
+    def result(self, max_chars: int = 20_000, **overrides: Any) -> Result:
+        """Give the run's result so far. `overrides` are arguments of `Result` that a live run knows better."""
+        calls, is_over = self.calls, self.state is RunState.FINISHED
+        if "value" not in overrides and self.value:
+            overrides["value"] = wire.decode(self.value)
+
+        def public() -> list[Call]:
+            return [call.public() for call in calls]
+
+        earlier = [
+            Call(
+                each.id, each.tool, arguments_of(each), "ok" if each.completed else "unknown", completed=each.completed
+            )
+            for each in self._unused()
+        ]
+        known: dict[str, Any] = {"stdout": self.stdout, "error": self.error, "notes": self.notes} | overrides
         return Result(
             self.run_id,
-            value=wire.decode(self.value) if value is None and self.value else value,
-            stdout=self.stdout,
-            error=self.error,
-            calls=self.steps,
-            paused=self.status != "finished",
-            notes=self.notes,
-            earlier=self.unused() if self.inherited else (),
+            calls=public if is_over else public(),  # those of an unfinished run may yet change
+            paused=not is_over,
+            earlier=earlier,
             max_chars=max_chars,
+            owner=self.opened.owner,
+            **known,
         )
-
-
-_IN_DOUBT = ("pending", "unknown")

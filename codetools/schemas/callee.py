@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import re
 import sys
 import types
 import typing
@@ -13,6 +14,7 @@ from typing import Any
 from codetools.errors import DefinitionError
 
 _ANYTHING = inspect.Signature([Parameter("keywords", Parameter.VAR_KEYWORD)])
+_WRAPPERS = (typing.Annotated, typing.Union, types.UnionType)
 
 # The integrations add these. Each says why a function may not be called bare, or gives None.
 REFUSALS: list[Callable[[Any], str | None]] = []
@@ -21,7 +23,8 @@ REFUSALS: list[Callable[[Any], str | None]] = []
 class Callee:
     """Reads a callable's name, docstring and parameters."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], context_type: type) -> None:
+        """A parameter that is annotated with `context_type` is the host's to fill, through `with_context`."""
         self.function = function
         # What a partial has bound, such as an API key, is neither shown to the model nor open to it.
         self.bound: set[str] = set()
@@ -50,13 +53,42 @@ class Callee:
         self.named: dict[str, Parameter] = {}
         self.var_keyword: Parameter | None = None
         self.var_positional = False
-        for name, parameter in signature.parameters.items():
+        self._for_context: list[tuple[int, Parameter]] = []
+        for position, (name, parameter) in enumerate(signature.parameters.items()):
             if parameter.kind is Parameter.VAR_KEYWORD:
                 self.var_keyword = parameter
             elif parameter.kind is Parameter.VAR_POSITIONAL:
                 self.var_positional = True
+            elif name not in self.bound and self._is_annotated_as(parameter, context_type):
+                self.bound.add(name)
+                self._for_context.append((position, parameter))
             elif name not in self.bound:
                 self.named[name] = parameter
+
+    def with_context(self, context: object) -> Callable[..., Any]:
+        """Give the function, with the context bound to the parameters that ask for it."""
+        if not self._for_context:
+            return self.function
+
+        def call(*positional: Any, **keywords: Any) -> Any:
+            values = list(positional)
+            for position, parameter in self._for_context:
+                if parameter.kind is not Parameter.KEYWORD_ONLY and position <= len(values):
+                    values.insert(position, context)
+                else:
+                    keywords[parameter.name] = context
+            return self.function(*values, **keywords)
+
+        return call
+
+    def _is_annotated_as(self, parameter: Parameter, kind: type) -> bool:
+        try:
+            annotation = self.resolve(parameter.annotation)
+        except DefinitionError:  # it is imported only for the type checker
+            return kind.__name__ in re.findall(r"\w+", str(parameter.annotation))
+        return annotation is kind or (
+            typing.get_origin(annotation) in _WRAPPERS and kind in typing.get_args(annotation)
+        )
 
     def resolve(self, annotation: Any) -> Any:
         """Evaluate one annotation, so that a name which only a type checker knows spoils no other."""

@@ -2,14 +2,14 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
-from codetools.api.wrapper import CodeTools
-from codetools.errors import ApprovalRequired, ToolError
+from codetools.api.wrapper import CodeTools, scope_of
+from codetools.errors import ApprovalRequired, ToolError, ToolErrorKind
 from codetools.results.json_form import call_as_json, jsonable
 from codetools.results.result import Result
 from codetools.runs import journal
@@ -22,8 +22,6 @@ from codetools.service.listing import Listing
 from codetools.service.replies import Refusal, reply
 from codetools_sandbox.host.tasks import in_thread
 from codetools_sandbox.values import CannotCross
-
-_TOOL_ERRORS = ("missing", "arguments", "denied", "limit", "tool", "unknown", "timeout")
 
 
 class Invocation(Document):
@@ -46,7 +44,7 @@ class Api:
 
     def __init__(self, tools: CodeTools, editor: Editor | None) -> None:
         self._tools, self._editor = tools, editor
-        self._catalog = tools._shared.catalog
+        self._catalog = scope_of(tools).catalog
         self._listing: Listing | None = None
 
     async def health(self, request: Request) -> Any:
@@ -69,18 +67,20 @@ class Api:
     async def invoke(self, request: Request, body: Invocation) -> Any:
         """Call a tool, or discover_tools or execute_tools."""
         try:
-            return {"result": jsonable(await self._tools.invoke(body.tool, body.parameters))}
+            return {
+                "result": jsonable(await self._tools.invoke(body.tool, body.parameters, idempotency_key=_key(request)))
+            }
         except ApprovalRequired as pause:
             pending = [call_as_json(call) for call in pause.result.pending]
             raise Refusal("approval", str(pause), run_id=pause.result.run_id, pending=pending) from None
         except ToolError as error:
-            raise Refusal(error.kind if error.kind in _TOOL_ERRORS else "tool", str(error)) from None
+            raise Refusal(error.kind if error.kind in get_args(ToolErrorKind) else "tool", str(error)) from None
         except CannotCross as error:
             raise Refusal("tool", f"It ran, but its result cannot be sent: {error.describe('result')}.") from None
 
     async def run_script(self, request: Request, body: Script) -> Any:
         """Run a script. Its failure or its pause is a result, with status 200."""
-        return _run(await self._tools.execute(body.code, retry_of=body.retry_of))
+        return _run(await self._tools.execute(body.code, retry_of=body.retry_of, idempotency_key=_key(request)))
 
     async def list_runs(self, request: Request) -> Any:
         """List the stored runs, newest first."""
@@ -96,7 +96,7 @@ class Api:
         except LookupError as error:
             raise Refusal("missing", str(error)) from None
         result = record.result(self._tools.limits.max_output_chars)
-        return result.as_dict() | {"status": record.status, "code": record.code}
+        return result.as_dict() | {"status": record.state.value, "code": record.opened.code}
 
     async def resume_run(self, request: Request, body: Decisions) -> Any:
         """Approve or deny a paused run's calls, and carry it on."""
@@ -123,12 +123,21 @@ class Api:
             record = journal.read(self._tools.store, run.run_id)
         except (LookupError, StoreError):  # one bad run must not hide the others
             return asdict(run) | {"tools": [], "error": "store"}
-        tools = dict.fromkeys(step.tool for step in record.awaiting() or record.steps)
+        tools = dict.fromkeys(call.tool for call in record.awaiting() or record.calls)
         return asdict(run) | {"tools": list(tools)[:5], "error": record.error and record.error.kind}
 
 
 def _run(result: Result) -> dict[str, Any]:
     return result.as_dict() | {"status": "finished" if result.ok or result.error else "paused"}
+
+
+def _key(request: Request) -> str | None:
+    """Give the request's Idempotency-Key, which the standard puts in quotes and most clients do not."""
+    if (given := request.headers.get("idempotency-key")) is None:
+        return None
+    if not 0 < len(key := given.strip().removeprefix('"').removesuffix('"')) <= 255:
+        raise Refusal("arguments", "Idempotency-Key must have 1 to 255 characters; use a fresh UUID for each request.")
+    return key
 
 
 def _limit(request: Request) -> int:

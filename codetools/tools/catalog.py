@@ -3,7 +3,8 @@
 import keyword
 import unicodedata
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from codetools.errors import DefinitionError, ToolError
@@ -12,9 +13,12 @@ from codetools.tools.toolkit import Toolkit
 from codetools_sandbox.language.rules import INTERNAL_ATTRIBUTES
 
 if TYPE_CHECKING:
-    from codetools.discovery import Entry, Index
+    from codetools.discovery import Embed, Entry, Index
 
 META_TOOLS = ("discover_tools", "execute_tools")
+_VIEWS_KEPT = 256
+
+Filter = tuple[tuple[str, ...] | None, tuple[str, ...]]  # patterns for `only`, if there are any, and for `exclude`
 
 
 def identifier_form(name: str) -> str:
@@ -48,12 +52,23 @@ class _Names:
 
 
 class Catalog:
-    """A snapshot: a run keeps the one that it began with, even if a live toolkit changes meanwhile."""
+    """The tools at one moment. A run keeps the catalog that it began with, even if a live toolkit changes meanwhile."""
 
-    def __init__(self, given: Mapping[str, Tool | Toolkit], embed: Any = None, *, strict: bool = True) -> None:
-        self._given, self._embed = given, embed
+    def __init__(
+        self,
+        given: Mapping[str, Tool | Toolkit],
+        embed: "Embed" = None,
+        *,
+        strict: bool = True,
+        view_of: "tuple[Catalog, tuple[Filter, ...]] | None" = None,
+    ) -> None:
+        """Without `strict`, a clash of names hides the later tool. `view_of` is for `narrowed`."""
+        self._given, self._embed, self._view_of = given, embed, view_of
+        self._views = lru_cache(_VIEWS_KEPT)(self._view)
         self.kits = {name: kit for name, kit in given.items() if isinstance(kit, Toolkit)}
         self._members = {name: kit.tools for name, kit in self.kits.items()}
+        if view_of:
+            given = self._hide(*view_of)
         self._top = _Names(given)
         self._inner = {name: _Names(members) for name, members in self._members.items()}
         self._homes: dict[str, tuple[str, str]] = {}
@@ -70,18 +85,46 @@ class Catalog:
                     raise DefinitionError(f"Two tools are named {full!r}; rename the tool or the toolkit.")
 
     def refreshed(self) -> "Catalog":
+        """Give the catalog as the live toolkits are now, which is this one if none has changed."""
+        if self._view_of:
+            return self._view_of[0].refreshed().narrowed(self._view_of[1])
         if all(kit.tools is self._members[name] for name, kit in self.kits.items()):
             return self
         return Catalog(self._given, self._embed, strict=False)
 
+    def narrowed(self, filters: tuple[Filter, ...]) -> "Catalog":
+        """Give the catalog of the tools that pass every filter. It shares this one's index, and names no other tool."""
+        return self._views(filters) if filters else self
+
+    def _view(self, filters: tuple[Filter, ...]) -> "Catalog":
+        return Catalog(self._given, strict=False, view_of=(self, filters))
+
+    def _hide(self, whole: "Catalog", filters: tuple[Filter, ...]) -> Mapping[str, Tool | Toolkit]:
+        """Drop the members and toolkits that do not pass, and give the tools and toolkits that are left."""
+        self._members = {
+            kit: {name: tool for name, tool in members.items() if _passes(filters, f"{kit}.{name}", kit)}
+            for kit, members in whole._members.items()
+        }
+        for kit, members in whole._members.items():
+            if not self._members[kit] and (members or not _passes(filters, kit)):
+                del self._members[kit], self.kits[kit]
+        return {
+            name: each
+            for name, each in self._given.items()
+            if (name in self.kits if isinstance(each, Toolkit) else _passes(filters, name))
+        }
+
     @cached_property
     def may_ask(self) -> bool:
+        """Whether any call can need approval."""
         return any(tool.needs_approval for tool in self.tools.values())
 
     @cached_property
     def index(self) -> "Index":
         from codetools.discovery import Index
 
+        if self._view_of:
+            return self._view_of[0].index.within(self.tools)
         return Index(map(self.entry, self.tools), embed=self._embed)
 
     def entry(self, name: str) -> "Entry":
@@ -93,7 +136,7 @@ class Catalog:
         return Entry(name, self.spelling(name), tool.description, *schemas, kit, guidelines, bool(tool.needs_approval))
 
     def spelling(self, name: str) -> str:
-        """How a script writes this tool, such as `tools.git.git_log` or `tools["a-b"]`."""
+        """Say how a script writes this tool, such as `tools.git.git_log` or `tools["a-b"]`."""
         if home := self._homes.get(name):
             return f"tools{self._top.spelling(home[0])}{self._inner[home[0]].spelling(home[1])}"
         return f"tools{self._top.spelling(name)}"
@@ -101,11 +144,20 @@ class Catalog:
     def toolkit_of(self, name: str) -> str | None:
         return self._homes[name][0] if name in self._homes else None
 
+    def check_names(self, option: str, names: Iterable[str]) -> None:
+        """Raise `DefinitionError` for a name in an option that is no tool or toolkit, nor in a toolkit that is down."""
+        for name in names:
+            is_down = any(kit.problem and str(name).startswith(f"{key}.") for key, kit in self.kits.items())
+            if name not in self.tools and name not in self.kits and not is_down:
+                close = self.nearest((str(name),))
+                advice = f"did you mean {close[0]!r}?" if close else "name a tool or a toolkit."
+                raise DefinitionError(f"{option} names {name!r}, which is not among the tools; {advice}")
+
     def has(self, path: tuple[str, ...]) -> bool:
         return len(self._candidates(path)) == 1
 
     def resolve(self, path: tuple[str, ...]) -> str:
-        """The name of the tool that a script means. Raises `ToolError(kind="missing")`."""
+        """Give the name of the tool that a script means. Raises `ToolError(kind="missing")`."""
         if (name := self.find(path)) is None:
             raise ToolError(" ".join(self.unknown(path)), kind="missing")
         return name
@@ -115,7 +167,7 @@ class Catalog:
         return found[0] if len(found) == 1 and found[0] in self.tools else None
 
     def unknown(self, path: tuple[str, ...]) -> tuple[str, str]:
-        """Why the path is no tool, and what to write instead."""
+        """Say why the path is no tool, and what to write instead."""
         written, found = ".".join(("tools", *path))[:200], self._candidates(path)
         if len(found) > 1:
             return f"Ambiguous tool: {written}.", f"Write {' or '.join(map(self.spelling, found))}."
@@ -148,8 +200,17 @@ class Catalog:
         return first if len(path) == 1 else []
 
 
+def _passes(filters: tuple[Filter, ...], *names: str) -> bool:
+    """Say whether every filter lets a tool by. `names` are its own and its toolkit's."""
+
+    def matches(patterns: tuple[str, ...]) -> bool:
+        return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns for name in names)
+
+    return all((only is None or matches(only)) and not matches(exclude) for only, exclude in filters)
+
+
 def is_argument_dict(tool: Tool, value: dict[Any, Any]) -> bool:
-    """A lone dict is the arguments, unless it cannot be and would do as the first parameter's value."""
+    """Say whether a lone dict is the arguments. It is, unless it cannot be and would do as the first of them."""
     contract = tool.contract
     if not all(type(key) is str for key in value):
         return False
@@ -160,7 +221,7 @@ def is_argument_dict(tool: Tool, value: dict[Any, Any]) -> bool:
 
 
 def bind(tool: Tool, positional: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
-    """One dict of arguments from a call in any of its forms. Raises `ToolError(kind="arguments")`."""
+    """Make one dict of arguments from a call in any of its forms. Raises `ToolError(kind="arguments")`."""
     if not positional:
         return keywords
     names = tool.contract.parameters

@@ -1,56 +1,66 @@
 """The terms of calling one tool: which arguments it takes, how they reach its callable, and what may come back."""
 
 import copy
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from inspect import Parameter
-from typing import Any, get_origin
+from typing import Any, NamedTuple, get_origin
 
 from codetools.errors import DefinitionError, ToolError
 from codetools.schemas import Shape
 from codetools.schemas.callee import Callee
 from codetools.schemas.problems import Invalid, Violation, brief, missing, unexpected
 from codetools.schemas.signature import SignatureShape, result_schema
+from codetools.tools.context import CallContext
 
 Arguments = dict[str, Any]
-Route = Callable[[Arguments], Awaitable[Any]]
+Deliver = Callable[[Callable[..., Any], Any], Any]  # passes a payload to a function in the way that it takes it
 
 # `lambda params: ...` means the whole dict even where one of several properties happens to be called "params".
 _NAMES_FOR_ALL_ARGUMENTS = frozenset("args arguments data input inputs kwargs parameters params payload".split())
 
 
-class Prepared:
-    """A call whose arguments have passed, and which has not been made."""
+class Prepared(NamedTuple):
+    """A call whose arguments have passed, and which has not been made.
 
-    __slots__ = ("_deliver", "_payload", "arguments")
+    `payload` is what the tool receives: `arguments` itself, or the model that holds them if the tool takes one.
+    """
 
-    def __init__(self, arguments: Arguments, deliver: Callable[[Any], Any], payload: Any) -> None:
-        self.arguments = arguments
-        self._deliver = deliver
-        self._payload = payload
+    arguments: Arguments
+    payload: Any
+    callee: Callee
+    deliver: Deliver
 
-    def invoke(self) -> Any:
+    def invoke(self, context: CallContext = CallContext()) -> Any:  # noqa: B008 - it is frozen
         """Call the tool, and give its result or its awaitable."""
-        return self._deliver(self._payload)
+        return self.deliver(self.callee.with_context(context), self.payload)
 
     def amended(self, change: Callable[[Any], Any]) -> "Prepared":
-        """With `change` applied to the arguments, and to the model that holds them if the tool takes one."""
-        payload = change(self._payload)
-        if self._payload is self.arguments:
-            return Prepared(payload, self._deliver, payload)
-        return Prepared(change(self.arguments), self._deliver, payload)
+        """Give a copy with `change` applied to the arguments, and to the model that holds them."""
+        payload = change(self.payload)
+        arguments = payload if self.payload is self.arguments else change(self.arguments)
+        return self._replace(arguments=arguments, payload=payload)
 
 
 class Contract:
+    """Validates one tool's arguments and results. `enforces_result` is False for a schema that is only to be shown."""
+
     def __init__(
-        self, callee: Callee, input_schema: Any, output_schema: Any, defaults: Mapping[str, Any], *, enveloped: bool
+        self,
+        callee: Callee,
+        input_schema: Any,
+        output_schema: Any,
+        defaults: Mapping[str, Any],
+        *,
+        enveloped: bool,
+        enforces_result: bool,
     ) -> None:
         self._callee = callee
         self._defaults = defaults
         self._output_schema = output_schema
         self._enveloped = enveloped
         self.declares_result_in_python = not isinstance(output_schema, Mapping)
-        self._route: Route | None = None
+        self._enforces_result = enforces_result
         self._shape = shape = _read_shape(callee, input_schema)
         self._result = None if output_schema is None else _read_result(output_schema)
         self._build: Callable[[Arguments], tuple[Arguments, Any]] | None = None
@@ -70,7 +80,7 @@ class Contract:
                 raise DefinitionError(f"a default does not fit ({reason}); correct it or remove it")
 
     def prepare(self, arguments: Arguments) -> Prepared:
-        """Validate. Raises `ToolError(kind="arguments")`, which lists every problem."""
+        """Validate the arguments. Raises `ToolError(kind="arguments")`, which lists every problem."""
         if type(arguments) is not dict:
             if not isinstance(arguments, Mapping):
                 raise ToolError(f"Invalid arguments: must be a dict, got {brief(arguments)}", kind="arguments")
@@ -88,37 +98,41 @@ class Contract:
         except Invalid as invalid:
             found = Invalid([*(problems or ()), *invalid.problems])
             raise ToolError(f"Invalid arguments: {found}", kind="arguments") from None
-        if self._route:
-            return Prepared(validated, self._route, arguments)  # the far side validates for itself, from the start
-        return Prepared(validated, self._deliver, payload)
+        return Prepared(validated, payload, self._callee, self._deliver)
 
     def rejects(self, name: str, value: Any) -> str | None:
-        """Why `prepare` is sure to refuse this value for this parameter, or None. Runs none of the user's code."""
+        """Say why `prepare` is sure to refuse this value for this parameter, running none of the user's code."""
         if self._refuses_name(name):
             return str(unexpected((name,), self.parameters))
         return self._shape.rejects(name, value)
 
     def finish(self, result: Any) -> tuple[Any, Any]:
-        """The value for the script, and metadata for the call's record or None."""
+        """Open and check a tool's reply. Gives the value for the script, and metadata for the record or None."""
         result, metadata = self.open_reply(result)
         return self.check_result(result), metadata
 
     def open_reply(self, result: Any) -> tuple[Any, Any]:
-        """The content of a reply, and its metadata. Raises if the reply says that the tool failed."""
-        return _open_envelope(result) if self._enveloped and not self._route else (result, None)
+        """Give the content of a reply, and its metadata. Raises if the reply says that the tool failed."""
+        return _open_envelope(result) if self._enveloped else (result, None)
 
     def check_result(self, result: Any) -> Any:
-        if self._result and not self._route:
+        """Give the result as its output schema has it. Raises `ToolError` if it does not fit."""
+        if self._result and self._enforces_result:
             try:
                 result = self._result.validate(result)
             except Invalid as invalid:
                 raise ToolError(f"The tool ran, but its result does not fit its output schema: {invalid}") from None
         return result
 
-    def routed(self, call: Route) -> "Contract":
-        routed = copy.copy(self)
-        routed._route, routed.is_async = call, True
-        return routed
+    @cached_property
+    def generated(self) -> frozenset[str]:
+        """The optional parameters whose default the schema cannot state, since it is made anew for each call."""
+        stated = [
+            name
+            for name, each in self.input_schema["properties"].items()
+            if isinstance(each, dict) and "default" in each
+        ]
+        return frozenset(self.parameters).difference(self.required, stated)
 
     @cached_property
     def input_schema(self) -> dict[str, Any]:
@@ -145,7 +159,7 @@ class Contract:
         """The type of a result that is declared in Python, and whether results are validated against it."""
         if self._output_schema is None:
             return self._callee.resolve(self._callee.returns), False
-        return self._output_schema, True
+        return self._output_schema, self._enforces_result
 
     def _refuses_name(self, name: str) -> bool:
         return name not in self.parameters and (name in self._reserved or not self.accepts_extra)
@@ -154,16 +168,16 @@ class Contract:
         problems = [unexpected((name,), self.parameters) for name in arguments if self._refuses_name(name)]
         return problems + [missing((name,)) for name in sorted(self._needed) if name not in arguments]
 
-    def _deliver_whole(self, model: Any) -> Callable[[Any], Any]:
-        function, parameter = self._callee.function, next(iter(self._callee.named.values()), None)
+    def _deliver_whole(self, model: Any) -> Deliver:
+        parameter = next(iter(self._callee.named.values()), None)
         if parameter and _is_annotated_with(self._callee, parameter, model):
             self._build = getattr(self._shape, "build", None)
         if parameter and parameter.kind is Parameter.KEYWORD_ONLY:
-            return lambda payload: function(**{parameter.name: payload})
-        return function
+            return lambda function, payload: function(**{parameter.name: payload})
+        return lambda function, payload: function(payload)
 
-    def _deliver_keywords(self, *, explicit: bool) -> Callable[[Any], Any]:
-        callee, function = self._callee, self._callee.function
+    def _deliver_keywords(self, *, explicit: bool) -> Deliver:
+        callee = self._callee
         # An aliased field, such as "from", goes to the parameter that has the field's Python name.
         renamed = {
             name: attribute
@@ -177,9 +191,9 @@ class Contract:
             self._reserved = frozenset(callee.bound.union(callee.named).difference(self.parameters, self._defaults))
         positional = [each for each in callee.named.values() if each.kind is Parameter.POSITIONAL_ONLY]
         if not (renamed or fallbacks or positional):
-            return lambda arguments: function(**arguments)
+            return lambda function, arguments: function(**arguments)
 
-        def deliver(arguments: Arguments) -> Any:
+        def deliver(function: Callable[..., Any], arguments: Arguments) -> Any:
             given = copy.deepcopy(fallbacks) | {renamed.get(name, name): value for name, value in arguments.items()}
             leading = [given.pop(each.name, each.default) for each in positional]
             return function(*leading, **given)

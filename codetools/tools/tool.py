@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -11,12 +11,17 @@ from codetools.errors import DefinitionError, ToolError
 from codetools.schemas import normalize
 from codetools.schemas.callee import Callee
 from codetools.schemas.docstring import summary
-from codetools.tools.contract import Arguments, Contract, Route
+from codetools.tools.context import CallContext
+from codetools.tools.contract import Arguments, Contract
+from codetools.tools.rate import parse_rate
+
+Route = Callable[[Arguments], Awaitable[Any]]
+SchemaSource = Mapping[str, Any] | type | object  # JSON Schema, or a class or an annotation that pydantic can read
 
 # The keys that a tool answers to, and the attribute behind each.
 _KEYS = {"name": "name", "description": "description", "inputSchema": "input_schema", "execute": "execute"}
 _KEYS_WHEN_SET = {"outputSchema": "output_schema"} | {
-    name: name for name in ("needs_approval", "read_only", "max_runs", "run_key", "defaults")
+    name: name for name in "needs_approval read_only max_runs run_key defaults timeout concurrency rate retries".split()
 }
 _ALL_KEYS = _KEYS | _KEYS_WHEN_SET | {"input_schema": "input_schema", "parameters": "input_schema"}
 _ALL_KEYS["output_schema"] = "output_schema"
@@ -25,13 +30,29 @@ _ALL_KEYS["output_schema"] = "output_schema"
 class Tool(Mapping[str, Any]):
     """A callable, with what a model needs to know about it and the rules for calling it.
 
-    `needs_approval` is a bool, or a function of the validated arguments. `max_runs` caps the calls in one script or
-    session, counted apart for each value of `run_key(arguments)`. A `read_only` tool runs afresh when a script is
-    retried. `defaults` supplies arguments that a call leaves out.
+    Args:
+        execute: A sync or async function. A parameter annotated with `CallContext` is filled in by the wrapper.
+        name: The function's name if left out.
+        description: The function's docstring if left out.
+        input_schema: JSON Schema, a pydantic model, a TypedDict or a dataclass. The function's signature if left out.
+        output_schema: The same for the result, which is checked against it.
+        needs_approval: A bool, or a sync or async function of the validated arguments.
+        read_only: The tool has no effect, so a retry of a script calls it afresh.
+        max_runs: The most calls in one script, session or agent run.
+        run_key: A function of the arguments. `max_runs` is counted apart for each value that it gives.
+        defaults: Arguments for a call that leaves them out.
+        validate_output: False shows `output_schema` to the model without enforcing it.
+        timeout: Seconds for each attempt at a call, in the place of `Limits.tool_seconds`.
+        concurrency: The most calls at once, across all of a wrapper's scripts and scopes.
+        rate: The most calls in a period, such as "5/s" or "100/min", across the same.
+        retries: How often a call that fails is tried again, with back-off. Only for a `read_only` tool.
+
+    Raises:
+        DefinitionError: The tool cannot work as written. The message names the remedy.
     """
 
+    route: Route | None = None  # the wrapper's own path for a call, if this tool came from one
     _enveloped: ClassVar[bool] = False
-    _route: Route | None = None
     _returns: Mapping[str, Any] | None = None
 
     def __init__(
@@ -40,13 +61,18 @@ class Tool(Mapping[str, Any]):
         *,
         name: str | None = None,
         description: str | None = None,
-        input_schema: Any = None,
-        output_schema: Any = None,
-        needs_approval: bool | Callable[[Arguments], Any] = False,
+        input_schema: SchemaSource | None = None,
+        output_schema: SchemaSource | None = None,
+        needs_approval: bool | Callable[[Arguments], bool | Awaitable[bool]] = False,
         read_only: bool = False,
         max_runs: int | None = None,
-        run_key: Callable[[Arguments], Any] | None = None,
+        run_key: Callable[[Arguments], object] | None = None,
         defaults: Mapping[str, Any] | None = None,
+        validate_output: bool = True,
+        timeout: float | None = None,
+        concurrency: int | None = None,
+        rate: str | None = None,
+        retries: int = 0,
     ) -> None:
         self._given: dict[str, Any] = {
             "execute": execute,
@@ -59,18 +85,29 @@ class Tool(Mapping[str, Any]):
             "max_runs": max_runs,
             "run_key": run_key,
             "defaults": defaults,
+            "validate_output": validate_output,
+            "timeout": timeout,
+            "concurrency": concurrency,
+            "rate": rate,
+            "retries": retries,
         }
         self.needs_approval = needs_approval
         self.read_only = read_only
         self.max_runs = max_runs
         self.run_key = run_key
+        self.timeout, self.concurrency, self.rate, self.retries = timeout, concurrency, rate, retries
         try:
             _check_settings(self._given)
-            self._callee = Callee(execute)
+            self._callee = Callee(execute, CallContext)
             self.name = name or self._callee.name
             self.defaults = dict(defaults or {})
             self.contract = Contract(
-                self._callee, input_schema, output_schema, self.defaults, enveloped=self._enveloped
+                self._callee,
+                input_schema,
+                output_schema,
+                self.defaults,
+                enveloped=self._enveloped,
+                enforces_result=validate_output,
             )
         except DefinitionError as error:
             raise DefinitionError(f"Tool {name or getattr(execute, '__name__', execute)!r}: {error}.") from None
@@ -94,10 +131,13 @@ class Tool(Mapping[str, Any]):
         return self.contract.output_schema
 
     async def execute(self, arguments: Arguments | None = None, /) -> Any:
-        """Validate the arguments, run the tool and check its result."""
+        """Validate the arguments, run the tool and give its checked result. Raises `ToolError`, or what the tool does.
+
+        A tool that was taken from a `CodeTools` is called through that wrapper, with all of its safeguards.
+        """
         arguments = {} if arguments is None else arguments
-        if self._route:
-            return await self._route(arguments)
+        if self.route:
+            return await self.route(arguments)
         prepared = self.contract.prepare(arguments)
         needs = self.needs_approval
         if await _settled(needs(prepared.arguments) if callable(needs) else needs):
@@ -114,7 +154,7 @@ class Tool(Mapping[str, Any]):
         return self.contract.finish(await _settled(result))[0]
 
     def replace(self, **changes: Any) -> Self:
-        """A copy, with these arguments of the constructor changed."""
+        """Give a copy with these arguments of the constructor changed. Raises `DefinitionError`."""
         if unknown := changes.keys() - self._given.keys():
             raise DefinitionError(
                 f"Tool {self.name!r} has no setting {min(unknown)!r}; the settings are {', '.join(self._given)}."
@@ -126,20 +166,20 @@ class Tool(Mapping[str, Any]):
         settings: dict[str, Any] = {**self._given, "name": self.name, **changes}
         Tool.__init__(changed, **settings)
         if "execute" in changes:
-            changed._route = None
-        return changed.routed(changed._route) if changed._route else changed
+            changed.route = None
+        return changed
 
     def returning(self, schema: Mapping[str, Any] | None) -> Self:
-        """A copy that shows this JSON Schema for its result, but leaves checking it to the tool's owner."""
+        """Give a copy that shows this JSON Schema for its result, but leaves checking it to the tool's owner."""
         described = copy.copy(self)
         described._returns = schema
         vars(described).pop("output_schema", None)
         return described
 
-    def routed(self, call: Route) -> Self:
-        """A copy whose every call, by whatever door, becomes `await call(arguments)`."""
+    def routed(self, call: Route, name: str | None = None) -> Self:
+        """Give a copy whose every call becomes `await call(arguments)`."""
         routed = copy.copy(self)
-        routed._route, routed.contract = call, self.contract.routed(call)
+        routed.route, routed.name = call, name or self.name
         return routed
 
     def __getitem__(self, key: str) -> Any:
@@ -148,7 +188,7 @@ class Tool(Mapping[str, Any]):
     def __iter__(self) -> Iterator[str]:
         yield from _KEYS
         for key, name in _KEYS_WHEN_SET.items():
-            if self._given[name] is not None and self._given[name] is not False:
+            if self._given[name] is not None and self._given[name] is not False and (name != "retries" or self.retries):
                 yield key
 
     def __len__(self) -> int:
@@ -173,6 +213,7 @@ async def _settled(value: Any) -> Any:
 
 def _check_settings(given: dict[str, Any]) -> None:
     max_runs, needs_approval = given["max_runs"], given["needs_approval"]
+    timeout, concurrency, rate, retries = (given[name] for name in ("timeout", "concurrency", "rate", "retries"))
     rules = {
         "execute": (callable(given["execute"]), "a function"),
         "name": (isinstance(given["name"], str | None), "a string"),
@@ -182,6 +223,14 @@ def _check_settings(given: dict[str, Any]) -> None:
         "max_runs": (max_runs is None or (type(max_runs) is int and max_runs >= 0), "a whole number, or None"),
         "run_key": (given["run_key"] is None or callable(given["run_key"]), "a function of the argument dict"),
         "defaults": (isinstance(given["defaults"], Mapping | None), "a dict of arguments"),
+        "validate_output": (isinstance(given["validate_output"], bool), "a bool"),
+        "timeout": (timeout is None or (type(timeout) in (int, float) and 0 < timeout < 1e9), "a number of seconds"),
+        "concurrency": (concurrency is None or (type(concurrency) is int and concurrency > 0), "1 or more, or None"),
+        "rate": (rate is None or bool(parse_rate(rate)), 'calls in a period, such as "5/s", "100/min" or "1/10s"'),
+        "retries": (
+            type(retries) is int and (retries == 0 or (retries > 0 and given["read_only"] is True)),
+            "a whole number, and 0 unless the tool is read_only, since a write that failed may have had its effect",
+        ),
     }
     for setting, (holds, wanted) in rules.items():
         if not holds:

@@ -168,7 +168,7 @@ return dict(os.environ), at_start, descriptors == [channel._socket.fileno()]"""
 
 
 def test_isolation_reports_what_held_and_can_be_required(caplog, monkeypatch):
-    monkeypatch.setattr("codetools.execution.engine._warned", False)
+    monkeypatch.setattr("codetools.execution.workers._warned", False)
     # The filter is accepted, and then allows everything.
     ineffective = "from codetools_sandbox.confine import seccomp\nseccomp._DENY = seccomp._ALLOW\n"
     with walls.wrapper(ineffective) as tools:

@@ -5,6 +5,7 @@ import contextlib
 import os
 import signal
 import threading
+import time
 
 import pytest
 
@@ -151,10 +152,11 @@ def test_cancelling_stops_the_script_and_its_tools():
 
 @pytest.mark.parametrize("victims", ["workers", "server", "both"])
 def test_killed_processes_are_replaced_unseen(victims):
+    others = set(children(os.getpid()))
     with walls.wrapper("") as tools:
         for _ in range(3):
             assert tools.execute_sync("1").value == 1
-            server = tools._shared.engine().pool._launcher._process.pid
+            [server] = filter(is_alive, set(children(os.getpid())) - others)
             assert eventually(lambda server=server: len(children(server)) == pool.SPARES)
             doomed = {"workers": children(server), "server": [server], "both": [*children(server), server]}[victims]
             for pid in doomed:
@@ -164,15 +166,17 @@ def test_killed_processes_are_replaced_unseen(victims):
 
 
 def test_a_worker_that_was_woken_for_nothing_takes_the_next_script():
+    others = set(children(os.getpid()))
     with walls.wrapper("") as tools:
         assert tools.execute_sync("1").value == 1
-        spares = tools._shared.engine().pool._spares
-        assert eventually(lambda: len(spares) == pool.SPARES)
-        woken = spares[0]
+        [server] = set(children(os.getpid())) - others
+        assert eventually(lambda: len(children(server)) == pool.SPARES)
+        time.sleep(0.2)
+        spares = set(children(server))
         assert {tools.execute_sync("").error.kind for _ in range(1000)} == {"validation"}
-        assert spares[0] is woken
+        assert set(children(server)) == spares
         assert tools.execute_sync("2").value == 2
-        assert eventually(lambda: woken.closed)
+        assert eventually(lambda: len(spares - set(children(server))) == 1)
 
 
 def test_a_worker_killed_during_its_script_is_a_crash_and_is_not_run_again():

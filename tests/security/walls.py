@@ -3,8 +3,11 @@
 from contextlib import contextmanager
 from pathlib import Path
 
-from codetools import create_code_tools
+from codetools.api.create import assemble
+from codetools.execution.settings import Settings
+from codetools.observability.events import Watchers
 from codetools_sandbox.host.pool import Pool
+from codetools_sandbox.outcome import PROTECTIONS
 
 _HERE = f"sys.path.append({str(Path(__file__).parent)!r})"
 
@@ -45,11 +48,10 @@ server.warm_up = lambda *_: None
 
 
 @contextmanager
-def wrapper(prelude, tools=(), *, forks=True, **options):
+def wrapper(prelude, tools=(), *, forks=True, require_isolation=(), on_event=None, **options):
     pool = Pool(prelude, forks=forks)
-    wrapped = create_code_tools(tools, **options)
-    wrapped._shared.engine(for_a_script=False).pool = pool
+    required = PROTECTIONS if require_isolation is True else frozenset(require_isolation)
     try:
-        yield wrapped
+        yield assemble(tools, Settings(pool=pool, require_isolation=required, watchers=Watchers(on_event), **options))
     finally:
         pool.close()

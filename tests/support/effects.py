@@ -17,9 +17,11 @@ class Shop:
         self.made.append(f"refund {order}")
         return f"refunded {order}"
 
+    def definitions(self, write=None, refund=None):
+        return Tool(self.write, **write or {}), Tool(self.refund, **{"needs_approval": True} | (refund or {}))
+
     def tools(self, *others, write=None, refund=None, **settings):
-        own = Tool(self.write, **write or {}), Tool(self.refund, **{"needs_approval": True} | (refund or {}))
-        return create_code_tools([*own, *others], **settings)
+        return create_code_tools([*self.definitions(write, refund), *others], **settings)
 
 
 def all_of(result, approved=True):

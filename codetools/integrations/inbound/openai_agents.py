@@ -12,7 +12,7 @@ from agents.exceptions import ToolTimeoutError
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval
 
-from codetools.errors import DefinitionError, ResultWithheld, ToolError
+from codetools.errors import DefinitionError, ResultWithheld, ToolError, ToolErrorKind
 from codetools.integrations.context import AGENTS_CONTEXT, live
 from codetools.integrations.loop import on_asyncio
 from codetools.schemas.meaning import as_json
@@ -100,7 +100,7 @@ async def _run(tool: FunctionTool, context: ToolContext[Any]) -> Any:
     return output
 
 
-async def _guard(guardrails: list[Any] | None, data: ToolInputGuardrailData, kind: str) -> None:
+async def _guard(guardrails: list[Any] | None, data: ToolInputGuardrailData, kind: ToolErrorKind) -> None:
     for guardrail in guardrails or ():
         behavior = (await guardrail.run(data)).behavior
         if behavior["type"] != "allow":

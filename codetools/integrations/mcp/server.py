@@ -7,25 +7,26 @@ import os
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mcp import MCPError, types
 from mcp.server import Server
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
-from codetools.integrations.outbound.calls import Reply, answer, carry_on, lost
+from codetools.api.replies import Reply, answer
+from codetools.api.wrapper import CodeTools, scope_of
+from codetools.integrations.mcp import resends
+from codetools.integrations.outbound.calls import lost, resume
 from codetools.results.display import printable
+from codetools.schemas.canonical import canonical
 from codetools.tools.catalog import META_TOOLS
-
-if TYPE_CHECKING:
-    from codetools.api.wrapper import CodeTools
 
 _MOST_IMAGES = 20
 _QUESTION = "approval"
 _MOST_ROUNDS = 10  # the official client gives up after so many, and its caller would not learn what has been done
 
 
-def build_server(tools: "CodeTools") -> Server[Any]:
+def build_server(tools: CodeTools) -> Server[Any]:
     handlers = _Handlers(tools)
     return Server(
         "codetools", version=version("llm-codetools"), on_list_tools=handlers.list, on_call_tool=handlers.call
@@ -33,8 +34,9 @@ def build_server(tools: "CodeTools") -> Server[Any]:
 
 
 class _Handlers:
-    def __init__(self, tools: "CodeTools") -> None:
-        self._tools = tools
+    def __init__(self, tools: CodeTools) -> None:
+        self._tools, self._scope = tools, scope_of(tools)
+        self._resends = resends.Resends()
         self._secret = os.urandom(32)
 
     async def list(self, _context: Any, _request: Any) -> types.ListToolsResult:
@@ -55,15 +57,29 @@ class _Handlers:
     ) -> types.CallToolResult | types.InputRequiredResult:
         if request.name not in META_TOOLS:
             return _result(Reply(f"Error: The tools here are {' and '.join(META_TOOLS)}.", failed=True))
+        if request.name == "discover_tools":
+            return _result(await answer(self._scope, request.name, request.arguments))
+        client = getattr(context.request, "headers", {}).get("mcp-session-id")
+        given = {name: value for name, value in (request.arguments or {}).items() if value is not None}
+        with self._resends.attempt((client, canonical(given))) as attempt:
+            is_resent = attempt.is_resent
+            result = await self._execute(context, request, attempt.key)
+        if is_resent and isinstance(result, types.CallToolResult):
+            result.content.append(types.TextContent(text=resends.NOTE))
+        return result
+
+    async def _execute(
+        self, context: Any, request: types.CallToolRequestParams, key: str
+    ) -> types.CallToolResult | types.InputRequiredResult:
         rounds = 0
         if request.request_state is None:
-            reply = await answer(self._tools, request.name, request.arguments or {})
+            reply = await answer(self._scope, request.name, request.arguments, key=key, outlasts_cancel=True)
         elif run_id := self._opened(request.request_state):
-            # The client is calling again with its answers. The script is carried on, and never run again.
+            # The client is calling again with its answers. The script is resumed, and never run again.
             given = (request.input_responses or {}).get(_QUESTION)
             _, asked, *ids, _ = request.request_state.split(" ")
             rounds, decisions = int(asked), _decisions(given, ids)
-            reply = await carry_on(self._tools, run_id, decisions)
+            reply = await resume(self._scope, run_id, decisions)
             if not decisions:
                 return _result(reply)
         else:
@@ -82,7 +98,7 @@ class _Handlers:
                 break
             if not (decisions := _decisions(given, ids)):
                 break
-            reply = await carry_on(self._tools, reply.run_id, decisions)
+            reply = await resume(self._scope, reply.run_id, decisions)
         return _result(reply)
 
     def _sealed(self, text: str) -> str:
@@ -103,7 +119,7 @@ def _question(reply: Reply) -> types.ElicitRequestFormParams:
     lines, boxes = ["A script wants to make these calls. Tick each one that you approve."], {}
     for number, call in enumerate(reply.pending, 1):
         lines.append(printable(f"{number}. {call['tool']} {json.dumps(call['arguments'], ensure_ascii=False)}"))
-        boxes[call["id"]] = {"type": "boolean", "title": lines[-1][:100], "default": False}
+        boxes[call["id"]] = {"type": "boolean", "title": lines[-1], "default": False}
     return types.ElicitRequestFormParams(
         message="\n".join(lines), requested_schema={"type": "object", "properties": boxes}
     )

@@ -1,16 +1,14 @@
 """Anthropic tools that are dicts to `messages.create`, and runnable to the tool runner."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from anthropic.lib.tools import BetaAsyncBuiltinFunctionTool, BetaBuiltinFunctionTool, ToolError
 
+from codetools.api.replies import Reply, answer
 from codetools.api.sync import run_sync
-from codetools.integrations.outbound.calls import Reply, answer
+from codetools.api.wrapper import CodeTools, scope_of
 from codetools.integrations.outbound.forms import Form, forms, without_odd_parameters
-
-if TYPE_CHECKING:
-    from codetools.api.wrapper import CodeTools
 
 
 def export(tools: "CodeTools", asynchronous: bool) -> Iterator[dict[str, Any]]:
@@ -22,7 +20,9 @@ class _Definition(dict[str, Any]):
     def __init__(self, tools: "CodeTools", form: Form) -> None:
         super().__init__(name=form.name, description=form.description, input_schema=form.schema)
         # A function, which a deep copy of the request shares rather than copies.
-        self._answer: Callable[[object], Awaitable[Reply]] = lambda arguments: answer(tools, form.tool, arguments)
+        self._answer: Callable[[object], Awaitable[Reply]] = lambda arguments: answer(
+            scope_of(tools), form.tool, arguments
+        )
 
     def to_dict(self) -> Any:
         return dict(self)

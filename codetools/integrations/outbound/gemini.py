@@ -3,17 +3,15 @@
 import copy
 from collections.abc import Callable, Iterator
 from inspect import Parameter, Signature
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import WithJsonSchema
 
+from codetools.api.replies import answer
 from codetools.api.sync import run_sync
-from codetools.integrations.outbound.calls import answer
+from codetools.api.wrapper import CodeTools, scope_of
 from codetools.integrations.outbound.forms import Form, forms
 from codetools.schemas.references import merged, resolve, subschemas
-
-if TYPE_CHECKING:
-    from codetools.api.wrapper import CodeTools
 
 # The SDK drops any argument that the signature does not name, so those of a free-form tool travel inside this one.
 _OTHERS = "other_arguments"
@@ -45,7 +43,7 @@ def _function(tools: "CodeTools", form: Form, asynchronous: bool) -> Callable[..
     async def call_async(**arguments: Any) -> str:
         if free_form and isinstance(arguments.get(_OTHERS), dict | None):
             arguments = (arguments.pop(_OTHERS, None) or {}) | arguments
-        return (await answer(tools, form.tool, arguments)).text
+        return (await answer(scope_of(tools), form.tool, arguments)).text
 
     def call(**arguments: Any) -> str:
         return run_sync(lambda: call_async(**arguments))

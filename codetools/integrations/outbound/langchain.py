@@ -1,18 +1,18 @@
 """`StructuredTool`s for LangChain. In a graph that has a checkpointer, whatever awaits a person is an interrupt."""
 
 from collections.abc import Hashable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import StructuredTool, ToolException
 
+from codetools.api.replies import answer
+from codetools.api.scope import Scope
 from codetools.api.sync import run_sync
+from codetools.api.wrapper import CodeTools, scope_of
 from codetools.integrations.context import LANGCHAIN_CONFIG, LANGCHAIN_RUNTIME, providing
-from codetools.integrations.outbound.calls import MayPause, answer, within
+from codetools.integrations.outbound.calls import within
 from codetools.integrations.outbound.forms import Form, for_any_provider, forms
-
-if TYPE_CHECKING:
-    from codetools.api.wrapper import CodeTools
 
 try:
     from langgraph.prebuilt import ToolRuntime
@@ -25,9 +25,9 @@ except ImportError:
 _RUNTIME = "codetools_runtime"
 
 
-def export(tools: "CodeTools", may_pause: MayPause) -> Iterator[StructuredTool]:
+def export(tools: CodeTools) -> Iterator[StructuredTool]:
     for form in map(for_any_provider, forms(tools)):
-        yield _tool(tools, form, may_pause)
+        yield _tool(scope_of(tools), form)
 
 
 class _Tool(StructuredTool):
@@ -40,19 +40,19 @@ class _Tool(StructuredTool):
         return (arguments,), {_RUNTIME: runtime if isinstance(runtime, ToolRuntime) else None}
 
 
-def _tool(tools: "CodeTools", form: Form, may_pause: MayPause) -> StructuredTool:
+def _tool(scope: Scope, form: Form) -> StructuredTool:
     async def respond(arguments: dict[str, Any], runtime: Any, *, blocking: bool) -> str:
         config = ensure_config()
         messages = _messages(runtime)
         contexts = providing(LANGCHAIN_CONFIG, config), providing(LANGCHAIN_RUNTIME, runtime)
-        with within(tools, _run_of(config, messages), *contexts):
-            if runtime and config["configurable"].get("__pregel_checkpointer") and may_pause():
+        with within(scope, _run_of(config, messages), *contexts):
+            if runtime and config["configurable"].get("__pregel_checkpointer") and scope.may_pause():
                 from codetools.integrations.outbound.langgraph import Interruptible
 
                 alone = bool(messages) and len(getattr(messages[-1], "tool_calls", ())) == 1
-                reply = await Interruptible(tools, runtime, blocking, alone).answer(form.tool, arguments)
+                reply = await Interruptible(scope, runtime, blocking, alone).answer(form.tool, arguments)
             else:
-                reply = await answer(tools, form.tool, arguments)
+                reply = await answer(scope, form.tool, arguments)
         if reply.failed:
             raise ToolException(reply.text)
         return reply.text

@@ -1,50 +1,53 @@
 """Asks for approvals with LangGraph's `interrupt`.
 
 A resumed graph enters the tool again from the top. So each step is a `task`, whose reply the checkpoint keeps, and a
-script that has begun is only ever carried on from its journal.
+script that has begun is only ever resumed from its journal.
 """
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 from langgraph.func import task
 from langgraph.types import interrupt
 
+from codetools.api.replies import Reply, answer
+from codetools.api.scope import Scope
 from codetools.api.sync import run_sync
-from codetools.integrations.outbound.calls import Reply, answer, carry_on, to_be_approved
-from codetools.results.json_form import jsonable
-
-if TYPE_CHECKING:
-    from codetools.api.wrapper import CodeTools
+from codetools.integrations.outbound.calls import DENIED, kept_call, resume
+from codetools.tools.catalog import META_TOOLS
 
 
 class Interruptible:
     """One tool call. `alone` says that the model made no other beside it, so that a bare yes can only mean this one."""
 
-    def __init__(self, tools: "CodeTools", runtime: Any, blocking: bool, alone: bool) -> None:
-        self._tools, self._blocking, self._alone = tools, blocking, alone
+    def __init__(self, scope: Scope, runtime: Any, blocking: bool, alone: bool) -> None:
+        self._scope, self._blocking, self._alone = scope, blocking, alone
         self._id: str = runtime.tool_call_id
         # Tasks are matched by the order of their calls, which threads that share a node do not keep.
         place = runtime.config["configurable"]
         self._key = f"langgraph {place.get('thread_id')} {place.get('checkpoint_ns')} {self._id}"
 
     async def answer(self, name: str, arguments: dict[str, Any]) -> Reply:
-        shown = await to_be_approved(self._tools, name, arguments)
-        if asks := shown is not None:
-            call = {"id": self._id, "tool": name, "arguments": jsonable(shown)}
-            if not self._ask(Reply("", pending=[call]))[self._id]:
-                return Reply("Error: The call was denied, and was not made.", failed=True)
-        reply = await self._step("start", self._start, name, arguments, asks)
-        while reply.pending:
+        if name not in META_TOOLS:
+            return await self._kept(name, arguments)
+        reply = await self._step("start", partial(answer, self._scope, name, arguments, key=self._key))
+        while reply.pending and reply.run_id:
             label = f"resume {reply.pending[0]['id']}"
-            reply = await self._step(label, carry_on, self._tools, reply.run_id, self._ask(reply))
+            reply = await self._step(label, partial(resume, self._scope, reply.run_id, self._ask(reply)))
         return reply
 
-    async def _start(self, name: str, arguments: dict[str, Any], approved: bool) -> Reply:
-        return await answer(self._tools, name, arguments, approved=approved, key=self._key)
+    async def _kept(self, name: str, arguments: dict[str, Any]) -> Reply:
+        call = partial(kept_call, self._scope, name, arguments, self._key, self._id)
+        reply = await self._step("start", call)
+        while reply.pending:
+            if not self._ask(reply)[self._id]:
+                return DENIED
+            reply = await self._step("approved", partial(call, approved=True, seen=reply.pending[0]["arguments"]))
+        return reply
 
     def _ask(self, reply: Reply) -> dict[str, bool]:
-        """Until an answer decides at least one of the calls."""
+        """Interrupt until an answer decides at least one of the calls."""
         ids = [call["id"] for call in reply.pending]
         wanted = "a dict from each pending call's id to True or False" + ", or one bool for all" * self._alone
         while True:
@@ -54,9 +57,9 @@ class Interruptible:
             if isinstance(given, dict) and (known := {key: given[key] for key in ids if type(given.get(key)) is bool}):
                 return known
 
-    async def _step(self, label: str, function: Callable[..., Awaitable[Reply]], *arguments: Any) -> Reply:
+    async def _step(self, label: str, work: Callable[[], Awaitable[Reply]]) -> Reply:
         async def step() -> list[Any]:
-            reply = await function(*arguments)
+            reply = await work()
             return [reply.text, reply.failed, reply.run_id, list(reply.pending)]
 
         as_task: Any = task(name=f"codetools {self._id} {label}")

@@ -3,44 +3,44 @@
 Its interruptions come before a tool starts, so they serve kept tools. A script that pauses gives the paused text.
 """
 
-import json
 import weakref
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agents import FunctionTool, RunContextWrapper
 from agents.tool_context import ToolContext
 
+from codetools.api.replies import answer
+from codetools.api.scope import Scope
+from codetools.api.wrapper import CodeTools, scope_of
 from codetools.integrations.context import AGENTS_CONTEXT, providing
-from codetools.integrations.outbound.calls import MayPause, answer, must_ask, within
+from codetools.integrations.outbound.calls import DENIED, must_ask, within
 from codetools.integrations.outbound.forms import Form, for_openai, forms
-
-if TYPE_CHECKING:
-    from codetools.api.wrapper import CodeTools
 
 _runs: dict[int, object] = {}
 
 
-def export(tools: "CodeTools", may_pause: MayPause) -> Iterator[FunctionTool]:
+def export(tools: CodeTools) -> Iterator[FunctionTool]:
     for form in map(for_openai, forms(tools)):
-        yield _tool(tools, form, may_pause)
+        yield _tool(scope_of(tools), form)
 
 
-def _tool(tools: "CodeTools", form: Form, may_pause: MayPause) -> FunctionTool:
-    asks = bool(tools[form.tool].needs_approval) and may_pause()
+def _tool(scope: Scope, form: Form) -> FunctionTool:
+    tool = scope.catalog().tools.get(form.tool)
+    asks = tool is not None and bool(tool.needs_approval) and scope.may_pause()
 
-    async def needs_approval(context: RunContextWrapper[Any], arguments: dict[str, Any], _call_id: str) -> bool:
+    async def needs_approval(context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
+        if context.is_tool_approved(form.name, call_id) is not None:  # nothing is judged again after an answer
+            return True
         with providing(AGENTS_CONTEXT, context):
-            return await must_ask(tools, form.tool, arguments)
+            return await must_ask(scope, form.tool, arguments)
 
     async def invoke(context: ToolContext[Any], text: str) -> str:
-        approved = asks and context.is_tool_approved(form.name, context.tool_call_id) is True
-        with within(tools, _run_of(context), providing(AGENTS_CONTEXT, context)):
-            try:
-                arguments = json.loads(text or "{}")
-            except (ValueError, RecursionError):
-                return await tools.call(form.name, text)  # which forgives what it can, and explains the rest
-            return (await answer(tools, form.tool, arguments, approved=approved)).text
+        approved = context.is_tool_approved(form.name, context.tool_call_id) if asks else None
+        if approved is False:
+            return DENIED.text
+        with within(scope, _run_of(context), providing(AGENTS_CONTEXT, context)):
+            return (await answer(scope, form.tool, text, approval="granted" if approved else "here")).text
 
     return FunctionTool(
         form.name,

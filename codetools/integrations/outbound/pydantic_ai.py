@@ -1,48 +1,38 @@
 """`Tool`s for pydantic-ai. Whatever awaits a person becomes one of its deferred approvals."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pydantic_ai as sdk
 from pydantic_core import SchemaValidator, core_schema
 
+from codetools.api.replies import Reply, answer
+from codetools.api.scope import Scope
+from codetools.api.wrapper import CodeTools, scope_of
 from codetools.integrations.context import PYDANTIC_AI_CONTEXT, providing
-from codetools.integrations.outbound.calls import (
-    MayPause,
-    Reply,
-    answer,
-    approve_first_pause,
-    carry_on,
-    is_edited,
-    lost,
-    must_ask,
-    within,
-)
+from codetools.integrations.outbound.calls import approve_first_pause, is_edited, kept_call, lost, resume, within
 from codetools.integrations.outbound.forms import Form, for_any_provider, forms
-
-if TYPE_CHECKING:
-    from codetools.api.wrapper import CodeTools
+from codetools.results.json_form import jsonable
 
 # The SDK's own validator for a JSON Schema passes a list or null too, which then ends the agent's run.
 _ANY_OBJECT = SchemaValidator(core_schema.dict_schema())
 
 
-def export(tools: "CodeTools", may_pause: MayPause) -> Iterator[sdk.Tool[Any]]:
+def export(tools: CodeTools) -> Iterator[sdk.Tool[Any]]:
     for form in map(for_any_provider, forms(tools)):
-        yield _tool(tools, form, may_pause)
+        yield _tool(scope_of(tools), form)
 
 
-def _tool(tools: "CodeTools", form: Form, may_pause: MayPause) -> sdk.Tool[Any]:
+def _tool(scope: Scope, form: Form) -> sdk.Tool[Any]:
     async def call(context: sdk.RunContext[Any], /, **arguments: Any) -> str:
-        with within(tools, context.run_id, providing(PYDANTIC_AI_CONTEXT, context)):
-            if not may_pause():
-                reply = await answer(tools, form.tool, arguments)
-            elif form.tool == "execute_tools":
-                reply = await _script(tools, context, arguments)
+        with within(scope, context.run_id, providing(PYDANTIC_AI_CONTEXT, context)):
+            kept = scope.catalog().tools.get(form.tool)
+            if form.tool == "execute_tools" and scope.may_pause():
+                reply = await _script(scope, context, arguments)
+            elif kept is not None and kept.needs_approval and scope.may_pause():
+                reply = await _kept(scope, context, form.tool, arguments)
             else:
-                if (asks := await must_ask(tools, form.tool, arguments)) and not context.tool_call_approved:
-                    raise sdk.ApprovalRequired
-                reply = await answer(tools, form.tool, arguments, approved=asks)
+                reply = await answer(scope, form.tool, arguments)
         if reply.failed:
             raise sdk.ToolFailed(reply.text)  # unlike ModelRetry, it does not use up the agent's retries
         return reply.text
@@ -53,22 +43,38 @@ def _tool(tools: "CodeTools", form: Form, may_pause: MayPause) -> sdk.Tool[Any]:
     return tool
 
 
-async def _script(tools: "CodeTools", context: sdk.RunContext[Any], arguments: dict[str, Any]) -> Reply:
-    """An approved call is entered again from the top. It approves the calls that were shown, and no later ones."""
-    # Some providers number their calls afresh in each response, so the call's id alone would not do.
+def _key(context: sdk.RunContext[Any]) -> str:
+    """Name the SDK's call. Some providers number their calls afresh in each response, so its id alone would not do."""
     asked_at = next((each.timestamp for each in reversed(context.messages) if each.kind == "response"), None)
     turn = asked_at.timestamp() if asked_at else context.run_id
-    key = f"pydantic-ai {context.conversation_id} {turn} {context.tool_call_id}"
+    return f"pydantic-ai {context.conversation_id} {turn} {context.tool_call_id}"
+
+
+async def _kept(scope: Scope, context: sdk.RunContext[Any], name: str, arguments: dict[str, Any]) -> Reply:
+    """Call a kept tool. The metadata of its approval shows the arguments as they will run, defaults included."""
+    seen, sent = None, jsonable(arguments)
+    match context.tool_call_metadata:
+        case {"sent": before, "pending": [{"arguments": shown}]} if before == sent:  # or else its approver edited it
+            seen = shown
+    call_id, approved = str(context.tool_call_id), context.tool_call_approved
+    reply = await kept_call(scope, name, arguments, _key(context), call_id, approved=approved, seen=seen)
+    if reply.pending:
+        raise sdk.ApprovalRequired({"pending": reply.pending, "sent": sent})
+    return reply
+
+
+async def _script(scope: Scope, context: sdk.RunContext[Any], arguments: dict[str, Any]) -> Reply:
+    """Run a script. An approved one is entered again from the top, and that approves only the calls that were shown."""
     shown = context.tool_call_metadata
     if not context.tool_call_approved:
-        reply = await answer(tools, "execute_tools", arguments, key=key)
+        reply = await answer(scope, "execute_tools", arguments, key=_key(context))
     elif isinstance(shown, dict) and "run_id" in shown:
-        if await is_edited(tools, shown["run_id"], arguments.get("code")):
+        if await is_edited(scope, shown["run_id"], arguments.get("code")):
             return lost("Its approver edited it, and a script that has begun can only be approved or denied.")
         decisions = {call["id"]: call.get("approved", True) for call in shown.get("pending", ())}
-        reply = await carry_on(tools, shown["run_id"], decisions)
+        reply = await resume(scope, shown["run_id"], decisions)
     else:
-        return await approve_first_pause(tools, key, arguments)
+        return await approve_first_pause(scope, _key(context), arguments)
     if reply.pending:
         raise sdk.ApprovalRequired({"run_id": reply.run_id, "pending": reply.pending})
     return reply

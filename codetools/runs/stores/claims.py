@@ -14,7 +14,7 @@ class HeldClaim:
     def __init__(
         self,
         run_id: str,
-        write: Callable[[Sequence[bytes], str], None],
+        write: Callable[[Sequence[bytes], str, str | None], None],
         unlock: Callable[[], None],
         held: set["HeldClaim"],
     ) -> None:
@@ -22,9 +22,13 @@ class HeldClaim:
         self._write = write
         self._unlock = unlock
         self._held = held
+        self._owner: str | None = None
         self._process = os.getpid()
         self._busy = threading.Lock()  # a release waits for an append that is under way
         held.add(self)
+
+    def set_owner(self, owner: str) -> None:
+        self._owner = owner
 
     def append(self, entries: Sequence[bytes], status: str) -> None:
         check_status(status)
@@ -37,7 +41,7 @@ class HeldClaim:
         with self._busy:
             if self not in self._held:
                 raise StoreError(f"The claim on run {self._run_id} was released. Claim it again to append.")
-            self._write(entries, status)
+            self._write(entries, status, self._owner)
 
     def release(self) -> None:
         if self._process != os.getpid():

@@ -19,34 +19,39 @@ class RunInfo:
     status: str
     created: float
     updated: float
+    owner: str | None = None
 
 
 class Claim(Protocol):
-    """The exclusive right to append to one run. It ends with its process, and does not pass to a forked child."""
+    """The exclusive right to append to one run. It ends with its process, and does not pass to a forked child.
+
+    A claim may also have `set_owner(owner)`, which is called before an owned run's appends. The built-in stores keep
+    the owner for `runs(owner=...)`. The journal has it too, so another store can do without.
+    """
 
     def append(self, entries: Sequence[bytes], status: str) -> None:
-        """Adds all of the entries or none, durably, and sets the status. The first append creates the run."""
+        """Add all of the entries or none, durably, and set the status. The first append creates the run."""
 
     def release(self) -> None:
-        """Gives the run up. Any thread may call it, and more than once."""
+        """Give the run up. Any thread may call it, and more than once."""
 
 
 @runtime_checkable
 class Store(Protocol):
     def claim(self, run_id: str) -> Claim | None:
-        """A claim on a run, stored yet or not. None at once if any thread, process or host holds one."""
+        """Claim a run, stored yet or not. Gives None at once if any thread, process or host holds one."""
 
     def read(self, run_id: str) -> list[bytes] | None:
-        """Every entry in order, or None for an unknown run. A damaged or missing entry raises `StoreError`."""
+        """Give every entry in order, or None for an unknown run. A damaged or missing entry raises `StoreError`."""
 
     def runs(self, status: str | None = None, limit: int = 100) -> list[RunInfo]:
-        """The stored runs, last created first."""
+        """List the stored runs, last created first."""
 
     def prune(self, older_than_seconds: float, *, paused: bool = False) -> int:
-        """Deletes and counts finished runs that have not changed for so long; with `paused`, unfinished ones too.
+        """Delete and count finished runs that have not changed for so long; with `paused`, unfinished ones too.
 
         A claimed run is never deleted.
         """
 
     def close(self) -> None:
-        """Releases this store's claims and connections. Using it again reopens it."""
+        """Release this store's claims and connections. Using it again reopens it."""

@@ -18,6 +18,7 @@ class _Run:
     status: str
     created: float
     updated: float
+    owner: str | None
     size: int = 0
     entries: list[bytes] = field(default_factory=list)
 
@@ -48,12 +49,16 @@ class MemoryStore(ForkSafe):
         with self.mutex:
             return list(self._runs[run_id].entries) if run_id in self._runs else None
 
-    def runs(self, status: str | None = None, limit: int = 100) -> list[RunInfo]:
+    def runs(self, status: str | None = None, limit: int = 100, *, owner: str | None = None) -> list[RunInfo]:
         if status is not None:
             check_status(status)
         with self.mutex:
-            chosen = (pair for pair in reversed(self._runs.items()) if status in (None, pair[1].status))
-            return [RunInfo(key, run.status, run.created, run.updated) for key, run in islice(chosen, max(limit, 0))]
+            listed = (
+                RunInfo(key, run.status, run.created, run.updated, run.owner)
+                for key, run in reversed(self._runs.items())
+            )
+            chosen = (run for run in listed if status in (None, run.status) and owner in (None, run.owner))
+            return list(islice(chosen, max(limit, 0)))
 
     def prune(self, older_than_seconds: float, *, paused: bool = False) -> int:
         before = cutoff(older_than_seconds)
@@ -71,11 +76,11 @@ class MemoryStore(ForkSafe):
     def in_child(self) -> None:
         self._claimed.clear()
 
-    def _append(self, run_id: str, entries: Sequence[bytes], status: str) -> None:
+    def _append(self, run_id: str, entries: Sequence[bytes], status: str, owner: str | None) -> None:
         size = sum(map(len, entries))
         with self.mutex:
             now = time.time()
-            run = self._runs.setdefault(run_id, _Run(status, now, now))
+            run = self._runs.setdefault(run_id, _Run(status, now, now, owner))
             run.status, run.updated = status, now
             run.entries += entries
             run.size += size

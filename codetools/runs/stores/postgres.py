@@ -102,11 +102,13 @@ class _Session(ForkSafe):
 
         return self.run(attempt)
 
-    def append(self, connection: Connection, run_id: str, entries: Sequence[bytes], status: str) -> None:
+    def append(
+        self, connection: Connection, run_id: str, entries: Sequence[bytes], status: str, owner: str | None
+    ) -> None:
         with self.mutex, self._explained():
             if connection is not self._connection:
                 raise StoreError(f"The connection to {self._name} was lost, and the claim on run {run_id}. Resume it.")
-            _in_transaction(partial(tables.append, run_id, entries, status), connection, writes=True)
+            _in_transaction(partial(tables.append, run_id, entries, status, owner), connection, writes=True)
 
     def unlock(self, connection: Connection, number: int) -> None:
         with self.mutex:
@@ -145,10 +147,9 @@ class _Session(ForkSafe):
 
     def _prepare(self, sql: Sql) -> None:
         sql("SELECT pg_advisory_xact_lock(?)", _CREATION_LOCK)
-        if found := {name for (name,) in sql(_OUR_TABLES, list(tables.TABLES))}:
-            tables.check_format(sql, found, f"T{self._name[1:]}")
-        else:
+        if not (found := {name for (name,) in sql(_OUR_TABLES, list(tables.TABLES))}):
             tables.create_tables(sql, "BYTEA")
+        tables.migrate(sql, found or set(tables.TABLES), f"T{self._name[1:]}")
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:

@@ -57,10 +57,10 @@ class SqliteStore(TableStore):
         with self._database.mutex:
             self._database.disconnect()
 
-    def _append(self, run_id: str, entries: Sequence[bytes], status: str) -> None:
+    def _append(self, run_id: str, entries: Sequence[bytes], status: str, owner: str | None) -> None:
         if not self._locks.is_in_place():
             raise StoreError(f"{self._file}-lock was deleted, so the claim on run {run_id} is lost. Resume the run.")
-        self._transact(partial(tables.append, run_id, entries, status), writes=True)
+        self._transact(partial(tables.append, run_id, entries, status, owner), writes=True)
 
     def _transact(self, work: Callable[[Sql], T], *, writes: bool = False) -> T:
         with _explained(self._file), self._database.mutex:
@@ -109,7 +109,7 @@ class _Database(ForkSafe):
 
 
 def _prepare(connection: sqlite3.Connection, file: Path) -> None:
-    """Makes the tables in an empty database. Nothing is written to any other before its format is known."""
+    """Make the tables in an empty database, or migrate old ones. Nothing is written before the format is known."""
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA fullfsync = ON")  # macOS's plain fsync stops at the drive's cache
     with _transaction(connection, writes=False) as sql:
@@ -118,12 +118,13 @@ def _prepare(connection: sqlite3.Connection, file: Path) -> None:
             raise sqlite3.DatabaseError("file is not a database")
         if empty and sql("SELECT * FROM pragma_application_id, pragma_user_version") != [(0, 0)]:
             tables.check_format(sql, set(), str(file))
+        is_current = not empty and tables.check_format(sql, _names(sql), str(file)) == tables.FORMAT
     if empty:
         file.chmod(0o600)  # SQLite gives its other files this one's mode
-    with _transaction(connection, writes=empty) as sql:
+    with _transaction(connection, writes=not is_current) as sql:
         if not _names(sql):  # another process may have been first
             tables.create_tables(sql, "BLOB")
-        tables.check_format(sql, _names(sql), str(file))
+        tables.migrate(sql, _names(sql), str(file))
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:

@@ -1,4 +1,4 @@
-"""Format 1: the tables that SQLite and PostgreSQL share, and every statement that reads or writes them."""
+"""Format 2: the tables that SQLite and PostgreSQL share, and every statement that reads or writes them."""
 
 import hashlib
 import time
@@ -12,13 +12,13 @@ from codetools.runs.stores.checks import check_status, cutoff, is_storable
 from codetools.runs.stores.claims import HeldClaim
 from codetools.runs.stores.interface import Claim, RunInfo, StoreError
 
-FORMAT = 1
+FORMAT = 2
 TABLES = frozenset({"codetools_format", "codetools_runs", "codetools_entries"})
 DAMAGE_REMEDY = "Restore it from a backup, or use a new store."
 
 _SCHEMA = (
     "CREATE TABLE codetools_format (version INTEGER NOT NULL)",
-    f"INSERT INTO codetools_format VALUES ({FORMAT})",
+    "INSERT INTO codetools_format VALUES (1)",
     """CREATE TABLE codetools_runs (
         run_id TEXT PRIMARY KEY, status TEXT NOT NULL, entries BIGINT NOT NULL,
         created DOUBLE PRECISION NOT NULL, updated DOUBLE PRECISION NOT NULL)""",
@@ -27,6 +27,12 @@ _SCHEMA = (
     """CREATE TABLE codetools_entries (
         run_id TEXT NOT NULL, number BIGINT NOT NULL, body {bytes} NOT NULL, checksum {bytes} NOT NULL,
         PRIMARY KEY (run_id, number))""",
+)
+# A new store is made in format 1 and migrated like an old one, so the two cannot differ. Entries are never rewritten.
+_MIGRATION = (
+    "ALTER TABLE codetools_runs ADD COLUMN owner TEXT",
+    "CREATE INDEX codetools_runs_by_owner ON codetools_runs (owner, created)",
+    "UPDATE codetools_format SET version = 2",
 )
 _PRUNE_BATCH = 100
 
@@ -44,15 +50,22 @@ def create_tables(sql: Sql, bytes_type: str) -> None:
         sql(statement.format(bytes=bytes_type))
 
 
-def check_format(sql: Sql, tables: set[str], name: str) -> None:
-    """Refuses a database that this release must not write to. `tables` are those that it has."""
+def migrate(sql: Sql, tables: set[str], name: str) -> None:
+    """Bring a store to the present format, in the caller's transaction, which must exclude other migrations."""
+    if check_format(sql, tables, name) < FORMAT:
+        for statement in _MIGRATION:
+            sql(statement)
+
+
+def check_format(sql: Sql, tables: set[str], name: str) -> int:
+    """Give a store's format, or refuse a database that this release must not write to. `tables` are its tables."""
     if "codetools_format" not in tables:
         raise StoreError(f"{name} holds another program's tables, and is not a codetools store. Use a new one.")
     match sql("SELECT version FROM codetools_format"):
         case [(int(version),)] if version > FORMAT:
             raise StoreError(f"{name} has the newer format {version}; this release reads {FORMAT}. Upgrade codetools.")
-        case [(version,)] if version == FORMAT and tables >= TABLES:
-            return
+        case [(int(version),)] if version >= 1 and tables >= TABLES:
+            return version
     raise StoreError(f"{name} is damaged: a table or its format's version is missing. {DAMAGE_REMEDY}")
 
 
@@ -61,13 +74,13 @@ def lock_number(run_id: str) -> int:
     return int.from_bytes(hashlib.sha256(run_id.encode(errors="surrogatepass")).digest()[:8]) >> 2
 
 
-def append(run_id: str, entries: Sequence[bytes], status: str, sql: Sql) -> None:
+def append(run_id: str, entries: Sequence[bytes], status: str, owner: str | None, sql: Sql) -> None:
     now = time.time()
     [(total,)] = sql(
-        """INSERT INTO codetools_runs VALUES (?, ?, ?, ?, ?) ON CONFLICT (run_id) DO UPDATE SET
+        """INSERT INTO codetools_runs VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (run_id) DO UPDATE SET
         status = excluded.status, updated = excluded.updated, entries = codetools_runs.entries + excluded.entries
         RETURNING entries""",
-        *(run_id, status, len(entries), now, now),
+        *(run_id, status, len(entries), now, now, owner),
     )
     for number, body in enumerate(entries, total - len(entries)):
         sql("INSERT INTO codetools_entries VALUES (?, ?, ?, ?)", run_id, number, body, _checksum(run_id, number, body))
@@ -90,13 +103,16 @@ class TableStore(ABC):
     def read(self, run_id: str) -> list[bytes] | None:
         return self._transact(partial(self._read, run_id)) if is_storable(run_id) else None
 
-    def runs(self, status: str | None = None, limit: int = 100) -> list[RunInfo]:
-        where, values = "", []
+    def runs(self, status: str | None = None, limit: int = 100, *, owner: str | None = None) -> list[RunInfo]:
         if status is not None:
             check_status(status)
-            where, values = "WHERE status = ?", [status]
-        query = f"SELECT run_id, status, created, updated FROM codetools_runs {where} ORDER BY created DESC LIMIT ?"
-        runs = [RunInfo(*row) for row in self._transact(lambda sql: sql(query, *values, max(limit, 0)))]
+        if owner is not None and not is_storable(owner):
+            return []
+        wanted = {column: value for column, value in (("status", status), ("owner", owner)) if value is not None}
+        where = " AND ".join(f"{column} = ?" for column in wanted) or "1 = 1"
+        columns = "run_id, status, created, updated, owner"
+        query = f"SELECT {columns} FROM codetools_runs WHERE {where} ORDER BY created DESC LIMIT ?"
+        runs = [RunInfo(*row) for row in self._transact(lambda sql: sql(query, *wanted.values(), max(limit, 0)))]
         for run in runs:
             if not all(isinstance(time, int | float) and 0 <= time < 2**37 for time in (run.created, run.updated)):
                 raise StoreError(f"The times of run {run.run_id!r} are damaged. Restore the store from a backup.")

@@ -5,14 +5,14 @@ cancellation outlast its time limit.
 """
 
 import asyncio
-import contextlib
 import contextvars
 import os
 import socket
 import sys
 import threading
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -27,10 +27,9 @@ _tasks: set[asyncio.Task[None]] = set()  # asyncio holds its tasks only weakly
 
 
 def _trio() -> Any:
-    """The trio module, if that is what runs this task."""
-    if asyncio._get_running_loop() and asyncio.current_task():
-        return None
-    return sys.modules.get("trio")
+    """Give the trio module, if that is what runs this task."""
+    trio = sys.modules.get("trio")
+    return trio if trio and trio.lowlevel.in_trio_task() else None
 
 
 def detach(
@@ -46,48 +45,31 @@ def detach(
 
         trio.lowlevel.spawn_system_task(scoped, context=context)
         return scope.cancel  # type: ignore[no-any-return]
-    task = _start_at_once(asyncio.get_running_loop(), work(*arguments), context)
+    loop = asyncio.get_running_loop()
+    if sys.version_info >= (3, 12) and not loop.get_task_factory():  # many tools then need no turn of the loop
+        task = asyncio.Task(work(*arguments), loop=loop, context=context, eager_start=True)
+    else:
+        task = context.run(loop.create_task, work(*arguments))
     if not task.done():
         _tasks.add(task)
         task.add_done_callback(_tasks.discard)
     return task.cancel
 
 
-def _start_at_once(
-    loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, None], context: contextvars.Context
-) -> asyncio.Task[None]:
-    """A task of its own whose first step is taken now. Many tools need no second one, nor then a turn of the loop."""
-    if loop.get_task_factory() or not isinstance(loop, asyncio.BaseEventLoop):
-        return context.run(loop.create_task, work)
-    if sys.version_info >= (3, 12):
-        return asyncio.Task(work, loop=loop, context=context, eager_start=True)
-    else:  # the same by hand, on an asyncio that will not change again
-        task, outer = loop.create_task(work, context=context), asyncio.current_task(loop)
-        ready = vars(loop)["_ready"]
-        if outer and getattr((step := ready[-1])._callback, "__self__", None) is task:  # a thread may have added one
-            ready.remove(step)
-            asyncio._leave_task(loop, outer)
-            try:
-                step._run()
-            finally:
-                asyncio._enter_task(loop, outer)
-        return task
-
-
-class Bell:
+class Waker:
     """Wakes the one task that waits. These waits are on every script's path, so asyncio is used directly."""
 
     _waiter: asyncio.Future[None] | None = None
     _event: anyio.Event | None = None
 
-    def ring(self) -> None:
+    def wake(self) -> None:
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
         elif self._event:
             self._event.set()
 
     async def wait(self, seconds: float) -> None:
-        """Until it is rung, or for so long."""
+        """Wait until `wake` is called, or for so long."""
         if _trio():
             self._event = anyio.Event()
             with anyio.move_on_after(seconds):
@@ -95,7 +77,7 @@ class Bell:
             self._event = None
             return
         loop = asyncio.get_running_loop()
-        self._waiter, timer = loop.create_future(), loop.call_later(min(seconds, 3600), self.ring)
+        self._waiter, timer = loop.create_future(), loop.call_later(min(seconds, 3600), self.wake)
         try:
             await self._waiter
         finally:
@@ -104,15 +86,15 @@ class Bell:
 
 
 async def readable(end: socket.socket, seconds: float) -> None:
-    """Until there is something to read, or for so long."""
+    """Wait until there is something to read, or for so long."""
     if _trio() or sys.platform == "win32":
         with anyio.move_on_after(seconds):
             return await anyio.wait_readable(end)
         return
-    loop, descriptor, bell = asyncio.get_running_loop(), end.fileno(), Bell()
-    loop.add_reader(descriptor, bell.ring)
+    loop, descriptor, waker = asyncio.get_running_loop(), end.fileno(), Waker()
+    loop.add_reader(descriptor, waker.wake)
     try:
-        await bell.wait(seconds)
+        await waker.wait(seconds)
     finally:
         loop.remove_reader(descriptor)
 
@@ -141,7 +123,7 @@ class Signal:
         self.wait = self._event.wait
 
     def set(self) -> bool:
-        """False if the loop has ended."""
+        """Set the event, and say whether its loop is still there to notice."""
         assert self._call
         try:
             self._call(self._event.set)
@@ -156,46 +138,84 @@ class Slots:
     def __init__(self, count: int) -> None:
         self._count = self._free = count
         self._lock = threading.Lock()
-        self._waiting: deque[Signal] = deque()
+        self._waiting: OrderedDict[Signal, bool] = OrderedDict()
         self._pid = os.getpid()
 
-    async def __aenter__(self) -> None:
+    async def acquire(self) -> None:
+        """Wait for a free slot, and take it."""
         if self._pid != os.getpid():
             Slots.__init__(self, self._count)  # whoever held a slot is in the parent
         with self._lock:
             if self._free:
                 self._free -= 1
                 return
-            self._waiting.append(signal := Signal())
+            self._waiting[signal := Signal()] = False
         try:
             await signal.wait()
         except BaseException:
-            with self._lock, contextlib.suppress(ValueError):
-                self._waiting.remove(signal)
-                raise
-            self._release()  # it had been handed the slot already
+            with self._lock:
+                was_handed_one = self._waiting.pop(signal, True)
+            if was_handed_one:
+                self.release()
             raise
 
-    async def __aexit__(self, *_: object) -> None:
-        self._release()
+    __aenter__ = acquire
 
-    def _release(self) -> None:
+    async def __aexit__(self, *_: object) -> None:
+        self.release()
+
+    def release(self) -> None:
+        """Give a slot back. Any thread may."""
         with self._lock:
             while self._waiting:
-                if self._waiting.popleft().set():
+                if self._waiting.popitem(last=False)[0].set():
                     return
             self._free += 1
 
 
-class _Threads:
-    """Daemon threads that end soon after their work does."""
+class Threads:
+    """A bounded pool of daemon threads, which end soon after their work does."""
 
     def __init__(self) -> None:
+        self._pid = os.getpid()
         self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._lock = threading.Lock()
         self._alive = self._spare = 0  # spare goes below zero when jobs are queueing
 
-    def submit(self, job: Callable[[], None]) -> None:
+    async def run(self, function: Callable[[], T], after: Callable[[], None] = lambda: None) -> T:
+        """Run a function in a copy of this context. If this is cancelled, it never starts or is left to finish alone.
+
+        Either way, `after` is called once the thread is done with it.
+        """
+        done, context = Signal(), contextvars.copy_context()
+        outcome: list[Any] = []
+        wanted = True
+
+        def job() -> None:
+            try:
+                if wanted:
+                    outcome[:] = context.run(function), None
+            except BaseException as error:
+                outcome[:] = None, error
+            after()
+            done.set()
+
+        try:
+            self._submit(job)
+        except RuntimeError:  # no thread could be started
+            after()
+            raise
+        try:
+            await done.wait()
+        finally:
+            wanted = False
+        if outcome[1] is not None:
+            raise outcome.pop()
+        return outcome[0]  # type: ignore[no-any-return]
+
+    def _submit(self, job: Callable[[], None]) -> None:
+        if self._pid != os.getpid():
+            Threads.__init__(self)  # the threads stayed in the parent
         with self._lock:
             if self._spare <= 0 and self._alive < _MAX_THREADS:
                 threading.Thread(target=self._serve, name="codetools", daemon=True).start()
@@ -219,30 +239,9 @@ class _Threads:
                     self._spare += 1
 
 
-_threads = _Threads()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _Threads.__init__(_threads))
+_threads = Threads()
 
 
-async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
-    """Run it in a copy of this context. If this is cancelled, the function never starts or is left to finish alone."""
-    done, context = Signal(), contextvars.copy_context()
-    outcome: list[Any] = []
-    wanted = True
-
-    def job() -> None:
-        try:
-            if wanted:
-                outcome[:] = context.run(function, *arguments), None
-        except BaseException as error:
-            outcome[:] = None, error
-        done.set()
-
-    _threads.submit(job)
-    try:
-        await done.wait()
-    finally:
-        wanted = False
-    if outcome[1] is not None:
-        raise outcome.pop()
-    return outcome[0]  # type: ignore[no-any-return]
+def in_thread(function: Callable[..., T], *arguments: Any) -> Awaitable[T]:
+    """Do the library's own blocking work. Tools never get these threads, so one that hangs cannot stall a store."""
+    return _threads.run(partial(function, *arguments))

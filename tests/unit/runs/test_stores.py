@@ -285,7 +285,7 @@ def test_a_damaged_time_is_refused(store, where):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ("UPDATE codetools_format SET version = 2", "newer format 2.*Upgrade"),
+        ("UPDATE codetools_format SET version = 3", "newer format 3.*Upgrade"),
         ("DROP TABLE codetools_format", "not a codetools store"),
         ("DROP TABLE codetools_entries", "damaged"),
     ],
@@ -319,7 +319,7 @@ def test_a_refused_file_is_left_untouched(where, tmp_path, kind):
         if kind in broken:
             file.write_bytes(broken[kind])
         else:
-            tamper(where, "UPDATE codetools_format SET version = 2")
+            tamper(where, "UPDATE codetools_format SET version = 3")
     before = {path: (path.read_bytes(), path.stat().st_mode) for path in tmp_path.iterdir()}
     with pytest.raises(StoreError, match=r"runs\.db"):
         open_store(where)

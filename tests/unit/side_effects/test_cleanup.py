@@ -11,6 +11,7 @@ import pytest
 
 from codetools import Limits, StoreError, Tool
 from codetools.runs import journal
+from codetools.runs.entries import VERSION, Opened, Paused
 from support.effects import WatchedStore, all_of, statuses
 from support.processes import eventually
 
@@ -46,9 +47,10 @@ async def test_a_call_that_is_cancelled_while_its_intent_is_stored_is_not_made(s
 def test_the_status_follows_the_journal_whichever_write_carries_its_end(shop, tmp_path):
     store = shop.tools(store=tmp_path / "runs.db").store
     entries = journal.Journal(store, "a")
-    entries.add(("paused", ""))
+    entries.add(Opened(VERSION, "1", 0, False, []))
+    entries.add(Paused(""))
     entries.write()
-    entries.close("paused")
+    entries.close()
     assert store.runs()[0].status == "paused"
 
 
@@ -129,7 +131,7 @@ async def test_queued_calls_that_the_script_cancelled_are_never_started(shop, th
 
 
 def test_after_the_grace_a_running_write_is_in_doubt_and_a_queued_one_is_not_made(shop, monkeypatch):
-    monkeypatch.setattr("codetools.execution.run._GRACE_SECONDS", 0.05)
+    monkeypatch.setattr("codetools.execution.script._GRACE_SECONDS", 0.05)
     tools = shop.tools(Tool(anyio.sleep_forever, name="hang"), limits=Limits(max_concurrency=1))
     code = "import asyncio\nboth = asyncio.gather(tools.hang(), tools.write(1))\nawait asyncio.sleep(0.001)"
     result = tools.execute_sync(code)

@@ -4,7 +4,9 @@ import anyio
 import pytest
 
 from codetools import Limits, Tool, create_code_tools
-from codetools.runs import journal
+from codetools.api.create import assemble
+from codetools.execution.decisions import store_only
+from codetools.execution.settings import Settings
 from codetools.runs.stores import MemoryStore
 from codetools_sandbox.host import pool
 from support.effects import all_of, statuses
@@ -84,7 +86,7 @@ async def test_resumes_that_race_make_each_call_once(shop, store):
     assert len(shop.made) == 4
 
 
-@pytest.mark.parametrize("change", [{"description": "Wipes it."}, {"read_only": True}, {"needs_approval": True}, None])
+@pytest.mark.parametrize("change", [{"defaults": {"note": "x"}}, {"read_only": True}, {"needs_approval": True}, None])
 def test_a_changed_tool_stops_the_resume_and_leaves_the_run_paused(shop, change):
     store = MemoryStore()
     paused = shop.tools(store=store).execute_sync(ONE)
@@ -131,8 +133,8 @@ def test_a_wrapper_with_an_approve_function_can_resume_a_run_that_read_the_clock
 def test_a_host_that_cannot_run_the_script_leaves_it_for_another_try(shop, store):
     tools = shop.tools(store=store)
     paused = tools.execute_sync(ONE)
-    broken = shop.tools(store=tools.store)
-    broken._shared.engine().pool = dying = pool.Pool(prelude="raise SystemExit")
+    dying = pool.Pool(prelude="raise SystemExit")
+    broken = assemble(shop.definitions(), Settings(store=tools.store, pool=dying))
     assert "can be resumed again" in broken.resume_sync(paused.run_id, all_of(paused)).text
     dying.close()
     assert tools.resume_sync(paused.run_id).value == "refunded 1"
@@ -153,7 +155,7 @@ async def test_a_resume_that_is_cancelled_during_its_replay_loses_nothing(shop, 
 def test_decisions_stored_by_someone_without_tools_are_acted_on(shop, store):
     tools = shop.tools(store=store)
     paused = tools.execute_sync(ONE)
-    journal.decide(tools.store, paused.run_id, all_of(paused))
+    store_only(tools.store, paused.run_id, all_of(paused))
     assert shop.made == [1]
     assert tools.resume_sync(paused.run_id).ok
 

@@ -10,13 +10,14 @@ import anyio
 import pytest
 
 from codetools import Limits, StoreError, create_code_tools
+from codetools.api.wrapper import scope_of
 from codetools.runs.stores import MemoryStore
 from support.effects import WatchedStore, all_of
 from support.processes import eventually, is_alive
 
 
 def pid_of(session):
-    return session._runner._worker.pid
+    return scope_of(session).session.worker.pid
 
 
 def test_variables_last_through_failures_and_sessions_never_see_each_other(shop):
@@ -75,7 +76,7 @@ def test_a_paused_run_that_is_parted_from_its_session_can_only_be_retried(shop, 
     if closed:
         session.close()
     else:
-        session._runner.lose("its host died")  # which stores nothing, and ends its claims
+        scope_of(session).session.lose("its host died")  # which stores nothing, and ends its claims
     elsewhere = shop.tools(store=session.store)
     assert "session was" in elsewhere.resume_sync(paused.run_id, all_of(paused)).error.message
     assert elsewhere.execute_sync("await tools.write(1)", retry_of=paused.run_id).ok

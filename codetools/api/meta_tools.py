@@ -1,0 +1,54 @@
+"""`discover_tools` and `execute_tools`: their definitions, their arguments, and the answer to a search."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from typing import Any
+
+from codetools.api import descriptions
+from codetools.errors import ToolError
+from codetools.tools.catalog import Catalog
+from codetools.tools.tool import Tool
+
+_SCHEMAS = {"discover_tools": descriptions.DISCOVER_SCHEMA, "execute_tools": descriptions.EXECUTE_SCHEMA}
+_LONGEST_SEARCH_REPLY = 8000
+
+
+def define(name: str, catalog: Catalog, call: Callable[[str, Any], Awaitable[str]], *, session: bool) -> Tool:
+    """Give a meta-tool whose calls go to `call`."""
+    is_search = name == "discover_tools"
+    description = (
+        descriptions.DISCOVER if is_search else descriptions.execute_description(catalog.index, session=session)
+    )
+    tool = Tool(lambda arguments: None, name=name, description=description, input_schema=_SCHEMAS[name])
+    return tool.routed(partial(call, name))
+
+
+def read_arguments(name: str, arguments: Any) -> dict[str, Any]:
+    """Check a meta-tool's arguments. Strict modes send null for what they leave out, and Gemini numbers as floats."""
+    if not isinstance(arguments, Mapping):
+        raise ToolError("Invalid arguments: they must be an object, with names as keys", kind="arguments")
+    schema, given = _SCHEMAS[name], {key: value for key, value in arguments.items() if value is not None}
+    if type(limit := given.get("limit")) in (float, str) and str(limit).removesuffix(".0").isdecimal():
+        given["limit"] = int(float(str(limit)[:9]))
+    types = {key: str if each["type"] == "string" else int for key, each in schema["properties"].items()}
+    faults = [f"{key} is missing" for key in schema["required"] if key not in given]
+    faults += [f"{key!r:.40} is not one of {', '.join(types)}" for key in given if key not in types]
+    faults += [
+        f"{key} must be {'a string' if types[key] is str else 'an integer'}, not {type(value).__name__}"
+        for key, value in given.items()
+        if key in types and type(value) is not types[key]
+    ]
+    if faults:
+        raise ToolError(f"Invalid arguments for {name}: {'; '.join(faults[:5])}.", kind="arguments")
+    return given
+
+
+async def search(catalog: Catalog, max_chars: int, query: str, limit: int = 5) -> str:
+    """Give what `discover_tools` says."""
+    from codetools_sandbox.host.tasks import in_thread
+
+    reply = await in_thread(lambda: catalog.index.reply(query, limit, min(max_chars, _LONGEST_SEARCH_REPLY)))
+    down = [
+        f"# The toolkit {name} is not available: {kit.problem}" for name, kit in catalog.kits.items() if kit.problem
+    ]
+    return "\n".join([reply, *down])

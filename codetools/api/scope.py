@@ -1,0 +1,166 @@
+"""A caller's view of a wrapper. `CodeTools` is its public face, and the integrations use it for what that lacks."""
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from codetools.errors import DefinitionError, ToolError
+from codetools.execution.context import NO_DATA, RunContext
+from codetools.execution.quota import Quota
+from codetools.execution.settings import Settings
+from codetools.results.call import Answer
+from codetools.results.result import Result
+from codetools.tools.catalog import Catalog, Filter
+
+if TYPE_CHECKING:
+    from codetools.execution.direct import Approval, Called
+    from codetools.execution.engine import Engine
+    from codetools.execution.session import SessionRunner
+    from codetools.runs.record import Record
+
+_AGENT_RUNS_KEPT = 1000
+_LONGEST_OWNER = 200
+
+# The counts of the `agent_run` blocks that this code is in, by wrapper and owner. A scope reads it once for each run.
+_agent_runs: ContextVar[Mapping[tuple["Shared", str | None], Quota] | None] = ContextVar("agent_runs", default=None)
+
+
+class Shared:
+    """What all the scopes and sessions of one wrapper have in common."""
+
+    def __init__(self, catalog: Catalog, settings: Settings, *, owns_store: bool) -> None:
+        self.settings = settings
+        self._catalog, self._owns_store = catalog, owns_store
+        self._quotas: OrderedDict[Hashable, Quota] = OrderedDict()
+        self._lock = threading.Lock()
+        self._engine: Engine | None = None
+
+    def catalog(self) -> Catalog:
+        if self._catalog.kits:
+            self._catalog = self._catalog.refreshed()
+        return self._catalog
+
+    def engine(self, *, for_a_script: bool = False) -> "Engine":
+        """Give the engine, which is slow to import and so is made on first use."""
+        if self._engine is None:
+            with self._lock:
+                if for_a_script:
+                    self.settings.pool.prepare()  # the fork server loads while this process imports the rest
+                from codetools.execution.engine import Engine
+
+                self._engine = self._engine or Engine(self.settings)
+        return self._engine
+
+    def quota(self, owner: str | None, key: Hashable, outer: Quota | None) -> Quota:
+        """Give the counts of an owner's agent run with this key. Inside another block, they are that block's."""
+        with self._lock:
+            kept = self._quotas.pop((owner, key), None)
+            quota = self._quotas[owner, key] = outer or kept or Quota("agent run")
+            if len(self._quotas) > _AGENT_RUNS_KEPT:
+                self._quotas.popitem(last=False)
+            return quota
+
+    def close(self) -> None:
+        if self._engine:
+            self._engine.workers.close()
+        if self._owns_store:
+            self.settings.store.close()
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The operator's view has no owner and no filters."""
+
+    shared: Shared
+    owner: str | None = None
+    data: Any = NO_DATA
+    filters: tuple[Filter, ...] = ()
+    session: "SessionRunner | None" = None
+    session_id: str = ""
+
+    def narrowed(self, owner: str, data: Any, only: Iterable[str] | None, exclude: Iterable[str] | None) -> "Scope":
+        """Give an owner's view, which never has more tools than this one. Raises `DefinitionError`."""
+        if not isinstance(owner, str) or not 0 < len(owner) <= _LONGEST_OWNER or not owner.isprintable():
+            raise DefinitionError(f"The owner is {owner!r:.80}; make it 1 to {_LONGEST_OWNER} printable characters.")
+        if self.owner not in (None, owner):
+            raise DefinitionError("A scope cannot change its owner; make the other's from the unscoped wrapper.")
+        added = None if only is None else self._patterns("only", only), self._patterns("exclude", exclude or ())
+        filters = self.filters if added == (None, ()) else (*self.filters, added)
+        return Scope(self.shared, str.__str__(owner), self.data if data is NO_DATA else data, filters)
+
+    def _patterns(self, option: str, given: Iterable[str]) -> tuple[str, ...]:
+        """A plain name must exist, since a misspelt `exclude` would leave the tool in reach."""
+        patterns = (given,) if isinstance(given, str) else tuple(given)
+        if not all(type(each) is str for each in patterns):
+            raise DefinitionError(f"{option} is {given!r:.80}; make it a list of names or patterns.")
+        self.shared.catalog().check_names(option, [each for each in patterns if not set(each) & set("*?[")])
+        return tuple(sorted(patterns))
+
+    def with_session(self, idle_seconds: float) -> "Scope":
+        from codetools.execution.session import SessionRunner
+
+        return replace(self, session=SessionRunner(self.shared.engine(), idle_seconds), session_id=os.urandom(8).hex())
+
+    def catalog(self) -> Catalog:
+        """Give the visible tools, as they are now."""
+        return self.shared.catalog().narrowed(self.filters)
+
+    def may_pause(self) -> bool:
+        """Say whether a call may need an approval that no `approve` function will give."""
+        return self.shared.settings.approve is None and self.catalog().may_ask
+
+    def context(self, *, outlasts_cancel: bool = False) -> RunContext:
+        whole = self.shared.catalog()
+        quota = self.session.quota if self.session else (_agent_runs.get() or {}).get((self.shared, self.owner))
+        return RunContext(
+            whole.narrowed(self.filters), whole, self.owner, self.filters, self.data, quota, outlasts_cancel
+        )
+
+    def run_id(self, key: str, code: object, retry_of: object = None) -> str:
+        """Give the id of this scope's one run of a script under an idempotency key."""
+        from codetools.runs.journal import keyed_id
+
+        return keyed_id(key, code, retry_of, self.session_id + ("" if self.owner is None else ascii(self.owner)))
+
+    async def execute(
+        self, code: str, retry_of: str | None, key: str | None, *, outlasts_cancel: bool = False
+    ) -> Result:
+        engine = self.shared.engine(for_a_script=True)
+        if not self.session:
+            self.shared.settings.pool.rouse()
+        run_id = None if key is None else self.run_id(key, code, retry_of)
+        return await engine.execute(self.context(outlasts_cancel=outlasts_cancel), code, retry_of, run_id, self.session)
+
+    async def call(self, name: str, arguments: Any, approval: "Approval" = "here", key: str | None = None) -> "Called":
+        """Make a direct call. Raises `ToolError`, `ApprovalRequired`, or `Deferred` if approval is "elsewhere"."""
+        from codetools.execution.direct import request_for
+        from codetools.schemas.canonical import canonical
+        from codetools_sandbox import wire
+
+        if not isinstance(arguments, Mapping) or not all(isinstance(each, str) for each in arguments):
+            raise ToolError("Invalid arguments: they must be an object, with names as keys", kind="arguments")
+        request = request_for(name, arguments)
+        run_id = None if key is None else self.run_id(key, (name, canonical(wire.decode(request.body)), approval))
+        return await self.shared.engine().call(self.context(), request, approval, run_id)
+
+    async def resume(self, run_id: str, decisions: Mapping[str, Answer]) -> Result:
+        return await self.shared.engine().resume(self.context(), run_id, decisions)
+
+    async def read(self, run_id: str) -> "Record":
+        """Read one of this scope's runs. Raises `LookupError` or `StoreError`."""
+        return await self.shared.engine().read(self.context(), run_id)
+
+    @contextmanager
+    def agent_run(self, key: Hashable | None) -> Iterator[None]:
+        blocks, mine = _agent_runs.get() or {}, (self.shared, self.owner)
+        quota = Quota("agent run") if key is None else self.shared.quota(self.owner, key, blocks.get(mine))
+        token = _agent_runs.set({**blocks, mine: quota})
+        try:
+            yield
+        finally:
+            _agent_runs.reset(token)

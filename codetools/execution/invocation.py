@@ -1,0 +1,69 @@
+"""One call on its way to its tool: how far it has got, and the slots that it holds."""
+
+import threading
+from collections.abc import Callable
+from enum import Enum
+
+from codetools.errors import ToolError
+from codetools.runs.record import CallRecord
+from codetools.tools.arguments import Frozen
+from codetools_sandbox.host.tasks import Slots
+
+
+class Progress(Enum):
+    """What is known of a call's effect. Middleware can change a call's result or its error, and never this."""
+
+    WAITING = "the tool has not been entered"
+    REVOKED = "the tool has not been entered, and never will be"
+    ENTERED = "the tool is running, or has raised an error that leaves its effect in doubt"
+    RAISED = "the tool has failed"
+    RETURNED = "the tool has run to its end"
+
+
+class Lease:
+    """A slot that is given back when the last of its holders lets go. A tool's thread may outlast the call's task."""
+
+    def __init__(self, slots: Slots) -> None:
+        """The caller has acquired the slot, and is its first holder."""
+        self._slots, self._holders, self._lock = slots, 1, threading.Lock()
+
+    def hold(self) -> None:
+        with self._lock:
+            self._holders += 1
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            is_last = not self._holders
+        if is_last:
+            self._slots.release()
+
+
+class Invocation:
+    """A call that has passed validation and has not settled."""
+
+    __slots__ = ("_lock", "arguments", "cancel", "deadline", "has_intent", "leases", "metadata", "progress", "record")
+
+    def __init__(self, record: CallRecord, arguments: Frozen) -> None:
+        self.record, self.arguments = record, arguments
+        self.progress = Progress.WAITING
+        self.has_intent = False  # whether the journal has been told, in this process, that the call is about to start
+        self.metadata: object = None
+        self.leases: list[Lease] = []
+        self.deadline: float | None = None
+        self.cancel: Callable[[], object] | None = None
+        self._lock = threading.Lock()
+
+    def enter(self) -> None:
+        """Note, from any thread, that the tool is entered now. Raises `ToolError` if the call has been given up."""
+        with self._lock:
+            if self.progress is Progress.REVOKED or self.record.status != "pending":  # a read may be entered again
+                raise ToolError("The call was given up, and was not made.")
+            self.progress = Progress.ENTERED
+
+    def revoke(self) -> Progress:
+        """Make sure that a tool which has not been entered never is, and say how far the call has got."""
+        with self._lock:
+            if self.progress is Progress.WAITING:
+                self.progress = Progress.REVOKED
+            return self.progress

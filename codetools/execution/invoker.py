@@ -1,0 +1,144 @@
+"""The one place where a tool is entered. Middleware wraps it, and a tool's own limits and retries apply inside that."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any, Protocol
+
+import anyio
+
+from codetools.errors import ResultWithheld, ToolError
+from codetools.execution.doubt import may_have_arrived
+from codetools.execution.invocation import Invocation, Lease, Progress
+from codetools.execution.settings import Middleware
+from codetools.execution.throttle import Throttle
+from codetools.tools.context import CallContext
+from codetools_sandbox.host.tasks import Threads
+
+_FIRST_BACK_OFF, _LONGEST_BACK_OFF = 0.1, 10.0
+
+
+class Supervisor(Protocol):
+    """What an invoker needs of the run whose call it makes."""
+
+    async def record_intent(self, call: Invocation) -> None:
+        """Store, once, that the call is about to be made. Raises `ToolError` if it must not be."""
+
+    def allow(self, call: Invocation, seconds: float | None) -> None:
+        """Give the call up unless it has settled within so long. None stops that clock."""
+
+
+class Invoker:
+    """Calls a wrapper's tools in this process."""
+
+    def __init__(self, middleware: Sequence[Middleware], tool_seconds: float, threads: Threads) -> None:
+        self._middleware, self._tool_seconds, self._threads = tuple(middleware), tool_seconds, threads
+        self._throttles: dict[tuple[str, int | None, str | None], Throttle] = {}
+
+    async def __call__(self, call: Invocation, context: CallContext, supervisor: Supervisor) -> Any:
+        """Make the call, and give its result before the output schema has been applied."""
+        tool = call.arguments.tool
+        seconds = tool.timeout or self._tool_seconds
+        proceed: Callable[[], Awaitable[Any]] = partial(
+            self._with_retries if tool.retries else self._attempt, call, context, supervisor, seconds
+        )
+        if self._middleware:  # it may have effects of its own
+            await supervisor.record_intent(call)
+            supervisor.allow(call, seconds)
+            proceed = proceed if tool.read_only else _only_once(proceed)
+            for middleware in reversed(self._middleware):
+                proceed = partial(_through, middleware, call, context, proceed)
+        return await proceed()
+
+    async def _with_retries(
+        self, call: Invocation, context: CallContext, supervisor: Supervisor, seconds: float
+    ) -> Any:
+        import tenacity
+
+        attempts = call.arguments.tool.retries + 1
+        retrying = tenacity.AsyncRetrying(
+            sleep=anyio.sleep,
+            stop=tenacity.stop_after_attempt(attempts),
+            wait=tenacity.wait_exponential_jitter(_FIRST_BACK_OFF, _LONGEST_BACK_OFF, jitter=_FIRST_BACK_OFF),
+            retry=tenacity.retry_if_exception(_may_pass),
+            before_sleep=lambda _: supervisor.allow(call, None),
+            reraise=True,
+        )
+        return await retrying(self._attempt, call, context, supervisor, seconds, soft=True)
+
+    async def _attempt(
+        self, call: Invocation, context: CallContext, supervisor: Supervisor, seconds: float, *, soft: bool = False
+    ) -> Any:
+        """With `soft`, running out of time raises, and the call is only given up if its tool will not be cancelled."""
+        tool, leases = call.arguments.tool, call.leases[:]
+        if is_throttled := bool(tool.concurrency or tool.rate):
+            supervisor.allow(call, None)
+            key = call.record.tool, tool.concurrency, tool.rate
+            throttle = self._throttles.get(key) or self._throttles.setdefault(key, Throttle(*key[1:]))
+            leases.append(await throttle.acquire())
+        try:
+            await supervisor.record_intent(call)
+            supervisor.allow(call, seconds + soft)
+            if not soft:
+                return await self._enter(call, context, leases)
+            with anyio.move_on_after(seconds):
+                return await self._enter(call, context, leases)
+            raise ToolError(f"The call took more than {seconds:g} s.", kind="timeout")
+        finally:
+            if is_throttled:
+                leases[-1].release()
+
+    async def _enter(self, call: Invocation, context: CallContext, leases: Sequence[Lease]) -> Any:
+        tool = call.arguments.tool
+
+        def enter() -> Any:
+            call.enter()
+            return call.arguments.invoke(context)
+
+        def release() -> None:
+            for lease in leases:
+                lease.release()
+
+        try:
+            if tool.route or tool.contract.is_async:
+                result = enter()
+            else:
+                for lease in leases:  # a thread cannot be stopped, so it counts as running until it ends
+                    lease.hold()
+                result = await self._threads.run(enter, release)
+            if inspect.isawaitable(result):
+                result = await result
+            if not tool.route:
+                result, call.metadata = tool.contract.open_reply(result)
+        except ResultWithheld:
+            call.progress = Progress.RETURNED
+            raise
+        except (Exception, SystemExit) as error:
+            if call.progress is Progress.ENTERED and (tool.read_only or not may_have_arrived(error)):
+                call.progress = Progress.RAISED
+            raise
+        call.progress = Progress.RETURNED
+        return result
+
+
+async def _through(
+    middleware: Middleware, call: Invocation, context: CallContext, proceed: Callable[[], Awaitable[Any]]
+) -> Any:
+    answer = middleware(call.record.public(), context, proceed)
+    return await answer if inspect.isawaitable(answer) else answer
+
+
+def _only_once(proceed: Callable[[], Awaitable[Any]]) -> Callable[[], Awaitable[Any]]:
+    unused = [proceed]
+
+    async def once() -> Any:
+        if not unused:
+            raise ToolError("Middleware tried to make the call again. Only a read_only tool can be called twice.")
+        return await unused.pop()()
+
+    return once
+
+
+def _may_pass(error: BaseException) -> bool:
+    """Say whether another attempt could end otherwise."""
+    return isinstance(error, Exception) and getattr(error, "kind", None) not in ("arguments", "denied", "missing")

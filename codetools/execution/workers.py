@@ -1,0 +1,87 @@
+"""Gives each script a confined worker from the pool."""
+
+from codetools.execution.run import callers
+from codetools.execution.script import ScriptRun
+from codetools.execution.settings import Settings
+from codetools.observability.events import logger
+from codetools.results.failure import describe
+from codetools_sandbox.host import pool
+from codetools_sandbox.host.conversation import Conversation, Stopped, WorkerStartError
+from codetools_sandbox.host.tasks import Slots, soon
+from codetools_sandbox.host.transcript import Transcript
+from codetools_sandbox.outcome import PROTECTIONS, Failure
+
+_ATTEMPTS = 3
+
+_warned = False
+
+
+class Workers:
+    """One wrapper's use of the pool."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._pool = settings, settings.pool
+        self._slots = Slots(settings.max_workers)
+
+    async def run_alone(self, run: ScriptRun) -> None:
+        """Run the script on a worker of its own, once fewer than `max_workers` are running."""
+        if callers.get():  # the script that called the tool holds a slot, and waits for this one
+            return soon((await self.start(run)).worker.close)
+        async with self._slots:
+            soon((await self.start(run)).worker.close)
+
+    async def start(self, run: ScriptRun | None) -> Conversation:
+        """Take a worker and run the script on it, if there is one. The worker is closed if anything goes wrong."""
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return await self._start_once(run)
+            except WorkerStartError:
+                self._pool.discard_spares()
+        return await self._start_once(run)
+
+    async def _start_once(self, run: ScriptRun | None) -> Conversation:
+        try:
+            worker = self._pool.take(self)
+        except OSError as error:
+            raise Stopped(Failure.of("crash", f"The sandbox could not start: {error}")) from None
+        try:
+            pool.busy.add(worker)
+            conversation = Conversation(worker, self._settings.limits, run.transcript if run else Transcript())
+            if not run or self._settings.require_isolation:
+                held = await conversation.greeting()
+                if run and (lacking := self._settings.require_isolation - held):
+                    message = f"This machine lacks the required protection: {', '.join(sorted(lacking))}"
+                    raise Stopped(Failure.of("crash", message, "`codetools doctor` on the host says more."))
+            if run:
+                await conversation.begin(run.job())
+                await run.converse(conversation)
+            return conversation
+        except BaseException:
+            worker.close()
+            raise
+        finally:
+            pool.busy.discard(worker)
+            _warn_once(worker)
+            soon(self._pool.refill)
+
+    async def isolation(self) -> set[str]:
+        """Give the protections that held in a real worker. Raises `RuntimeError` if none can be started."""
+        try:
+            worker = (await self.start(None)).worker
+        except Stopped as stopped:
+            raise RuntimeError(describe(stopped.failure, "").detail) from None
+        worker.close()
+        return set(worker.protections)
+
+    def close(self) -> None:
+        self._pool.leave(self)
+
+
+def _warn_once(worker: pool.Worker) -> None:
+    global _warned
+    if not _warned and worker.protections and (lacking := PROTECTIONS - worker.protections):
+        _warned = True
+        logger.warning(
+            "Scripts run here without %s. To refuse them instead, pass require_isolation=True.",
+            ", ".join(sorted(lacking)),
+        )

@@ -1,0 +1,99 @@
+"""A tool call as users see it, and the decisions that a person can make about one."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+CallStatus = Literal["ok", "error", "denied", "pending", "unknown"]
+
+
+@dataclass(frozen=True)
+class Approve:
+    """Lets a call be made.
+
+    Args:
+        arguments: Replaces all of the call's arguments. They are validated, and the model is told of the change.
+        by: Who decided, for the record. The model is not told.
+    """
+
+    arguments: Mapping[str, Any] | None = None
+    _: KW_ONLY
+    by: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.arguments, Mapping | None) or not all(type(key) is str for key in self.arguments or ()):
+            raise TypeError(f"arguments is {self.arguments!r:.80}; make it a dict of all the call's arguments.")
+        _check_text(by=self.by)
+
+
+@dataclass(frozen=True)
+class Deny:
+    """Stops a call from being made.
+
+    Args:
+        reason: Why, in words that the model reads.
+        by: Who decided, for the record. The model is not told.
+    """
+
+    reason: str | None = None
+    _: KW_ONLY
+    by: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_text(reason=self.reason, by=self.by)
+
+
+Answer = bool | Approve | Deny
+"""What a person may say of a call. True is `Approve()`, and False is `Deny()`."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What was decided about a call. `at` is in UTC, and is None in a run that was stored without it."""
+
+    approved: bool
+    by: str | None = None
+    reason: str | None = None
+    at: datetime | None = None
+
+
+@dataclass(slots=True)
+class Call:
+    """One tool call.
+
+    Attributes:
+        id: The call's id, which stays the same when its run is resumed.
+        tool: The tool's name.
+        arguments: A copy, as plain data, of the validated arguments that the tool receives.
+        status: "unknown" means that the call was started and may have had its effect.
+        error: The message of a call that failed.
+        metadata: What a tool gave beside its result.
+        started: Seconds from the start of the run, or None for a call that was not made.
+        seconds: How long the call took.
+        reused: The call got the result of an earlier run's, and was not made.
+        completed: The tool ran to its end, which it may have done even if its result was then rejected.
+        read_only: The tool is marked as having no effect.
+        decision: None where nobody was asked.
+        edited: A person replaced the arguments that the call was sent with.
+    """
+
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+    status: CallStatus = "pending"
+    error: str | None = None
+    metadata: Any = None
+    started: float | None = None
+    seconds: float = 0.0
+    reused: bool = False
+    completed: bool = False
+    read_only: bool = False
+    decision: Decision | None = None
+    edited: bool = False
+
+
+def _check_text(**values: object) -> None:
+    for name, value in values.items():
+        if not isinstance(value, str | None):
+            raise TypeError(f"{name} is {value!r:.80}; make it a string.")

@@ -1,0 +1,21 @@
+"""What a tool or a middleware can know about the call that it serves."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class CallContext:
+    """A tool gets this through any parameter that is annotated with it. That parameter is absent from the schema.
+
+    Attributes:
+        owner: The owner of the scope in which the run began, or None for the unscoped wrapper.
+        data: The scope's `data`, or what `load_data` gave for its owner.
+        run_id: The id of the call's run.
+        call_id: The call's id. It stays the same when the run is resumed.
+    """
+
+    owner: str | None = None
+    data: Any = field(default=None, repr=False)
+    run_id: str = ""
+    call_id: str = ""
