@@ -134,9 +134,7 @@ class Sender:
         sent = [(name, text) for name, text in request.headers.items() if name not in scripts]
         sent += self._given.params.multi_items() if self._given else []
         values = [text for name, text in sent if _CREDENTIAL.search(name) or name.lower() in self._credential_names]
-        words = {
-            word for text in values for word in re.split(r"[\s;,]+|(?<=\w)=(?=\w)", text.removesuffix(parts.cookies))
-        }
+        words = {word for text in values for word in _SECRET_PART.findall(text.removesuffix(parts.cookies))}
         words |= {json.dumps(word)[1:-1].replace("/", "\\/") for word in words} | {
             quote(word, safe="") for word in words
         }
