@@ -23,9 +23,13 @@ UV = [sys.executable, "-m", "uv", "--native-tls", "--quiet"]
 RUNNERS = "hypothesis jsonschema numpy pytest pytest-timeout pytest-xdist trio".split()
 
 CORE = ["tests/unit", "tests/security"]
-# The rest need /proc, fork or signals.
-PORTABLE = """tests/unit/language tests/unit/definitions tests/unit/side_effects tests/unit/wrapper/test_mapping.py
-    tests/security/test_processes.py tests/security/test_reachability.py tests/integration/test_platforms.py""".split()
+PROVIDERS = ["tests/integration/outbound/test_providers.py", "tests/integration/service/test_routes.py"]
+# Much of the rest needs /proc, fork or signals, and under Wine every script takes a second to start.
+PORTABLE = [
+    "tests/integration/test_platforms.py",
+    "tests/security/test_processes.py",
+    "tests/unit/language/test_as_cpython.py",
+]
 
 
 class Target(NamedTuple):
@@ -40,7 +44,7 @@ TARGETS = {
     **{version: Target(version, CORE) for version in ("3.11", "3.12", "3.13", "3.14", "3.15")},
     "lowest": Target(
         "3.11",
-        [*CORE, "tests/integration/outbound/test_providers.py", "tests/integration/service/test_routes.py"],
+        [*CORE, *PROVIDERS, "-k", "not (openai_agents or pydantic_ai)"],
         "anthropic,gemini,http,openai,otel,postgres,service,sql",
         "fastapi openapi-pydantic opentelemetry-sdk",
         "lowest-direct",
@@ -58,12 +62,16 @@ TARGETS = {
 # Rust's standard library takes its random bytes from this DLL, which Wine 8 lacks.
 PROCESS_PRNG = """
 unsigned char __stdcall SystemFunction036(void *, unsigned long);
-__declspec(dllexport) int __stdcall ProcessPrng(void *data, unsigned long size) { return SystemFunction036(data, size); }
+__declspec(dllexport) int __stdcall ProcessPrng(void *data, unsigned long n) { return SystemFunction036(data, n); }
 """
 
 
 def run(*words, **options):
-    subprocess.run(list(map(str, words)), cwd=ROOT, check=True, **options)
+    """Run a command, and raise if it fails. Python under Wine cannot write to a file, so it gets pipes."""
+    command = list(map(str, words))
+    if words[0] == "wine":
+        command = ["bash", "-o", "pipefail", "-c", ': | "$@" 2>&1 | cat', "bash", *command]
+    subprocess.run(command, cwd=ROOT, check=True, **options)
 
 
 def conda_python(name, version, *options):
@@ -105,7 +113,7 @@ def under_wine(name, target):
         run("wine", "winecfg", "-v", "win10", env=environment)
     if not (library := prefix / "drive_c/windows/system32/bcryptprimitives.dll").exists():
         run("x86_64-w64-mingw32-gcc", "-shared", "-o", library, "-xc", "-", input=PROCESS_PRNG.encode())
-    run("wine", base / "python.exe", "-m", "venv", "--clear", "--without-pip", f"Z:{venv}", env=environment, input=b"")
+    run("wine", base / "python.exe", "-m", "venv", "--clear", "--without-pip", f"Z:{venv}", env=environment)
     platform = ["--python-platform", "x86_64-pc-windows-msvc", "--python-version", target.python]
     install(target, "--target", venv / "Lib/site-packages", *platform, "--reinstall-package", "llm-codetools")
     return ["wine", venv / "Scripts/python.exe"], environment
@@ -115,10 +123,10 @@ def passes(name, tests, corpus):
     target = TARGETS[name]
     try:
         python, environment = (under_wine if name == "wine" else native)(name, target)
-        if corpus and name != "frameworks":
-            run(*python, "benchmarks/corpus.py", *corpus, env=environment, input=b"")
+        if corpus and target.tests[:2] == CORE:
+            run(*python, "benchmarks/corpus.py", *corpus, env=environment)
         workers = [] if name == "wine" else ["-n", "auto", "--maxprocesses", "4"]
-        run(*python, "-m", "pytest", "-q", *workers, *(tests or target.tests), env=environment, input=b"")
+        run(*python, "-m", "pytest", "-q", *workers, *(tests or target.tests), env=environment)
     except (OSError, subprocess.CalledProcessError) as error:
         print(f"{name}: {error}", file=sys.stderr)
         return False

@@ -10,6 +10,7 @@ import argparse
 import ast
 import codeop
 import contextlib
+import io
 import json
 import sys
 import warnings
@@ -36,6 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
         if sys.stdin.isatty():
             _edit_lines(tools)
             output.say(f"{len(tools.catalog)} tools. Type Python, or :tools, :search, :call, :help or :quit.", "dim")
+        elif isinstance(sys.stdin, io.TextIOWrapper):
+            sys.stdin.reconfigure(encoding="utf-8-sig")  # a pipe is read alike in any locale
         while True:
             try:
                 line = _input(">>> ")

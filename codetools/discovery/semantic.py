@@ -12,6 +12,7 @@ from codetools.discovery.english import FILLER, LIGHT
 from codetools.discovery.ranker import MAX_QUERY_CHARS, Ranker
 from codetools.discovery.values import separate_values
 from codetools.errors import DefinitionError
+from codetools.extras import install_command
 from codetools.text.chinese import gloss
 from codetools.text.words import is_unspaced, words
 
@@ -36,9 +37,7 @@ def check_embed(embed: object) -> None:
         )
     needed = ["numpy"] if callable(embed) else ["numpy", "onnxruntime", "tokenizers", "huggingface_hub"]
     if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
-        raise DefinitionError(
-            f"Search with embed needs {', '.join(missing)}. Run: pip install 'llm-codetools[semantic]'"
-        )
+        raise DefinitionError(f"Search with embed needs {', '.join(missing)}. Run: {install_command('semantic')}")
 
 
 class SemanticRanker:

@@ -1,7 +1,6 @@
 """Throwaway servers: PostgreSQL and MariaDB on a socket in a private folder, and Gitea on loopback."""
 
 import os
-import pwd
 import shutil
 import signal
 import socket
@@ -89,6 +88,8 @@ def _account() -> dict[str, Any]:
     """Whom the server runs as: both refuse to run as root."""
     if os.geteuid() != 0:
         return {}
+    import pwd  # Windows has none
+
     nobody = pwd.getpwnam("nobody")
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 

@@ -8,11 +8,13 @@ import importlib
 import sys
 from typing import Any
 
+from codetools.extras import adapting
 from codetools.schemas.callee import REFUSALS
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import ADAPTERS, Toolkit
 
-# The SDK's module: a name in it, which tells it from a user's own `agents/tool.py`, and our adapter.
+# The SDK's module: a name in it, which tells it from a user's own `agents/tool.py`, and our adapter, which is
+# named as its extra is.
 _MODULES = {
     "agents.tool": ("ToolOutputGuardrail", "openai_agents"),
     "anthropic.lib.tools._beta_builtin_memory_tool": ("BetaAbstractMemoryTool", "anthropic"),
@@ -31,7 +33,8 @@ def _adapt(definition: Any) -> Tool | Toolkit | None:
     # FastMCP's decorator gives the function back, with its settings attached.
     for cls in type(getattr(definition, "__fastmcp__", definition)).__mro__:
         if (entry := _MODULES.get(cls.__module__)) and hasattr(sys.modules.get(cls.__module__), entry[0]):
-            adapted: Tool | Toolkit = importlib.import_module(f"{__name__}.{entry[1]}").adapt(definition)
+            with adapting(cls.__module__.partition(".")[0], entry[1].replace("_", "-")):
+                adapted: Tool | Toolkit = importlib.import_module(f"{__name__}.{entry[1]}").adapt(definition)
             return adapted
     return None
 

@@ -3,7 +3,8 @@
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
-from anthropic.lib.tools import BetaAsyncBuiltinFunctionTool, BetaBuiltinFunctionTool, ToolError
+from anthropic.lib import tools as sdk
+from anthropic.lib.tools import BetaAsyncBuiltinFunctionTool, BetaBuiltinFunctionTool
 
 from codetools.api.replies import Reply, answer
 from codetools.api.sync import run_sync
@@ -14,6 +15,13 @@ from codetools.integrations.outbound.forms import Form, forms, without_odd_param
 def export(tools: "CodeTools", asynchronous: bool) -> Iterator[dict[str, Any]]:
     for form in map(without_odd_parameters, forms(tools, "Anthropic")):
         yield (_AsyncTool if asynchronous else _SyncTool)(tools, form)
+
+
+class _Failed(getattr(sdk, "ToolError", Exception)):  # type: ignore[misc]
+    """A failed call. The runner sends the model a `ToolError`'s text, or in releases without one, any error's repr."""
+
+    def __repr__(self) -> str:
+        return str(self)
 
 
 class _Definition(dict[str, Any]):
@@ -30,7 +38,7 @@ class _Definition(dict[str, Any]):
     async def _text(self, arguments: object) -> str:
         reply = await self._answer(arguments)
         if reply.failed:
-            raise ToolError(reply.text)
+            raise _Failed(reply.text)
         return reply.text
 
 

@@ -3,9 +3,9 @@
 import copy
 from collections.abc import Callable, Iterator
 from inspect import Parameter, Signature
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import WithJsonSchema
+from pydantic_core import CoreSchema, core_schema
 
 from codetools.api.replies import answer
 from codetools.api.sync import run_sync
@@ -21,6 +21,25 @@ _MOST_REFERENCES = 200
 def export(tools: "CodeTools", asynchronous: bool) -> Iterator[Callable[..., Any]]:
     for form in forms(tools, "Gemini"):
         yield _function(tools, form, asynchronous)
+
+
+class _Described(type):
+    """A class that has a given JSON Schema, and of which every value is an instance, so that the SDK converts none."""
+
+    schema: dict[str, Any]
+
+    @classmethod
+    def by(cls, schema: dict[str, Any]) -> type:
+        return cls("Argument", (), {"schema": schema})
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return True
+
+    def __get_pydantic_core_schema__(cls, *_: object) -> CoreSchema:
+        return core_schema.any_schema()
+
+    def __get_pydantic_json_schema__(cls, *_: object) -> dict[str, Any]:
+        return copy.deepcopy(cls.schema)
 
 
 class _AnyName(Parameter):
@@ -51,12 +70,13 @@ def _function(tools: "CodeTools", form: Form, asynchronous: bool) -> Callable[..
     function: Any = call_async if asynchronous else call
     function.__name__ = function.__qualname__ = form.name
     function.__doc__ = "\n\n".join(dict.fromkeys(filter(None, [form.description, schema.get("description")])))
-    # Annotations that are strings send the SDK to __annotations__: with extras for the schema, and without to convert.
-    function.__annotations__ = {name: Annotated[object, WithJsonSchema(member)] for name, member in members.items()}
+    hints = function.__annotations__ = {name: _Described.by(member) for name, member in members.items()}
     required = schema.get("required", ())
     function.__signature__ = Signature(
         [
-            _AnyName(name, annotation="object", default=Parameter.empty if name in required else member.get("default"))
+            _AnyName(
+                name, annotation=hints[name], default=Parameter.empty if name in required else member.get("default")
+            )
             for name, member in members.items()
         ]
     )

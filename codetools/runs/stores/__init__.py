@@ -7,6 +7,7 @@ connections and locks, and are imported only when one is opened.
 import os
 import re
 
+from codetools.extras import require
 from codetools.runs.stores.interface import Claim, RunInfo, Store, StoreError
 from codetools.runs.stores.memory import MemoryStore
 
@@ -42,7 +43,8 @@ def open_store(where: str | os.PathLike[str] | Store) -> Store:
 
 def _open_postgres(url: str) -> Store:
     try:
+        require("psycopg", "postgres")
         from codetools.runs.stores.postgres import PostgresStore
     except ImportError as error:
-        raise StoreError("A PostgreSQL store needs psycopg. Run: pip install 'llm-codetools[postgres]'") from error
+        raise StoreError(f"The PostgreSQL store cannot be opened. {error}") from error
     return PostgresStore(url)

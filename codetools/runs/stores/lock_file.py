@@ -30,7 +30,7 @@ class LockFile(ForkSafe):
                 _set_lock(self._file.fileno(), number, locked=True)
                 self._held.add(number)
             except OSError as error:
-                if error.errno not in (errno.EACCES, errno.EAGAIN):
+                if error.errno not in (errno.EACCES, errno.EAGAIN, 0):  # Wine sets none
                     raise
             finally:
                 self._close_if_idle()

@@ -140,6 +140,7 @@ class Conversation:
                 self._overhead_left -= size + 32
             if greets:
                 self.worker.greet(bytes(buffer[start : self._at]))
+                self._cpu_before = self.worker.cpu_seconds() or 0.0  # starting an interpreter is not the script's time
                 continue
             if kind == frames.CRASHED:
                 fault = buffer[start : self._at][:2000].decode(errors="replace")

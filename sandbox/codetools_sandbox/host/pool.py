@@ -85,6 +85,7 @@ class Pool:
     def __init__(self, prelude: str = "", *, forks: bool = hasattr(os, "fork")) -> None:
         self._prelude = prelude
         self._kind = ForkServer if forks else Spawner
+        self._most_spares = SPARES if forks else 1  # without fork, each is a whole interpreter
         self._lock = threading.RLock()
         self._launcher: ForkServer | Spawner | None = None
         self._spares: deque[Worker] = deque()
@@ -123,7 +124,7 @@ class Pool:
         if len(busy) >= SPARES:
             return  # in a burst, a spare would only be forked ahead of a worker that someone is waiting for
         with self._lock, contextlib.suppress(OSError):  # take() will report it
-            while self._launcher and len(self._spares) < SPARES:
+            while self._launcher and len(self._spares) < self._most_spares:
                 self._spares.append(self._launch())
 
     def discard_spares(self) -> None:

@@ -19,9 +19,13 @@ from support.scripted_provider import SHOPPING, tool_results
 
 ASK = {"model": "scripted", "max_tokens": 100, "messages": [{"role": "user", "content": "Go"}]}
 
+# Such a release sends a schema in Gemini's own form: types in capitals, and whatever has no default required.
+GEMINI_CONVERTS = genai.__version__.startswith("1.")
+
 
 def declared(request):
     """Each tool on the wire as (name, description, schema, strict)."""
+    request = json.loads(re.sub(r'"type": "[A-Z]+"', lambda match: match[0].lower(), json.dumps(request)))
     tools = [
         each for tool in request["tools"] for each in tool.get("functionDeclarations", [tool.get("function", tool)])
     ]
@@ -52,7 +56,8 @@ def test_an_example_discovers_fails_corrects_and_answers(name, strict, provider,
     discover, execute = declared(provider.requests[0])
     assert (discover[0], execute[0], execute[3]) == ("discover_tools", "execute_tools", strict)
     assert "searchProducts" in execute[1]
-    assert execute[2]["required"] == (["code", "retry_of"] if strict else ["code"])
+    needs_all = strict or (name == "gemini" and GEMINI_CONVERTS)
+    assert execute[2]["required"] == (["code", "retry_of"] if needs_all else ["code"])
     assert execute[2]["properties"]["code"]["type"] == "string"
 
 
@@ -212,5 +217,5 @@ for name in "anthropic gemini openai_agents pydantic_ai langchain".split():
 sys.stderr = sys.stdout
 assert codetools.cli.main(["mcp", "--tools", "any.json"]) == 2
 """
-    extras = re.findall(r"llm-codetools\[(.+)\]", python(code))
-    assert extras == ["anthropic", "gemini", "openai-agents", "pydantic-ai", "langchain", "mcp"]
+    named = re.findall(r"pip install '([\w-]+)>=", python(code))
+    assert named == ["anthropic", "google-genai", "openai-agents", "pydantic-ai-slim", "langchain-core", "httpx2"]

@@ -188,7 +188,7 @@ def test_a_toolkit_is_kept_whole_and_does_not_nest():
 
 
 def test_a_missing_extra_says_how_to_install_it():
-    with pytest.raises(ImportError, match=r"pip install 'llm-codetools\[sql\]'"):
+    with pytest.raises(ImportError, match=r"pip install 'sqlalchemy>=2"):
         require("codetools_no_such_module", "sql")
 
 

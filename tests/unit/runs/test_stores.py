@@ -433,4 +433,4 @@ open_store("postgresql:///runs")
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "[]\n"
-    assert "pip install 'llm-codetools[postgres]'" in done.stderr
+    assert "pip install 'psycopg[binary]>=" in done.stderr
