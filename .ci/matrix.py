@@ -20,7 +20,7 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parents[1]
 HOME = ROOT / ".venv-matrix"
 UV = [sys.executable, "-m", "uv", "--native-tls", "--quiet"]
-RUNNERS = "hypothesis jsonschema numpy pytest pytest-timeout pytest-xdist trio".split()
+RUNNERS = "gevent hypothesis jsonschema numpy pytest pytest-timeout pytest-xdist trio".split()
 
 CORE = ["tests/unit", "tests/security"]
 PROVIDERS = ["tests/integration/outbound/test_providers.py", "tests/integration/service/test_routes.py"]

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from codetools.extras import require
+from codetools.extras import adapting
 
 
 class Exports:
@@ -19,28 +19,28 @@ class Exports:
 
     def for_anthropic(self, *, asynchronous: bool = False) -> list[Any]:
         """Give `tools=` for `messages.create` and for the tool runner. An async runner needs `asynchronous`."""
-        require("anthropic", "anthropic")
-        return self._export("anthropic", asynchronous)
+        with adapting("anthropic", "anthropic"):
+            return self._export("anthropic", asynchronous)
 
     def for_gemini(self, *, asynchronous: bool = False) -> list[Any]:
         """Give `tools=` for a `GenerateContentConfig`, as functions. `asynchronous` is for `client.aio`."""
-        require("google.genai", "gemini")
-        return self._export("gemini", asynchronous)
+        with adapting("google.genai", "gemini"):
+            return self._export("gemini", asynchronous)
 
     def for_openai_agents(self) -> list[Any]:
         """Give `tools=` for an OpenAI Agents `Agent`."""
-        require("agents", "openai-agents")
-        return self._export("openai_agents")
+        with adapting("agents", "openai-agents"):
+            return self._export("openai_agents")
 
     def for_pydantic_ai(self) -> list[Any]:
         """Give `tools=` for a pydantic-ai `Agent`."""
-        require("pydantic_ai", "pydantic-ai")
-        return self._export("pydantic_ai")
+        with adapting("pydantic_ai", "pydantic-ai"):
+            return self._export("pydantic_ai")
 
     def for_langchain(self) -> list[Any]:
         """Give `tools=` for `create_agent`, `bind_tools` or a `ToolNode`."""
-        require("langchain_core", "langchain")
-        return self._export("langchain")
+        with adapting("langchain_core", "langchain"):
+            return self._export("langchain")
 
     def _export(self, module: str, *settings: Any) -> list[Any]:
         return list(importlib.import_module(f"codetools.integrations.outbound.{module}").export(self, *settings))

@@ -132,7 +132,7 @@ class Scope:
     ) -> Result:
         engine = self.shared.engine(for_a_script=True)
         if not self.session:
-            self.shared.settings.pool.rouse()
+            self.shared.settings.pool.wake_next()
         run_id = None if key is None else self.run_id(key, code, retry_of)
         return await engine.execute(self.context(outlasts_cancel=outlasts_cancel), code, retry_of, run_id, self.session)
 

@@ -11,6 +11,8 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from codetools.api import greenlets
+
 T = TypeVar("T")
 
 _local = threading.local()
@@ -35,6 +37,8 @@ def _close(loop: asyncio.AbstractEventLoop) -> None:
 
 
 def run_sync(function: Callable[..., Coroutine[Any, Any, T]], *arguments: Any, **keywords: Any) -> T:
+    if greenlets.are_in_use():
+        return greenlets.run(function(*arguments, **keywords))
     trio = sys.modules.get("trio")
     if _has_running_loop() or (trio and trio.lowlevel.in_trio_run()):
         return _in_another_thread(lambda: function(*arguments, **keywords))

@@ -42,7 +42,7 @@ def explain(
 
         texts = [signature(catalog.entry(name))[:2000] for name in list(dict.fromkeys(involved))[:_SIGNATURES]]
         extras.append("\n\n".join(["How to call:", *texts]).replace(":\n\n", ":\n", 1))
-    if failure.stumbled and results:
+    if failure.may_be_shape_error and results:
         lines = [f"- {name}: {shape(unpack(packed)):.800}" for name, packed in list(results.items())[-_SHAPES:]]
         extras.append("\n".join(["What the tools returned:", *lines]))
     return describe(failure._replace(problems=tuple(problems)), source, extras)

@@ -73,7 +73,7 @@ class ScriptRun(Run):
             await self.gate.reconsider()
             await self._answer(Turn(0.0, True, [], []), paused_for)
         while self.ending is not Ending.PAUSED:
-            message = await conversation.hear(self._next_look())
+            message = await conversation.next_message(self._next_look())
             if type(message) is Request:
                 await self._accept(message)
             elif type(message) is Turn and self._replay and self._replay.has_turns:

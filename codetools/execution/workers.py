@@ -48,7 +48,7 @@ class Workers:
             pool.busy.add(worker)
             conversation = Conversation(worker, self._settings.limits, run.transcript if run else Transcript())
             if not run or self._settings.require_isolation:
-                held = await conversation.greeting()
+                held = await conversation.protections()
                 if run and (lacking := self._settings.require_isolation - held):
                     message = f"This machine lacks the required protection: {', '.join(sorted(lacking))}"
                     raise Stopped(Failure.of("crash", message, "`codetools doctor` on the host says more."))

@@ -19,7 +19,7 @@ class Failure(NamedTuple):
     problems: tuple[Problem, ...]
     trace: tuple[tuple[int, str], ...] = ()  # the script's own frames, outermost first: line and function
     call: int = -1  # the call whose error went uncaught
-    stumbled: bool = False  # the error is of a sort that a wrong guess at a result's shape causes
+    may_be_shape_error: bool = False  # the error is of a sort that a wrong guess at a result's shape causes
 
     @classmethod
     def of(cls, kind: str, message: str, hint: str = "", span: Span | None = None) -> "Failure":

@@ -1,7 +1,6 @@
 """The sandbox's processes start, stop and die in the open, on every platform and under every kind of host."""
 
 import ctypes
-import os
 import socket
 import subprocess
 import sys
@@ -11,8 +10,8 @@ import pytest
 from codetools import Limits, create_code_tools
 from codetools_sandbox.host import launcher
 from security import walls
+from security.walls import CAN_FORK
 
-CAN_FORK = hasattr(os, "fork")
 UNDER_WINE = sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version")
 needs_fork = pytest.mark.skipif(not CAN_FORK, reason="there is no fork server here")
 every_launcher = pytest.mark.parametrize("forks", [True, False][not CAN_FORK :])
@@ -62,7 +61,7 @@ def test_a_fork_server_that_fails_says_why():
 
 def test_a_python_that_has_not_been_audited_runs_no_script(monkeypatch):
     monkeypatch.setattr(launcher, "AUDITED", ((3, 1), (3, 2)))
-    with walls.wrapper("", forks=CAN_FORK) as tools:
+    with walls.wrapper("") as tools:
         assert "audited on CPython 3.1 to 3.2, and this is cpython 3.1" in tools.execute_sync("1").text
 
 

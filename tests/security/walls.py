@@ -1,5 +1,6 @@
 """Wrappers whose workers have a wall, or one guard, taken away. Each prelude runs in the fork server as it starts."""
 
+import os
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from codetools.observability.events import Watchers
 from codetools_sandbox.host.pool import Pool
 from codetools_sandbox.outcome import PROTECTIONS
 
+CAN_FORK = hasattr(os, "fork")
 _HERE = f"sys.path.append({str(Path(__file__).parent)!r})"
 
 ORACLE = f"""
@@ -48,7 +50,7 @@ server.warm_up = lambda *_: None
 
 
 @contextmanager
-def wrapper(prelude, tools=(), *, forks=True, require_isolation=(), on_event=None, **options):
+def wrapper(prelude, tools=(), *, forks=CAN_FORK, require_isolation=(), on_event=None, **options):
     pool = Pool(prelude, forks=forks)
     required = PROTECTIONS if require_isolation is True else frozenset(require_isolation)
     try:

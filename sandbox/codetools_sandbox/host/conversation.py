@@ -52,7 +52,7 @@ class Conversation:
         self._buffer = bytearray()
         self._at = 0
         self._spinner = Spinner()
-        self._heard = self._prompted = self._job_unread = False
+        self._has_begun = self._expects_answer = self._job_unread = False
         self._payload_left, self._overhead_left = limits.transfer_bytes, _OVERHEAD_BYTES
         self._decoder = wire.Decoder(limits.transfer_bytes + 2**22)
         self._text = codecs.getincrementaldecoder("utf-8")("replace")
@@ -65,7 +65,7 @@ class Conversation:
         self._cpu_check = self._began + self._limits.cpu_seconds
         self.deadline = self._began + self._limits.wall_seconds  # the caller moves it on while an approval is awaited
 
-    async def greeting(self) -> frozenset[str]:
+    async def protections(self) -> frozenset[str]:
         """Wait for the worker's hello, and return the protections in force."""
         while self.worker.pid is None:
             if self._take_frame() is None and self.worker.pid is None:
@@ -78,7 +78,7 @@ class Conversation:
     async def reply(self, content: Any) -> None:
         await self._send(frames.REPLY, content)
 
-    async def hear(self, until: float = math.inf) -> Message | None:
+    async def next_message(self, until: float = math.inf) -> Message | None:
         """Return the next message, or None once `until` has passed. Raises `Stopped`."""
         while True:
             if (taken := self._take_frame()) is None:
@@ -126,8 +126,8 @@ class Conversation:
         while len(buffer) - self._at >= HEADER.size:
             size, kind = HEADER.unpack_from(buffer, self._at)
             start = self._at + HEADER.size
-            greets = self.worker.pid is None and kind == frames.HELLO
-            if not greets and (kind not in _EXPECTED or (kind == frames.SITES and self._heard)):
+            is_hello = self.worker.pid is None and kind == frames.HELLO
+            if not is_hello and (kind not in _EXPECTED or (kind == frames.SITES and self._has_begun)):
                 self._crash("The sandbox sent something that cannot be read: an unexpected frame")
             if size > (self._payload_left if kind in _PAYLOADS else self._overhead_left):
                 self.exceed("max_transfer_mb")
@@ -138,14 +138,14 @@ class Conversation:
                 self._payload_left -= size or 1
             else:
                 self._overhead_left -= size + 32
-            if greets:
-                self.worker.greet(bytes(buffer[start : self._at]))
+            if is_hello:
+                self.worker.read_hello(bytes(buffer[start : self._at]))
                 self._cpu_before = self.worker.cpu_seconds() or 0.0  # starting an interpreter is not the script's time
                 continue
             if kind == frames.CRASHED:
                 fault = buffer[start : self._at][:2000].decode(errors="replace")
                 self._crash(f"The sandbox failed: {fault}", _DOCTOR)
-            self._heard = True
+            self._has_begun = True
             if kind != frames.PRINT:
                 return kind, bytes(memoryview(buffer)[start : self._at])
             self._transcript.add(data := buffer[start : self._at])
@@ -164,8 +164,8 @@ class Conversation:
                 await checkpoint()
                 self._yielded = monotonic()
             try:
-                data = self._spinner.receive(self.worker.socket, 65536) if self._prompted else None
-                self._prompted = False
+                data = self._spinner.receive(self.worker.socket, 65536) if self._expects_answer else None
+                self._expects_answer = False
                 if data is None:
                     data = self.worker.socket.recv(65536)
             except BlockingIOError:
@@ -181,7 +181,7 @@ class Conversation:
 
     async def _send(self, kind: int, content: Any) -> None:
         data = memoryview(frames.frame(kind, marshal.dumps(content)))
-        self._prompted = self.worker.is_alone()
+        self._expects_answer = self.worker.is_alone()
         while True:
             try:
                 if not (data := data[self.worker.socket.send(data, NO_SIGNAL) :]):
@@ -217,7 +217,7 @@ class Conversation:
         """Raise `Stopped` for a worker whose channel has closed, with the cause where that is known."""
         cause = await in_thread(self.worker.cause_of_death)
         because = f": {cause}" if cause else ""
-        if unread and not self._heard:
+        if unread and not self._has_begun:
             raise WorkerStartError(Failure.of("crash", f"The sandbox could not start{because}", _DOCTOR))
         if "seccomp" not in self.worker.protections and monotonic() - self._began > self._limits.cpu_seconds + 1:
             self.exceed("cpu_seconds")  # where the host cannot read a worker's clock, the kernel's limit ends it

@@ -71,8 +71,12 @@ def path(parts: Any) -> tuple[str, ...]:
 
 def failure(content: Any) -> Failure:
     match content:
-        case str(kind), tuple(problems), tuple(trace), int(call), bool(stumbled) if kind in _KINDS and problems:
-            return Failure(kind, tuple(map(_problem, problems[:50])), tuple(map(_step, trace[:8])), call, stumbled)
+        case str(kind), tuple(problems), tuple(trace), int(call), bool(may_be_shape_error) if (
+            kind in _KINDS and problems
+        ):
+            return Failure(
+                kind, tuple(map(_problem, problems[:50])), tuple(map(_step, trace[:8])), call, may_be_shape_error
+            )
     raise Malformed("not a failure")
 
 

@@ -17,7 +17,7 @@ from codetools_sandbox.host.launcher import NO_SIGNAL, ForkServer, Spawner
 
 SPARES = 4
 LINGER_SECONDS = 3.0
-_ROUSE = frame(JOB, marshal.dumps(None))
+_WAKE_UP = frame(JOB, marshal.dumps(None))
 
 busy: set[object] = set()  # the runs that have a worker now
 
@@ -39,7 +39,7 @@ class Worker:
             raise
         self.socket.setblocking(False)
 
-    def greet(self, body: bytes) -> None:
+    def read_hello(self, body: bytes) -> None:
         """Take in the worker's hello. It is sent before any script is read, so it can be believed."""
         from codetools_sandbox import wire  # not at the top, which is on the way to starting the fork server
 
@@ -69,7 +69,7 @@ class Worker:
             with contextlib.suppress(Exception):
                 self.socket.shutdown(socket.SHUT_RD)  # a worker that says hello after this exits by itself
                 if len(data := self.socket.recv(4096)) > HEADER.size and data[4] == HELLO:
-                    self.greet(data[HEADER.size : HEADER.size + HEADER.unpack_from(data)[0]])
+                    self.read_hello(data[HEADER.size : HEADER.size + HEADER.unpack_from(data)[0]])
         self.kill()
         self.socket.close()
         self._on_close(self)
@@ -112,12 +112,12 @@ class Pool:
             if not self._spares:
                 self._spares.append(self._launch())
 
-    def rouse(self) -> None:
+    def wake_next(self) -> None:
         """Wake the next worker while its job is being got ready, since an idle core takes as long to wake."""
         if not busy:
             with self._lock, contextlib.suppress(OSError):  # take() will find that it has died
                 if self._spares:
-                    self._spares[0].socket.send(_ROUSE, NO_SIGNAL)
+                    self._spares[0].socket.send(_WAKE_UP, NO_SIGNAL)
 
     def refill(self) -> None:
         """Start spare workers. Call it when a script has ended, so that forking does not compete with the script."""
