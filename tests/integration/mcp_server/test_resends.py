@@ -1,0 +1,66 @@
+"""A host that times out and sends its script again."""
+
+import asyncio
+
+import pytest
+from mcp import Client, MCPError
+
+from codetools import create_code_tools
+from codetools.integrations.mcp.server import build_server
+
+SCRIPT = {"code": "import uuid\n[await tools.pay(n, str(uuid.uuid4())) for n in range(3)]"}
+
+
+@pytest.fixture
+def paying():
+    made, entered, go_on = [], asyncio.Event(), asyncio.Event()
+
+    async def pay(n: int, key: str) -> int:
+        if n == 1:
+            entered.set()
+            await go_on.wait()
+        made.append(n)
+        return n
+
+    return build_server(create_code_tools([pay])), made, entered, go_on
+
+
+@pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
+@pytest.mark.parametrize("cancels", [True, False])
+def test_the_second_request_gets_the_first_ones_run_and_a_third_is_new(paying, mode, cancels):
+    server, made, entered, go_on = paying
+
+    async def host():
+        async with Client(server, mode=mode) as client:
+            first = asyncio.create_task(client.call_tool("execute_tools", SCRIPT))
+            await entered.wait()
+            if cancels:
+                first.cancel()
+            await asyncio.sleep(0.3)
+            second = asyncio.create_task(client.call_tool("execute_tools", SCRIPT))
+            await asyncio.sleep(0.1)
+            go_on.set()
+            reply, note = (await second).content
+            assert (reply.text, "no call was repeated" in note.text, made) == ("[0, 1, 2]", True, [0, 1, 2])
+            await asyncio.wait([first])
+            assert len((await client.call_tool("execute_tools", SCRIPT)).content) == 1
+
+    asyncio.run(host())
+    assert made == [0, 1, 2] * 2
+
+
+def test_a_script_that_is_cancelled_and_not_sent_again_starts_no_further_call(paying):
+    server, made, entered, go_on = paying
+
+    async def host():
+        async with Client(server, mode="legacy") as client:
+            await client.call_tool("execute_tools", {"code": "1"})
+            with pytest.raises(MCPError):
+                await client.call_tool("execute_tools", SCRIPT, read_timeout_seconds=1)
+            await entered.wait()
+            await asyncio.sleep(0.1)
+            go_on.set()
+            await asyncio.sleep(0.3)
+
+    asyncio.run(host())
+    assert made == [0, 1]

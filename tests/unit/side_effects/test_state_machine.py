@@ -1,0 +1,166 @@
+"""Executes, pauses, decides, retries, cancels and fails the store at random, and compares effects with a simple model.
+
+The model knows only chains of retries. Within one, a write is made at most once, and a refund only with a yes.
+"""
+
+import asyncio
+import itertools
+import re
+import tempfile
+from collections import Counter
+from dataclasses import dataclass, field
+
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+
+from codetools import StoreError, Tool, create_code_tools
+from support.effects import WatchedStore
+
+CALLS = st.lists(
+    st.tuples(st.sampled_from(["write", "refund"]), st.integers(0, 2)), min_size=1, max_size=4, unique=True
+)
+FAULTS = st.sampled_from([None] * 4 + [(kind, n) for kind in ("cancel", "before", "after", "outage") for n in range(3)])
+PICK = st.integers(0, 50)
+
+
+@dataclass
+class Chain:
+    number: int
+    runs: list = field(default_factory=list)
+    approved: set = field(default_factory=set)
+    is_spotless: bool = True  # no fault has touched it, so the model knows exactly what has been made
+    expected: set = field(default_factory=set)
+    paused: object = None
+
+
+class Runs(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.folder = tempfile.TemporaryDirectory()
+        self.store = WatchedStore(
+            f"{self.folder.name}/runs.db", lambda _: self.hit("before"), lambda _: self.hit("after")
+        )
+        self.made, self.chains, self.fault, self.numbers = Counter(), [], None, itertools.count()
+
+    def teardown(self):
+        self.store.close()
+        self.folder.cleanup()
+
+    def hit(self, place):
+        kind, count = self.fault or (None, 0)
+        if kind == place or (kind, place) == ("outage", "before"):
+            self.fault = (kind, count - 1)
+            if count == 0 and place == "cancel":
+                self.task.cancel()
+            elif count == 0 or (kind == "outage" and count < 0):
+                raise StoreError("The disk is full.")
+
+    def wrapper(self):
+        """A new one each time, so that only the store carries anything over."""
+
+        def tool(name):
+            async def act(chain: int, n: int) -> int:
+                self.made[chain, name, n] += 1
+                self.hit("cancel")
+                await asyncio.sleep(0)
+                return n
+
+            return Tool(act, name=name, needs_approval=name == "refund")
+
+        return create_code_tools([tool("write"), tool("refund")], store=self.store)
+
+    def perform(self, chain, work, fault):
+        async def main():
+            self.task = asyncio.ensure_future(work(self.wrapper()))
+            await asyncio.wait([self.task])
+            return None if self.task.cancelled() else self.task.result()
+
+        before, self.fault = {run.run_id for run in self.store.runs()}, fault
+        chain.is_spotless &= fault is None
+        try:
+            result = asyncio.run(main())
+        except StoreError:
+            result = None
+        self.fault = None
+        chain.runs += sorted(
+            {run.run_id for run in self.store.runs()} - before, key=[run.run_id for run in self.store.runs()].index
+        )
+        if result:
+            assert set(re.findall(r'retry_of="(\w+)"', result.text)) <= set(chain.runs)
+            for call in result.calls:
+                key = chain.number, call.tool, call.arguments["n"]
+                assert self.made[key] == 1 or call.status != "ok"
+        return result
+
+    def send(self, chain, calls, fails, fault, retry_of):
+        listed = ", ".join(f"tools.{name}({chain.number}, {n})" for name, n in calls)
+        code = f"import asyncio\nawait asyncio.gather({listed}, return_exceptions=True)\n1 / {int(not fails)}"
+        result = self.perform(chain, lambda tools: tools.execute(code, retry_of=retry_of), fault)
+        if chain.is_spotless and chain.paused:
+            assert "awaits a person" in result.error.message
+        elif chain.is_spotless:
+            chain.expected |= {call for call in calls if call[0] == "write"}
+            waiting = [n for name, n in calls if (name, n) not in chain.expected]
+            assert [call.arguments["n"] for call in result.pending] == waiting
+            assert result.status == ("paused" if waiting else "failed" if fails else "ok")
+        if result and result.status == "paused":
+            chain.paused = result
+
+    @rule(calls=CALLS, fails=st.booleans(), fault=FAULTS)
+    def execute(self, calls, fails, fault):
+        self.chains.append(chain := Chain(next(self.numbers)))
+        self.send(chain, calls, fails, fault, None)
+
+    @precondition(lambda self: any(chain.runs for chain in self.chains))
+    @rule(which=PICK, link=PICK, calls=CALLS, fails=st.booleans(), fault=FAULTS)
+    def retry_any_run_of_a_chain(self, which, link, calls, fails, fault):
+        chain = pick([chain for chain in self.chains if chain.runs], which)
+        self.send(chain, calls, fails, fault, pick(chain.runs, link))
+
+    @precondition(lambda self: any(chain.paused for chain in self.chains))
+    @rule(which=PICK, answers=st.lists(st.booleans(), max_size=3), fault=FAULTS)
+    def decide(self, which, answers, fault):
+        chain = pick([chain for chain in self.chains if chain.paused], which)
+        paused, decided = chain.paused, list(zip(chain.paused.pending, answers, strict=False))
+        yes = {("refund", call.arguments["n"]) for call, answer in decided if answer}
+        chain.approved |= yes
+        chain.expected |= yes
+        result = self.perform(chain, lambda tools: tools.resume(paused.run_id, {c.id: a for c, a in decided}), fault)
+        if result:
+            chain.paused = result if result.status == "paused" else None
+
+    @precondition(lambda self: self.store.runs("running"))
+    @rule(which=PICK)
+    def resume_a_run_that_lost_its_host(self, which):
+        run_id = pick(self.store.runs("running"), which).run_id
+        [chain] = [chain for chain in self.chains if run_id in chain.runs]
+        if (result := self.perform(chain, lambda tools: tools.resume(run_id), None)).status == "paused":
+            chain.paused = result
+
+    @invariant()
+    def effects_are_the_models(self):
+        assert set(self.made.values()) <= {1}
+        for chain in self.chains:
+            made = {key[1:] for key in +self.made if key[0] == chain.number}
+            assert {call for call in made if call[0] == "refund"} <= chain.approved
+            assert made == chain.expected or not chain.is_spotless
+
+    @invariant()
+    def no_effect_is_hidden(self):
+        from codetools.runs.journal import read
+
+        for chain in self.chains:
+            calls = [call.public() for run_id in chain.runs for call in read(self.store, run_id).calls]
+            known = {(chain.number, call.tool, call.arguments["n"]) for call in calls if call.started is not None}
+            assert {key for key in +self.made if key[0] == chain.number} <= known
+
+
+def pick(choices, number):
+    return choices[number % len(choices)]
+
+
+TestRuns = Runs.TestCase
+TestRuns.settings = settings(
+    max_examples=40, stateful_step_count=12, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
+)
