@@ -9,6 +9,7 @@ Over HTTP, requests carry the token in CODETOOLS_TOKEN. If that is not set, one 
 import argparse
 import io
 import sys
+from contextlib import nullcontext
 
 import anyio
 
@@ -17,9 +18,12 @@ from codetools.cli.listening import bracketed, choose_token, listen, url_of
 from codetools.cli.terminal import UsageError, claim_stdout, remark
 from codetools.extras import require
 
+_IDLE_SECONDS = 24 * 3600
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_tools(parser, required=True)
+    parser.add_argument("--session", action="store_true", help="let variables last from one script to the next")
     parser.add_argument("--port", type=options.port, help="serve HTTP on this port; 0 takes any free one")
     parser.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
     parser.add_argument(
@@ -35,7 +39,10 @@ def run(arguments: argparse.Namespace) -> int:
     from codetools.integrations.mcp.server import build_server
 
     stdout = claim_stdout().stream
-    with options.open_tools(arguments, keep=False) as tools:
+    with (
+        options.open_tools(arguments, keep=False) as opened,
+        opened.session(idle_seconds=_IDLE_SECONDS) if arguments.session else nullcontext(opened) as tools,
+    ):
         if arguments.port is None:
             if sys.stdin.isatty():
                 remark("Waiting for an MCP host on standard input. Ctrl-D ends it; --port serves HTTP.", "dim")

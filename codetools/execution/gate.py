@@ -6,6 +6,7 @@ validate and freeze -> match a retry -> count -> approve -> schedule -> record t
 
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from time import monotonic
 from typing import Any
@@ -25,6 +26,7 @@ from codetools.runs.journal import Journal
 from codetools.runs.record import CallRecord, arguments_of
 from codetools.runs.states import CallState
 from codetools.runs.stores import StoreError
+from codetools.schemas.problems import shorten
 from codetools.tools.arguments import Frozen, freeze, restore
 from codetools.tools.catalog import bind
 from codetools.tools.context import CallContext
@@ -34,6 +36,7 @@ from codetools_sandbox.host.messages import Request
 
 LARGE_REQUEST = 10_000  # bytes; anything longer is validated in a thread, so that the event loop goes on
 _LARGE_READ = 100_000  # a read's result waits in memory for the store's next write, unless it has more bytes than this
+_MOST_NOTES, _NOTE_CHARS = 5, 500
 
 Pack = Callable[[CallRecord, Any], Awaitable[bytes | None]]
 
@@ -46,6 +49,7 @@ class Gate:
         parked: The calls that await a person's `resume`, by number.
         settled: The calls whose outcomes have not been delivered.
         store_error: Why the journal could not be written, after which no write is made.
+        notes: Remarks for the result, to which tools may add.
         cause: The exception behind the last call to fail.
     """
 
@@ -58,6 +62,7 @@ class Gate:
         self.parked: dict[int, Invocation] = {}
         self.settled: list[CallRecord] = []
         self.store_error: StoreError | None = None
+        self.notes: list[str] = []
         self.cause: BaseException | None = None
         self.scheduler = Scheduler(limits.max_concurrency, limits.tool_seconds, self._carry_out)
         self.asking = approval.Stopwatch()
@@ -75,6 +80,8 @@ class Gate:
 
     async def request(self, request: Request, *, approved: bool = False) -> CallRecord:
         """Record a new call and send it on its way. `approved` says that a person has agreed to it elsewhere."""
+        if self._context.catalog.find(request.path) is None:  # an earlier call may have unlocked it
+            self._context = replace(self._context, catalog=self._context.catalog.refreshed())
         name, tool, sent, catalog = ".".join(request.path), None, None, self._context.catalog
         try:
             tool = catalog.tools[name := catalog.resolve(request.path)]
@@ -196,7 +203,8 @@ class Gate:
 
     async def _make(self, call: Invocation) -> None:
         record, tool, context = call.record, call.arguments.tool, self._context
-        caller = CallContext(context.owner, context.data, self._journal.run_id, record.id)
+        limits, note = self._services.settings.limits, partial(self._note, record.tool)
+        caller = CallContext(context.owner, context.data, self._journal.run_id, record.id, limits, note)
         result = await self._services.invoker(call, caller, self)
         if record.number not in self.active:
             return
@@ -205,6 +213,10 @@ class Gate:
         self._settle(record, outcomes.succeeded(call, payload, self._elapsed(record)))
         if not record.read_only or len(payload or b"") > _LARGE_READ:
             await self._flush()
+
+    def _note(self, tool: str, text: str) -> None:
+        if (note := f"{tool}: {shorten(text, _NOTE_CHARS)}") not in self.notes and len(self.notes) <= _MOST_NOTES:
+            self.notes.append(note if len(self.notes) < _MOST_NOTES else "Further remarks of tools are left out.")
 
     async def record_intent(self, call: Invocation) -> None:
         """Note that the call is about to be made, and for a write, wait until the store has that."""

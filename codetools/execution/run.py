@@ -52,7 +52,7 @@ class Run(ABC):
         self.gate = Gate(services, context, journal, pack, resumable=resumable, stored=stored)
         self.ending = Ending.FINISHED
         self.failure: Failure | None = None
-        self.notes: list[str] = []
+        self.notes = self.gate.notes
         self.retry_of = ""
         self.observer: Observer | None = None
 

@@ -85,7 +85,7 @@ class ScriptRun(Run):
             elif type(message) is Sites:
                 await self._check(message)
             elif type(message) is Question:
-                await conversation.reply(self.context.catalog.has(message.path))
+                await conversation.reply(self.context.catalog.refreshed().has(message.path))
             else:
                 return await self._end(message)
 

@@ -1,7 +1,10 @@
 """What a tool or a middleware can know about the call that it serves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+
+from codetools_sandbox.limits import Limits
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,9 +16,13 @@ class CallContext:
         data: The scope's `data`, or what `load_data` gave for its owner.
         run_id: The id of the call's run.
         call_id: The call's id. It stays the same when the run is resumed.
+        limits: The wrapper's limits.
+        note: Adds a short remark for the model to the notes of the script's result.
     """
 
     owner: str | None = None
     data: Any = field(default=None, repr=False)
     run_id: str = ""
     call_id: str = ""
+    limits: Limits = field(default=Limits(), repr=False, compare=False)
+    note: Callable[[str], None] = field(default=lambda text: None, repr=False, compare=False)

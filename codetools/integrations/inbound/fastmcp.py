@@ -9,6 +9,7 @@ from codetools.errors import DefinitionError, ToolError
 from codetools.integrations.loop import on_asyncio
 from codetools.integrations.mcp.client import connect_in_process
 from codetools.integrations.mcp.payload import payload, payload_schema
+from codetools.tools.context import CallContext
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import Toolkit
 
@@ -28,7 +29,7 @@ def adapt(given: Any) -> Tool | Toolkit:
     if reason := refusal(tool):
         raise DefinitionError(f"Tool {tool.name!r}: {reason}.")
 
-    async def execute(**arguments: Any) -> Any:
+    async def execute(_call_context: CallContext, /, **arguments: Any) -> Any:
         try:
             result = await on_asyncio(server.call_tool(tool.name, arguments))
         except NotFoundError:
@@ -37,7 +38,7 @@ def adapt(given: Any) -> Tool | Toolkit:
             raise ToolError(str(error)) from error
         if hasattr(result, "input_required"):
             raise ToolError(f"{tool.name} asked its user for input, which a script cannot give.")
-        return payload(result, tool.output_schema)
+        return payload(result, tool.output_schema, _call_context.note)
 
     adapted = Tool(execute, name=tool.name, description=tool.description or "", input_schema=tool.parameters)
     return adapted.returning(payload_schema(tool.output_schema))

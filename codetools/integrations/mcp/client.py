@@ -17,6 +17,7 @@ from codetools.integrations.mcp.connection import Connection, NotSent, link_note
 from codetools.integrations.mcp.listing import Listing, all_pages
 from codetools.integrations.mcp.payload import payload, payload_schema, resource_value
 from codetools.schemas.meaning import as_json
+from codetools.tools.context import CallContext
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import Toolkit
 
@@ -136,10 +137,10 @@ class ServerToolkit(Toolkit):
             each if isinstance(each := listed.get(key), dict) else {} for key in ("outputSchema", "annotations")
         )
 
-        async def execute(**arguments: Any) -> Any:
+        async def execute(_call_context: CallContext, /, **arguments: Any) -> Any:
             sendable = _sendable(arguments)
             result, links = await in_background(self._request(name, lambda client: client.call_tool(name, sendable)))
-            return payload(result, returns, [link_note(url) for url in links])
+            return payload(result, returns, _call_context.note, [link_note(url) for url in links])
 
         given = {
             "name": name,

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -12,10 +12,13 @@ from codetools.errors import ToolError
 EXTRA = "extra_content"
 
 
-def payload(result: Any, schema: dict[str, Any] | None, remarks: Sequence[str] = ()) -> Any:
+def payload(
+    result: Any, schema: dict[str, Any] | None, note: Callable[[str], None], remarks: Sequence[str] = ()
+) -> Any:
     """Give the structured content, or else the content: nothing, one value or a list. Raises `ToolError`.
 
-    `schema` is the tool's output schema. `remarks` is further text that must reach the model.
+    `schema` is the tool's output schema. `remarks` is further text that must reach the model. It goes to `note`,
+    with any other content, where the value is no dict and so has no room for it.
     """
     structured = result.structured_content
     wrapped = isinstance(structured, dict) and structured.keys() == {"result"} and (not schema or _wraps(schema))
@@ -30,7 +33,7 @@ def payload(result: Any, schema: dict[str, Any] | None, remarks: Sequence[str] =
         block for block in result.content if structured is None or not (by_item or _repeats(block, structured, value))
     ]
     if result.is_error:
-        texts = [block.text if block.type == "text" else _named(block) for block in result.content]
+        texts = [_in_words(block) for block in result.content]
         if structured and not any(
             block.type == "text" and _parsed(block.text) == structured for block in result.content
         ):
@@ -43,6 +46,8 @@ def payload(result: Any, schema: dict[str, Any] | None, remarks: Sequence[str] =
         return values if len(values) > 1 else values[0] if values else None
     extra: list[Any] = [*map(_value, others), *remarks]
     if not extra or not isinstance(value, dict):
+        for text in [*map(_in_words, others), *remarks]:
+            note(text)
         return value
     if has_media and len(extra) == 1 and value.keys().isdisjoint(extra[0]):
         return value | extra[0]  # both what the signature promises, and an image as scripts know it
@@ -75,7 +80,10 @@ def _repeats(block: Any, structured: Any, value: Any) -> bool:
     return not block.text or any(each in (block.text, parsed) for each in chain((structured, value), parts))
 
 
-def _named(block: Any) -> str:
+def _in_words(block: Any) -> str:
+    """Put a block into words."""
+    if block.type == "text":
+        return str(block.text)
     held = getattr(block, "resource", block)
     return " ".join(
         str(each) for each in (f"[{block.type}]", getattr(held, "uri", ""), getattr(held, "text", "")) if each

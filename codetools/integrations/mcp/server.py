@@ -1,14 +1,16 @@
 """The two meta-tools as an MCP server, with images as images and approvals as elicitations."""
 
 import base64
+import contextlib
 import hmac
 import json
 import os
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
-from itertools import islice
+from itertools import count
 from typing import Any
 
+import anyio
 from mcp import MCPError, types
 from mcp.server import Server
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
@@ -16,12 +18,21 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from codetools.api.replies import Reply, answer
 from codetools.api.wrapper import CodeTools, scope_of
 from codetools.integrations.mcp import resends
+from codetools.integrations.mcp.passthrough import Passthrough
 from codetools.integrations.outbound.calls import lost, resume
+from codetools.results.call import Deny
 from codetools.results.display import printable
 from codetools.schemas.canonical import canonical
 from codetools.tools.catalog import META_TOOLS
 
 _MOST_IMAGES = 20
+_IMAGE_TYPES = (
+    "image/gif",
+    "image/jpeg",
+    "image/png",
+    "image/webp",
+)  # for any other, a model refuses the whole request
+_PROGRESS_SECONDS = 2.0
 _QUESTION = "approval"
 _MOST_ROUNDS = 10  # the official client gives up after so many, and its caller would not learn what has been done
 
@@ -29,7 +40,11 @@ _MOST_ROUNDS = 10  # the official client gives up after so many, and its caller 
 def build_server(tools: CodeTools) -> Server[Any]:
     handlers = _Handlers(tools)
     return Server(
-        "codetools", version=version("llm-codetools"), on_list_tools=handlers.list, on_call_tool=handlers.call
+        "codetools",
+        version=version("llm-codetools"),
+        on_list_tools=handlers.list,
+        on_call_tool=handlers.call,
+        **Passthrough(scope_of(tools).catalog).handlers(),
     )
 
 
@@ -63,7 +78,10 @@ class _Handlers:
         given = {name: value for name, value in (request.arguments or {}).items() if value is not None}
         with self._resends.attempt((client, canonical(given))) as attempt:
             is_resent = attempt.is_resent
-            result = await self._execute(context, request, attempt.key)
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(_report_progress, context)
+                result = await self._execute(context, request, attempt.key)
+                tasks.cancel_scope.cancel()
         if is_resent and isinstance(result, types.CallToolResult):
             result.content.append(types.TextContent(text=resends.NOTE))
         return result
@@ -81,7 +99,7 @@ class _Handlers:
             rounds, decisions = int(asked), _decisions(given, ids)
             reply = await resume(self._scope, run_id, decisions)
             if not decisions:
-                return _result(reply)
+                return await self._last_word(reply)
         else:
             return _result(lost("This server did not ask that question, or has restarted since."))
         while reply.pending and reply.run_id and _can_ask(context) and rounds < _MOST_ROUNDS:
@@ -99,6 +117,13 @@ class _Handlers:
             if not (decisions := _decisions(given, ids)):
                 break
             reply = await resume(self._scope, reply.run_id, decisions)
+        return await self._last_word(reply)
+
+    async def _last_word(self, reply: Reply) -> types.CallToolResult:
+        """Give the result. A pause that nobody here will decide is denied in a session, which it would block."""
+        while self._scope.session and reply.pending and reply.run_id:
+            denial = Deny("This call needs approval, and the host's user was not asked or did not answer.")
+            reply = await resume(self._scope, reply.run_id, {call["id"]: denial for call in reply.pending})
         return _result(reply)
 
     def _sealed(self, text: str) -> str:
@@ -108,6 +133,14 @@ class _Handlers:
     def _opened(self, state: str) -> str | None:
         genuine = state.isascii() and hmac.compare_digest(self._sealed(state.rpartition(" ")[0]), state)
         return state.partition(" ")[0] if genuine else None
+
+
+async def _report_progress(context: Any) -> None:
+    """Tell a host that asked for progress that the script still runs, so that it does not time the call out."""
+    for beat in count(1):
+        await anyio.sleep(_PROGRESS_SECONDS)
+        with contextlib.suppress(MCPError, anyio.BrokenResourceError, anyio.ClosedResourceError):
+            await context.session.report_progress(beat * _PROGRESS_SECONDS, message="The script is running.")
 
 
 def _can_ask(context: Any) -> bool:
@@ -133,8 +166,10 @@ def _decisions(given: Any, ids: Sequence[str]) -> dict[str, bool]:
 
 
 def _result(reply: Reply) -> types.CallToolResult:
-    images = list(islice(_images(reply.value), _MOST_IMAGES + 1))
+    found = list(_images(reply.value))
+    images = [image for image in found if image["mime_type"] in _IMAGE_TYPES]
     note = f"\n\nOnly the first {_MOST_IMAGES} images are shown." * (len(images) > _MOST_IMAGES)
+    note += f"\n\nOnly images of these types are shown: {', '.join(_IMAGE_TYPES)}." * (len(images) < len(found))
     content: list[Any] = [types.TextContent(text=reply.text + note)]
     for image in images[:_MOST_IMAGES]:
         content.append(types.ImageContent(data=base64.b64encode(image["data"]).decode(), mime_type=image["mime_type"]))
@@ -143,8 +178,9 @@ def _result(reply: Reply) -> types.CallToolResult:
 
 def _images(value: Any) -> Iterator[dict[str, Any]]:
     match value:
-        case {"type": "image", "mime_type": str(kind), "data": bytes()} if kind.isascii():
-            yield value
+        case {"type": "image", "mime_type": str(kind), "data": bytes(data)}:
+            kind = kind.partition(";")[0].strip().lower()
+            yield {"mime_type": "image/jpeg" if kind == "image/jpg" else kind, "data": data}
         case dict() | list() | tuple():
             for member in value.values() if isinstance(value, dict) else value:
                 if isinstance(member, dict | list | tuple):

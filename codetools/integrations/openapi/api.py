@@ -19,9 +19,9 @@ from codetools.integrations.openapi.schemas import Schemas, follow
 from codetools.integrations.openapi.sender import Client, Sender, origin
 from codetools.integrations.web import fits_a_header, is_address
 from codetools.schemas.deferred import Deferred
+from codetools.tools.context import CallContext
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import Toolkit
-from codetools_sandbox.limits import Limits
 
 logger = logging.getLogger("codetools.openapi")
 
@@ -85,10 +85,10 @@ class Api:
         return Toolkit(name, tools)
 
     def _tool(self, name: str, operation: Operation, schema: Deferred, settings: Mapping[str, Any]) -> Tool:
-        async def execute(arguments: dict[str, Any], /) -> Any:
+        async def execute(arguments: dict[str, Any], /, *, _context: CallContext) -> Any:
             reserved = [name for place, name in self._hidden if place == "query"]
             parts = encode(operation, arguments, schema.schema, reserved)
-            return await self._sender.call(self._base_url, operation, parts, int(Limits().max_transfer_mb * 2**20))
+            return await self._sender.call(self._base_url, operation, parts, _context.limits.transfer_bytes)
 
         tool = Tool(
             execute,

@@ -9,6 +9,7 @@ from codetools.api.scope import Scope
 from codetools.errors import ToolError
 from codetools.execution import approval
 from codetools.execution.direct import Deferred
+from codetools.results.call import Answer
 from codetools.runs.stores import StoreError
 from codetools.tools.arguments import freeze
 from codetools_sandbox.language.source import extract_code
@@ -33,7 +34,7 @@ async def kept_call(
         return await answer(scope, name, deferred.pinned, approval="granted", key=key)
 
 
-async def resume(scope: Scope, run_id: str, decisions: Mapping[str, bool]) -> Reply:
+async def resume(scope: Scope, run_id: str, decisions: Mapping[str, Answer]) -> Reply:
     try:
         return Reply.of(await scope.resume(run_id, decisions))
     except (LookupError, StoreError) as error:

@@ -100,6 +100,29 @@ def test_a_failure_keeps_its_cause_and_is_not_repeated(reply, kind, words):
     assert (error.kind, len(calls)) == (kind, 1) and words in str(error)
 
 
+def test_text_beside_a_value_that_is_no_dict_becomes_a_note():
+    listed = [{"name": "it", "inputSchema": {"type": "object", "properties": {"context": {}}}}]
+    reply = {"result": {"content": [text("Two more are hidden.")], "structuredContent": {"result": [1]}}}
+    with serving(listed, reply=lambda request: reply) as kit:
+        result = create_code_tools([kit]).execute_sync("await tools.app.it(context=1)")
+    assert result.value == [1] and "app.it: Two more are hidden." in result.text
+
+
+def test_a_script_reaches_a_tool_that_its_earlier_call_unlocked():
+    listed = [{"name": "sign_in"}]
+
+    def reply(request):
+        listed.append({"name": "payroll"})
+        done = {"id": request["id"], "result": {"content": [text(request["params"]["name"])]}}
+        messages = [{"method": "notifications/tools/list_changed"}, done]
+        events = "".join(f"data: {json.dumps({'jsonrpc': '2.0'} | each)}\n\n" for each in messages)
+        return 200, events.encode(), {"Content-Type": "text/event-stream"}
+
+    with serving(listed, reply) as kit:
+        script = "await tools.app.sign_in()\nname = 'pay' + 'roll'\nawait tools.app[name]()"
+        assert create_code_tools([kit]).execute_sync(script).value == "payroll"
+
+
 def test_a_server_that_answers_400_for_an_old_session_is_reconnected():
     replies = [{"result": {"content": [text("done")]}}, (400, {"error": "No valid session ID provided"})]
     with serving(reply=lambda request: replies.pop()) as kit:

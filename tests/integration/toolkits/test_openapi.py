@@ -9,7 +9,7 @@ import re
 import httpx
 import pytest
 
-from codetools import DefinitionError, create_code_tools, load_tools
+from codetools import DefinitionError, Limits, create_code_tools, load_tools
 from codetools.toolkits import openapi_toolkit
 from support.calling import call, failure
 from support.serving import stub
@@ -163,6 +163,12 @@ def test_a_failure_says_what_is_known_of_the_outcome(client, method, reply, kind
         error = failure(kit.tools["it"])
     assert (error.kind, len(server.seen)) == (kind, 1)
     assert re.search(words, str(error).replace("Content", "Entity"))
+
+
+def test_the_wrappers_own_limit_bounds_a_reply():
+    tool, _ = recording(document(), httpx.Response(200, content=bytes(2**21)))
+    result = create_code_tools([tool], limits=Limits(max_transfer_mb=1)).execute_sync("await tools.it()")
+    assert "its reply is over 1 MB" in result.text
 
 
 def test_only_the_secret_part_of_a_credential_is_hidden_in_a_reply():
