@@ -20,9 +20,10 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parents[1]
 HOME = ROOT / ".venv-matrix"
 UV = [sys.executable, "-m", "uv", "--native-tls", "--quiet"]
-RUNNERS = "gevent hypothesis jsonschema numpy pytest pytest-timeout pytest-xdist trio".split()
+RUNNERS = "gevent hypothesis jsonschema numpy pytest pytest-timeout pytest-xdist python-dotenv trio".split()
 
-CORE = ["tests/unit", "tests/security"]
+# Search by meaning is left to `dev.py test`: it needs a model, and onnxruntime has no wheel for every Python.
+CORE = ["tests/unit", "tests/security", "--ignore=tests/unit/discovery/test_semantic.py"]
 PROVIDERS = ["tests/integration/outbound/test_providers.py", "tests/integration/service/test_routes.py"]
 # Much of the rest needs /proc, fork or signals, and under Wine every script takes a second to start.
 PORTABLE = [
@@ -123,7 +124,7 @@ def passes(name, tests, corpus):
     target = TARGETS[name]
     try:
         python, environment = (under_wine if name == "wine" else native)(name, target)
-        if corpus and target.tests[:2] == CORE:
+        if corpus and "tests/unit" in target.tests:
             run(*python, "benchmarks/corpus.py", *corpus, env=environment)
         workers = [] if name == "wine" else ["-n", "auto", "--maxprocesses", "4"]
         run(*python, "-m", "pytest", "-q", *workers, *(tests or target.tests), env=environment)

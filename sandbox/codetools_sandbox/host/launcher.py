@@ -124,18 +124,17 @@ class ForkServer:
 
     def cause_of_death(self, end: socket.socket, pid: int | None) -> str:
         """Say why a worker died, or with no pid why the server did, if that is known. It may block for a second."""
-        with contextlib.suppress(OSError, ValueError):
-            if pid:
-                ours, theirs = socket.socketpair()
-                with ours, theirs:
-                    ours.settimeout(0.5)
-                    self._request(EXIT_CODE, theirs, pid)
-                    return _describe_exit(int(ours.recv(32)))
-            self._errors += os.read(self._stderr.fileno(), 65536)
-        if not pid and not self._errors:
+        if not pid:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(0.05)
-        return "" if pid else _describe_exit(self._process.returncode, self._errors)
+                self._process.wait(0.2)
+            return _describe_exit(self._process.returncode, self._read_errors())
+        with contextlib.suppress(OSError, ValueError):
+            ours, theirs = socket.socketpair()
+            with ours, theirs:
+                ours.settimeout(0.5)
+                self._request(EXIT_CODE, theirs, pid)
+                return _describe_exit(int(ours.recv(32)))
+        return ""
 
     def kill(self, end: socket.socket, pid: int | None) -> None:
         with contextlib.suppress(OSError):
@@ -146,8 +145,7 @@ class ForkServer:
         """Stop the server. Workers that are still running scripts are their owners' to end."""
         self._process.kill()
         self._process.wait()
-        with contextlib.suppress(OSError, ValueError):
-            self._errors += os.read(self._stderr.fileno(), 65536)  # a worker's owner may yet ask
+        self._read_errors()  # a worker's owner may yet ask
         self.disown()
 
     def disown(self) -> None:
@@ -155,6 +153,11 @@ class ForkServer:
         self._control.close()
         self._stderr.close()
         self._process.returncode = self._process.returncode or 0
+
+    def _read_errors(self) -> bytes:
+        with contextlib.suppress(OSError, ValueError):  # there is no more yet, or the pipe has been closed
+            self._errors += os.read(self._stderr.fileno(), 65536)
+        return self._errors
 
     def _request(self, request: int, end: socket.socket, pid: int = 0) -> None:
         rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [end.fileno()])

@@ -22,7 +22,7 @@ from codetools_sandbox.worker.proxy import dispatcher
 _SHAPE_ERRORS = (KeyError, IndexError, AttributeError, TypeError, ValueError)
 _LONGEST = 4000
 # What gather says of a list or a generator.
-_NOT_UNPACKED = ("unhashable type: 'list'", "An asyncio.Future, a coroutine or an awaitable")
+_NOT_UNPACKED = ("unhashable type: 'list'", "cannot use 'list' as", "An asyncio.Future, a coroutine or an awaitable")
 
 
 def failure(error: BaseException, source: str, code: CodeType) -> Failure:

@@ -60,9 +60,7 @@ TRY = "import asyncio\ntry: int('x')\nexcept ValueError: pass\n"
         (LINES + "for x in lines:\n    if x.sku: continue\nlines[0].price", ["Its fields are: sku"]),
         ("DRY = False\nfor n in [1]:\n    if DRY: continue\n    await tools.get_ordr(n)", ["get_order"]),
         ("if not await tools.echo(1): return\nawait tools.get_ordr(1)", ["get_order"]),
-        ("invoice: Invoice = await tools.get_invoice(1)", ["not defined in scripts"]),
         ("await tools.get_invoice(1)\nline = Line(sku='A')", ["not defined in scripts"]),
-        ("def total(order: Order): pass", ["not defined in scripts"]),
         ("import asyncio\nawait asyncio.gather(tools.echo(n) for n in [1])", ["gather(*calls)"]),
         ("sum((await tools.echo(n)) for n in [1])", ["Use a list"]),
         ("await tools.echo(value=[{id: 1}])", ['{"id": ...}']),
@@ -73,8 +71,6 @@ TRY = "import asyncio\ntry: int('x')\nexcept ValueError: pass\n"
         ("Enum, ZoneInfo, StringIO", ["from enum import", "from zoneinfo import", "from io import"]),
         ("uuid4(), mean([1]), sqrt(2)", ["from uuid import", "from statistics import", "from math import"]),
         ("names = 1\nprint(name)", ["^\nDid you mean names?"]),
-        ("rows: List[dict] = []", ["from typing import List"]),
-        ("class Row:\n    id: Optional[int]", ["from typing import Optional"]),
     ],
 )
 def test_a_mistake_is_caught_before_any_effect(mistake, words):
@@ -146,6 +142,23 @@ def test_every_problem_is_reported_at_once_with_its_line():
 def test_a_script_that_works_is_not_refused(script):
     result = shop()[0].execute_sync(script)
     assert result.ok, result.text
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("invoice: Invoice = await tools.get_invoice(1)", "not defined in scripts"),
+        ("def total(order: Order): pass", "not defined in scripts"),
+        ("rows: List[dict] = []", "from typing import List"),
+        ("class Row:\n    id: Optional[int]", "from typing import Optional"),
+    ],
+)
+def test_an_undefined_name_in_an_annotation_is_a_mistake_only_where_python_evaluates_it(script, words):
+    result = shop()[0].execute_sync(script)
+    if sys.version_info >= (3, 14):
+        assert result.ok, result.text
+    else:
+        assert (result.error.kind, result.calls, words in result.text) == ("validation", [], True)
 
 
 def test_a_json_schema_that_is_silent_about_other_fields_permits_them():
