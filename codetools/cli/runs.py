@@ -4,10 +4,12 @@
   codetools runs show RUN --store runs.db             its script, its calls and their whole arguments
   codetools runs approve RUN --store runs.db          approve every call that it awaits now
   codetools runs deny CALL CALL --store runs.db       deny these calls
+  codetools runs deny RUN --reason "Too much" --by kim --store runs.db
+  codetools runs approve CALL --arguments '{"order": 7, "amount": 50}' --store runs.db --tools shop.py:tools
   codetools runs resume RUN --store runs.db --tools shop.py:tools
   codetools runs prune --older-than 30d --store runs.db
 
-approve and deny store the decisions. With --tools, they also carry the run on.
+approve and deny store the decisions. With --tools, they also resume the run.
 """
 
 import argparse
@@ -19,10 +21,13 @@ from datetime import datetime
 
 from codetools.api.wrapper import CodeTools
 from codetools.cli import options
+from codetools.cli.call import read_object
 from codetools.cli.outcome import report, written
 from codetools.cli.terminal import Output, Progress, UsageError, claim_stdout
-from codetools.execution.decisions import store_only
+from codetools.execution.decisions import InvalidEdit, store_only
+from codetools.results.call import Answer, Approve, Deny
 from codetools.runs import journal
+from codetools.runs.owned import OwnedStore
 from codetools.runs.states import RunState
 from codetools.runs.stores import Store, StoreError, open_store
 from codetools.runs.stores.interface import STATUSES
@@ -35,6 +40,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("ids", nargs="*", metavar="ID", help="a run's id; for approve and deny, or ids of its calls")
     options.add_tools(parser)
     parser.add_argument("--status", choices=STATUSES, help="list only these runs")
+    parser.add_argument("--owner", help="list only this owner's runs")
+    parser.add_argument("--by", metavar="NAME", help="who decides, for the record")
+    parser.add_argument("--reason", help="why the calls are denied; the model reads it")
+    parser.add_argument("--arguments", metavar="JSON", help="approve one call with these arguments in place of its own")
     parser.add_argument("-n", dest="count", type=int, default=100, help="list at most so many (default: 100)")
     parser.add_argument("--older-than", type=_age, metavar="AGE", help="what to prune, such as 30d, 12h or 0s")
     parser.add_argument("--unfinished", action="store_true", help="prune paused and interrupted runs too")
@@ -57,9 +66,9 @@ def run(arguments: argparse.Namespace) -> int:
         store = opened.store if isinstance(opened, CodeTools) else opened
         try:
             if arguments.action in ("approve", "deny", "resume"):
-                return _carry_on(output, store, tools, arguments)
+                return _decide(output, store, tools, arguments)
             {"list": _list, "show": _show, "prune": _prune}[arguments.action](output, store, arguments)
-        except LookupError as error:
+        except (LookupError, InvalidEdit) as error:
             raise UsageError(str(error)) from None
     return 0
 
@@ -75,6 +84,9 @@ def _check(arguments: argparse.Namespace) -> None:
         and len({each.partition("-")[0] for each in arguments.ids}) != 1,
         "resume needs the --tools with which the run began.": action == "resume" and not arguments.tools,
         "prune needs --older-than, such as --older-than 30d.": action == "prune" and arguments.older_than is None,
+        "--reason goes with deny.": arguments.reason is not None and action != "deny",
+        "--arguments goes with approve, and needs the --tools that check them.": arguments.arguments is not None
+        and not (action == "approve" and arguments.tools),
         "-n must be from 1 to 1000000000.": not 1 <= arguments.count <= 10**9,
     }
     for message, broken in rules.items():
@@ -87,6 +99,7 @@ def _check(arguments: argparse.Namespace) -> None:
 
 
 def _list(output: Output, store: Store, arguments: argparse.Namespace) -> None:
+    store = store if arguments.owner is None else OwnedStore(store, arguments.owner)
     runs = store.runs(arguments.status, arguments.count)
     awaiting = {each.run_id: _awaiting(store, each.run_id) if each.status == "paused" else [] for each in runs}
     if arguments.json:
@@ -96,6 +109,7 @@ def _list(output: Output, store: Store, arguments: argparse.Namespace) -> None:
         names = awaiting[each.run_id]
         calls = ", ".join(f"{name} x{names.count(name)}" for name in dict.fromkeys(names))
         line = f"{each.run_id:<18}{each.status:<10}{datetime.fromtimestamp(each.updated):%Y-%m-%d %H:%M:%S}  {calls}"
+        line += f"  (owner: {each.owner})" if each.owner else ""
         output.say(line.rstrip(), "yellow" if names else None)
 
 
@@ -113,11 +127,14 @@ def _show(output: Output, store: Store, arguments: argparse.Namespace) -> None:
         return output.json(
             result.as_dict() | {"status": record.state.value, "code": record.opened.code, "awaiting": awaiting}
         )
-    output.say(f"Run {record.run_id}: {record.state.value}", "bold")
+    output.say(
+        f"Run {record.run_id}: {record.state.value}" + (f", owned by {result.owner}" if result.owner else ""), "bold"
+    )
     output.say(f"\n{record.opened.code.rstrip()}\n", "cyan")
     for call in record.calls:
         decided = "denied" if call.is_denied else "approved" if call.decided else "pending"
         state = decided if call.status == "pending" else call.status
+        state += f" ({decided} by {call.decided.by})" if call.decided and call.decided.by else ""
         output.say(f"{call.id}  {state}  {written(call.public())}", "yellow" if call.id in awaiting else None)
     if record.state is RunState.FINISHED:
         output.say(f"\n{result.text}", "green" if result.ok else "red")
@@ -130,8 +147,17 @@ def _prune(output: Output, store: Store, arguments: argparse.Namespace) -> None:
     output.say(f"Deleted {count} run{'s' * (count != 1)}.")
 
 
-def _carry_on(output: Output, store: Store, tools: CodeTools | None, arguments: argparse.Namespace) -> int:
+def _answer(arguments: argparse.Namespace, calls: int) -> Answer:
+    if arguments.action == "deny":
+        return Deny(arguments.reason, by=arguments.by)
+    if arguments.arguments is not None and calls > 1:
+        raise UsageError("--arguments is for one call; name it by its id.")
+    return Approve(None if arguments.arguments is None else read_object(arguments.arguments), by=arguments.by)
+
+
+def _decide(output: Output, store: Store, tools: CodeTools | None, arguments: argparse.Namespace) -> int:
     run_id, decisions = arguments.ids[0].partition("-")[0], {}
+    answers: dict[str, Answer] = {}
     if arguments.action != "resume":
         awaiting = [call.id for call in journal.read(store, run_id).awaiting()]
         chosen = awaiting if run_id in arguments.ids else arguments.ids
@@ -141,10 +167,12 @@ def _carry_on(output: Output, store: Store, tools: CodeTools | None, arguments: 
                 "A decision cannot be changed, and `codetools runs resume` acts on those that are stored."
             )
         decisions = dict.fromkeys(chosen, arguments.action == "approve")
-        left = [call.id for call in store_only(store, run_id, decisions).awaiting()]
+        answers = dict.fromkeys(chosen, _answer(arguments, len(chosen)))
+        if arguments.arguments is None:
+            left = [call.id for call in store_only(store, run_id, answers).awaiting()]
     if tools:
         with Progress("Running"):
-            result = tools.resume_sync(run_id)
+            result = tools.resume_sync(run_id, answers)
         return report(output, tools, result, as_json=arguments.json)
     if arguments.json:
         output.json({"run_id": run_id, "decided": decisions, "awaiting": left})

@@ -16,6 +16,10 @@ from codetools.tools.tool import Tool
 _LONGEST_TEXT = 2000
 
 
+class InvalidEdit(ValueError):
+    """The arguments of an `Approve` do not fit the call's tool."""
+
+
 def is_approval(answer: Answer) -> bool:
     return answer is True or isinstance(answer, Approve)
 
@@ -50,7 +54,7 @@ def check(record: Record, decisions: Mapping[str, Answer]) -> None:
 
 
 def add(journal: Journal, decisions: Mapping[str, Answer], catalog: Catalog | None) -> None:
-    """Add the answers to the calls that await one. Raises `ValueError` for a bad edit, and then adds none."""
+    """Add the answers to the calls that await one. Raises `InvalidEdit` for a bad edit, and then adds none."""
     entries = []
     for call in journal.record.awaiting():
         if call.id in decisions:
@@ -59,7 +63,7 @@ def add(journal: Journal, decisions: Mapping[str, Answer], catalog: Catalog | No
                     entry_for(call, decisions[call.id], catalog.tools.get(call.tool) if catalog else None)[0]
                 )
             except ToolError as error:
-                raise ValueError(f"Call {call.id} cannot be edited so, and nothing was decided. {error}") from None
+                raise InvalidEdit(f"Call {call.id} cannot be edited so, and nothing was decided. {error}") from None
     for entry in entries:
         journal.add(entry)
 

@@ -190,6 +190,14 @@ class Journal:
         self.release()
 
 
+def is_interrupted(store: Store, record: Record) -> bool:
+    """Say whether the run is in mid-course with no host to drive it, so that it waits for a `resume`."""
+    if record.state is not RunState.RUNNING:
+        return False
+    with Journal(store, record.run_id) as journal:
+        return journal.claim() and journal.load() and journal.record.state is RunState.RUNNING
+
+
 def presence(store: Store, run_id: str) -> Journal:
     """Give the journal whose claim a session holds while the run waits in it, which shows others that it lives."""
     return Journal(store, f"{run_id}-session")

@@ -22,7 +22,7 @@ class OwnedStore:
     def runs(self, status: str | None = None, limit: int = 100, *, owner: str | None = None) -> list[RunInfo]:
         if owner not in (None, self._owner):
             return []
-        if isinstance(self._store, MemoryStore | TableStore):
+        if isinstance(self._store, MemoryStore | TableStore | OwnedStore):
             return self._store.runs(status, limit, owner=self._owner)
         # A user's own store need not know of owners, so its journals are asked, in ever longer lists.
         found: list[RunInfo] = []

@@ -124,8 +124,14 @@ class ModelShape:
         if isinstance(instance, dict):
             names = {attribute: name for name, attribute in self.attributes.items()}
             return {names.get(key) or key: value for key, value in instance.items()}, instance
-        # A dataclass does not keep its InitVar fields.
-        fields = {name: getattr(instance, field, arguments.get(name)) for name, field in self.attributes.items()}
+        # A dataclass does not keep its InitVar fields, and the class's attribute of that name is only the default.
+        kept = {each.name for each in dataclasses.fields(instance)} if dataclasses.is_dataclass(instance) else None
+        fields = {
+            name: arguments[name]
+            if kept is not None and field not in kept and name in arguments
+            else getattr(instance, field, None)
+            for name, field in self.attributes.items()
+        }
         return fields | (getattr(instance, "__pydantic_extra__", None) or {}), instance
 
     def rejects(self, name: str, value: Any) -> str | None:

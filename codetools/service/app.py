@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Awaitable, Callable, Iterable
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,25 +14,28 @@ from starlette.routing import Route
 
 from codetools.api.create import create_code_tools
 from codetools.api.wrapper import CodeTools
+from codetools.errors import DefinitionError
 from codetools.runs.stores import StoreError
 from codetools.service import openapi
 from codetools.service.config import ConfigError
 from codetools.service.documents import Unreadable, parse
 from codetools.service.editor import Editor
-from codetools.service.guards import Access, Queue, Role, read_body
+from codetools.service.guards import Access, Authenticate, Caller, Queue, Role, read_body
+from codetools.service.listing import Listing
 from codetools.service.replies import HEADERS, Refusal, reply
 from codetools.service.routes import ENDPOINTS, Api, Endpoint
 from codetools.toolkits.selection import check_sizes
 
 logger = logging.getLogger("codetools.service")
 
+_LISTINGS_KEPT = 64  # one for each set of visible tools
 _HERE = Path(__file__).parent
 _MEDIA = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _MEDIA[".json"] = "application/schema+json"
 
 
 def create_app(
-    tools: Any,
+    tools: CodeTools | object,
     *,
     token: str | None = None,
     operator_token: str | None = None,
@@ -41,21 +44,42 @@ def create_app(
     max_body_bytes: int = 2**20,
     max_active: int = 64,
     max_queue: int = 256,
+    authenticate: Authenticate | None = None,
 ) -> Starlette:
-    """Serve a `CodeTools`, or anything that `create_code_tools` takes. Run the app, or mount it in another.
+    """Serve tools over HTTP, with a console.
 
-    The tokens default to CODETOOLS_TOKEN and CODETOOLS_OPERATOR_TOKEN. Where there is an operator's token, only it can
-    list runs, approve calls and edit `config`, the agent's file. `hosts` are the names that the service answers to,
-    besides localhost and IP addresses. `max_active` requests work at once, and `max_queue` more wait.
+    Args:
+        tools: A `CodeTools`, or anything that `create_code_tools` takes.
+        token: What callers send as a bearer token. CODETOOLS_TOKEN if left out.
+        operator_token: Where there is one, only it can list all runs, decide calls and edit `config`.
+            CODETOOLS_OPERATOR_TOKEN if left out.
+        hosts: The names that the service answers to, besides localhost and IP addresses.
+        config: The file of the agent that the console edits.
+        max_body_bytes: The longest body of a request.
+        max_active: How many requests work at once.
+        max_queue: How many more wait their turn.
+        authenticate: Admits callers in the place of `token`. It is a sync or async function of the request, and gives
+            `tools.scoped(...)` for a caller that it knows, `tools` itself for an operator, and otherwise None.
+
+    Returns:
+        An ASGI application, to run or to mount in another.
+
+    Raises:
+        DefinitionError: There is neither a token nor `authenticate`, or an option is wrong.
     """
     check_sizes(max_body_bytes=max_body_bytes, max_active=max_active)
     check_sizes(0, max_queue=max_queue)
-    access = Access(_secret(token, "CODETOOLS_TOKEN"), _secret(operator_token, "CODETOOLS_OPERATOR_TOKEN"), hosts)
+    wrapper = tools if isinstance(tools, CodeTools) else create_code_tools(tools)
+    tokens = _secret(token, "CODETOOLS_TOKEN"), _secret(operator_token, "CODETOOLS_OPERATOR_TOKEN")
+    access = Access(wrapper, *tokens, hosts, authenticate)
+    if config is not None and not access.token:
+        raise DefinitionError("An agent's file is signed with the service's token; pass token=... with config.")
     editor = None if config is None else Editor(Path(config), access)
-    api = Api(tools if isinstance(tools, CodeTools) else create_code_tools(tools), editor)
+    listings = lru_cache(_LISTINGS_KEPT)(Listing)
     queue = Queue(max_active, max_queue)
 
-    async def answer(endpoint: Endpoint, request: Request) -> Any:
+    async def answer(endpoint: Endpoint, request: Request, caller: Caller) -> Any:
+        api = Api(caller, editor, listings)
         if endpoint.body is None:
             return await endpoint.handle(api, request)
         content = await read_body(request, max_body_bytes)
@@ -76,11 +100,12 @@ def _secret(given: str | None, variable: str) -> str:
     return (os.environ.get(variable, "") if given is None else given).strip()
 
 
-def _route(method: str, path: str, access: Access, role: Role, answer: Callable[[Request], Awaitable[Any]]) -> Route:
+def _route(
+    method: str, path: str, access: Access, role: Role, answer: Callable[[Request, Caller], Awaitable[Any]]
+) -> Route:
     async def guarded(request: Request) -> Response:
         try:
-            access.check(request, role)
-            value = await answer(request)
+            value = await answer(request, await access.admit(request, role))
             return value if isinstance(value, Response) else reply(value)
         except Exception as error:
             return _refusal(error).reply()
@@ -104,11 +129,11 @@ def _refusal(error: Exception) -> Refusal:
     return Refusal("internal", f"The service has a fault ({type(error).__name__}). Its log has the details.")
 
 
-async def _send_file(file: Path, request: Request) -> Response:
+async def _send_file(file: Path, request: Request, caller: Caller) -> Response:
     return Response(file.read_bytes(), headers=HEADERS, media_type=_MEDIA[file.suffix])
 
 
-async def _describe(request: Request) -> Any:
+async def _describe(request: Request, caller: Caller) -> Any:
     return openapi.document(request.scope.get("root_path", ""))
 
 

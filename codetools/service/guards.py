@@ -1,48 +1,94 @@
 """What a request passes before it reaches a route: Host, Origin, token, size and the queue."""
 
+import inspect
 import ipaddress
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Literal, NamedTuple, get_args
 
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from codetools.api.wrapper import CodeTools, scope_of
 from codetools.errors import DefinitionError
 from codetools.integrations.bearer import bears
 from codetools.integrations.web import fits_a_header
 from codetools.service.replies import Refusal
 from codetools_sandbox.host.tasks import Slots
 
-Role = Literal["anyone", "agent", "operator"]
+# Each may do all that those before it may. An owner is an agent that is confined to its scope, and can list its runs.
+Role = Literal["anyone", "agent", "owner", "operator"]
+
+
+class Caller(NamedTuple):
+    """Who is asking, and the tools and runs that exist for them."""
+
+    tools: CodeTools
+    role: Role
+
+
+Authenticate = Callable[[Request], CodeTools | Awaitable[CodeTools | None] | None]
 
 
 class Access:
     """Who may ask. Without an operator's token, the one token is the operator's too."""
 
-    def __init__(self, token: str, operator_token: str, hosts: Iterable[str]) -> None:
-        if not token:
+    def __init__(
+        self, tools: CodeTools, token: str, operator_token: str, hosts: Iterable[str], authenticate: Authenticate | None
+    ) -> None:
+        if not callable(authenticate) and authenticate is not None:
+            raise DefinitionError(f"authenticate is {authenticate!r:.80}; make it a function of the request.")
+        if not token and not authenticate:
             raise DefinitionError("The service needs a token: pass token=..., or set CODETOOLS_TOKEN.")
         if not fits_a_header(token + operator_token):
             raise DefinitionError("A token must be printable ASCII, since it is sent in a header. Choose another.")
-        if token == operator_token:
+        if token and token == operator_token:
             raise DefinitionError("The operator's token is the same as the agents'. Change it, or leave it out.")
         self.token, self.operator_token = token, operator_token or token
+        self._tools, self._authenticate = tools, authenticate
         self._hosts = ["localhost", *map(_host_name, [hosts] if isinstance(hosts, str) else hosts)]
 
-    def check(self, request: Request, role: Role) -> None:
+    async def admit(self, request: Request, role: Role) -> Caller:
+        """Say who is asking. Raises `Refusal` unless they have the role."""
         host = request.headers.get("host", "").lower()
         if not self._is_ours(name := _host_name(host)):
             remedy = "Allow it with --allow-host, or with hosts= in create_app."
             raise Refusal("forbidden", f"This service does not answer to the host {name!r:.100}. {remedy}")
         if request.headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
             raise Refusal("forbidden", "Pages of another origin may not call this service. Use its own console.")
-        if role == "anyone" or bears(request.scope, self.operator_token):
-            return
-        if not bears(request.scope, self.token):
-            raise Refusal("token", "The token is missing or wrong. Send the service's as 'Authorization: Bearer ...'.")
-        if role == "operator":
+        if role == "anyone":
+            return Caller(self._tools, "anyone")
+        caller = await self._identify(request)
+        if get_args(Role).index(caller.role) < get_args(Role).index(role):
             raise Refusal("forbidden", "This needs the operator's token, the service's CODETOOLS_OPERATOR_TOKEN.")
+        return caller
+
+    async def _identify(self, request: Request) -> Caller:
+        is_operator = bool(self.operator_token) and bears(request.scope, self.operator_token)
+        # A token that serves everyone must not outrank what `authenticate` says of its bearer.
+        if self._authenticate and (not is_operator or self.operator_token == self.token):
+            if (scope := await self._scope_of(request, self._authenticate)) is not None:
+                return Caller(scope, "operator" if scope is self._tools else "owner")
+            if not is_operator:
+                raise Refusal("token", "The service does not know this caller. Send the credentials that it asks for.")
+        if not is_operator and not bears(request.scope, self.token):
+            raise Refusal("token", "The token is missing or wrong. Send the service's as 'Authorization: Bearer ...'.")
+        return Caller(self._tools, "operator" if is_operator else "agent")
+
+    async def _scope_of(self, request: Request, authenticate: Authenticate) -> CodeTools | None:
+        is_async = inspect.iscoroutinefunction(authenticate)
+        try:
+            given = authenticate(request) if is_async else await run_in_threadpool(authenticate, request)
+            scope = await given if inspect.isawaitable(given) else given
+        except HTTPException as error:
+            if error.status_code not in (401, 403):
+                raise
+            raise Refusal("token" if error.status_code == 401 else "forbidden", str(error.detail)) from None
+        if scope is None or scope is self._tools or (isinstance(scope, CodeTools) and scope_of(scope).owner):
+            return scope
+        raise TypeError(f"authenticate gave {scope!r:.80}; have it give tools.scoped(owner), or None to refuse.")
 
     def _is_ours(self, name: str) -> bool:
         """DNS rebinding needs a name, so any address will do."""

@@ -13,7 +13,6 @@ class Listing:
     """It is built once for each state of the catalog, and replicas with the same tools give the same `etag`."""
 
     def __init__(self, catalog: Catalog) -> None:
-        self.catalog = catalog
         self.body = json.dumps([jsonable(_entry(catalog, name)) for name in catalog.tools]).encode()
         self.etag = f'"{hashlib.sha256(self.body).hexdigest()[:32]}"'
 

@@ -23,6 +23,7 @@ _CALLS = _list(_object(id=_TEXT, tool=_TEXT, arguments=_OBJECT, status=_TEXT))
 _TYPES = _OBJECT | {"additionalProperties": _TEXT}
 _REPLIES = {
     "Health": _object(status=_TEXT),
+    "Caller": _object(role=_TEXT, owner={"type": ["string", "null"]}),
     "Tools": _list(_object(name=_TEXT, description=_TEXT, parameters=_TYPES, input_schema=_OBJECT)),
     "Matches": _list(_object(name=_TEXT, signature=_TEXT, score=_NUMBER)),
     "Result": _object(result={}),
@@ -57,13 +58,14 @@ def document(root_path: str) -> dict[str, Any]:
         "components": {
             "schemas": bodies["$defs"] | _REPLIES,
             "responses": {"Error": {"description": errors} | _content("Error")},
-            "securitySchemes": {role: {"type": "http", "scheme": "bearer"} for role in ("agent", "operator")},
+            "securitySchemes": {role: {"type": "http", "scheme": "bearer"} for role in ("agent", "owner", "operator")},
         },
     }
 
 
 def _operation(endpoint: Endpoint) -> dict[str, Any]:
     parameters: list[dict[str, Any]] = [{"name": name, "in": "query", "schema": _TEXT} for name in endpoint.query]
+    parameters += [{"name": name, "in": "header", "schema": _TEXT} for name in endpoint.headers]
     if "{run_id}" in endpoint.path:
         parameters.append({"name": "run_id", "in": "path", "required": True, "schema": _TEXT})
     return {

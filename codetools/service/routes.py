@@ -8,18 +8,22 @@ from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
-from codetools.api.wrapper import CodeTools, scope_of
+from codetools.api.wrapper import scope_of
 from codetools.errors import ApprovalRequired, ToolError, ToolErrorKind
+from codetools.execution import decisions
+from codetools.results.call import Answer, Approve, Deny
 from codetools.results.json_form import call_as_json, jsonable
 from codetools.results.result import Result
 from codetools.runs import journal
+from codetools.runs.owned import OwnedStore
 from codetools.runs.stores import RunInfo, StoreError
 from codetools.runs.stores.interface import STATUSES
 from codetools.service.documents import Document
 from codetools.service.editor import Editor, Selection
-from codetools.service.guards import Role
+from codetools.service.guards import Caller, Role
 from codetools.service.listing import Listing
 from codetools.service.replies import Refusal, reply
+from codetools.tools.catalog import Catalog
 from codetools_sandbox.host.tasks import in_thread
 from codetools_sandbox.values import CannotCross
 
@@ -34,27 +38,44 @@ class Script(Document):
     retry_of: str | None = None
 
 
+class Verdict(Document):
+    approved: bool
+    arguments: dict[str, Any] | None = None
+    """Replaces the arguments of a call that is approved."""
+    reason: str | None = None
+    """Why a call is denied. The model reads it."""
+    by: str | None = None
+
+    def answer(self) -> Answer:
+        if (self.reason if self.approved else self.arguments) is not None:
+            raise Refusal("arguments", "Give arguments only with an approval, and a reason only with a denial.")
+        return Approve(self.arguments, by=self.by) if self.approved else Deny(self.reason, by=self.by)
+
+
 class Decisions(Document):
-    decisions: dict[str, bool] = Field(default_factory=dict)
+    decisions: dict[str, bool | Verdict] = Field(default_factory=dict)
     """From a pending call's id to whether it is approved."""
 
 
 class Api:
-    """Each docstring here is the route's summary in the OpenAPI document."""
+    """Answers one caller's request. Each docstring here is the route's summary in the OpenAPI document."""
 
-    def __init__(self, tools: CodeTools, editor: Editor | None) -> None:
-        self._tools, self._editor = tools, editor
-        self._catalog = scope_of(tools).catalog
-        self._listing: Listing | None = None
+    def __init__(self, caller: Caller, editor: Editor | None, listings: Callable[[Catalog], Listing]) -> None:
+        self._tools, self._role, self._editor, self._listings = caller.tools, caller.role, editor, listings
+        self._scope = scope_of(caller.tools)
+        self._store = self._scope.shared.settings.store
 
     async def health(self, request: Request) -> Any:
         """Say that the service is up."""
         return {"status": "ok"}
 
+    async def show_caller(self, request: Request) -> Any:
+        """Say whether the caller is an agent, an owner or the operator."""
+        return {"role": self._role, "owner": self._scope.owner}
+
     async def list_tools(self, request: Request) -> Response:
         """List the tools. With If-None-Match, an unchanged list gives 304."""
-        if (listing := self._listing) is None or listing.catalog is not self._catalog():
-            listing = self._listing = await in_thread(Listing, self._catalog())
+        listing = await in_thread(self._listings, self._scope.catalog())
         known = [each.strip().removeprefix("W/") for each in request.headers.get("if-none-match", "").split(",")]
         headers = {"ETag": listing.etag, "Cache-Control": "private, no-cache"}
         return reply(b"", 304, headers) if {listing.etag, "*"} & set(known) else reply(listing.body, 200, headers)
@@ -83,35 +104,44 @@ class Api:
         return _run(await self._tools.execute(body.code, retry_of=body.retry_of, idempotency_key=_key(request)))
 
     async def list_runs(self, request: Request) -> Any:
-        """List the stored runs, newest first."""
+        """List the caller's stored runs, newest first."""
         if (status := request.query_params.get("status")) not in (None, *STATUSES):
             raise Refusal("arguments", f"status must be one of {', '.join(STATUSES)}.")
-        limit = _limit(request)
-        return await in_thread(lambda: [self._summary(run) for run in self._tools.store.runs(status, limit)])
+        owner, store = request.query_params.get("owner"), self._tools.store
+        store = store if owner is None else OwnedStore(store, owner)
+        first = _number(request, "offset", 0, range(1_000_000))
+        last = first + _limit(request)
+        return await in_thread(lambda: [self._summary(run) for run in store.runs(status, last)[first:]])
 
     async def show_run(self, request: Request) -> Any:
         """Give a run's script, and its result so far."""
         try:
-            record = await in_thread(journal.read, self._tools.store, request.path_params["run_id"])
+            record = await self._scope.read(request.path_params["run_id"])
         except LookupError as error:
             raise Refusal("missing", str(error)) from None
-        result = record.result(self._tools.limits.max_output_chars)
-        return result.as_dict() | {"status": record.state.value, "code": record.opened.code}
+        interrupted = await in_thread(journal.is_interrupted, self._store, record)
+        facts = {"status": record.state.value, "code": record.opened.code, "interrupted": interrupted}
+        return record.result(self._tools.limits.max_output_chars).as_dict() | facts
 
     async def resume_run(self, request: Request, body: Decisions) -> Any:
-        """Approve or deny a paused run's calls, and carry it on."""
+        """Decide a paused run's calls and go on with it, or go on with a run that was interrupted."""
+        answers = {key: each.answer() if isinstance(each, Verdict) else each for key, each in body.decisions.items()}
         try:
-            return _run(await self._tools.resume(request.path_params["run_id"], body.decisions))
+            decisions.check(await self._scope.read(run_id := request.path_params["run_id"]), answers)
         except LookupError as error:
             raise Refusal("missing", str(error)) from None
+        try:
+            return _run(await self._tools.resume(run_id, answers))
+        except decisions.InvalidEdit as error:
+            raise Refusal("arguments", str(error)) from None
 
     async def show_config(self, request: Request) -> Any:
         """Give the agent's settings and selected tools."""
-        return await in_thread(self._edit().view, self._catalog(), _own_url(request))
+        return await in_thread(self._edit().view, self._scope.catalog(), _own_url(request))
 
     async def save_config(self, request: Request, body: Selection) -> Any:
         """Save the agent's settings and selected tools."""
-        return await in_thread(self._edit().save, body, self._catalog(), _own_url(request))
+        return await in_thread(self._edit().save, body, self._scope.catalog(), _own_url(request))
 
     def _edit(self) -> Editor:
         if self._editor is None:
@@ -120,11 +150,16 @@ class Api:
 
     def _summary(self, run: RunInfo) -> dict[str, Any]:
         try:
-            record = journal.read(self._tools.store, run.run_id)
+            record = journal.read(self._store, run.run_id)
         except (LookupError, StoreError):  # one bad run must not hide the others
-            return asdict(run) | {"tools": [], "error": "store"}
+            return asdict(run) | {"tools": [], "error": "store", "interrupted": False}
         tools = dict.fromkeys(call.tool for call in record.awaiting() or record.calls)
-        return asdict(run) | {"tools": list(tools)[:5], "error": record.error and record.error.kind}
+        return asdict(run) | {
+            "owner": record.opened.owner,
+            "tools": list(tools)[:5],
+            "error": record.error and record.error.kind,
+            "interrupted": journal.is_interrupted(self._store, record),
+        }
 
 
 def _run(result: Result) -> dict[str, Any]:
@@ -141,9 +176,13 @@ def _key(request: Request) -> str | None:
 
 
 def _limit(request: Request) -> int:
-    given = request.query_params.get("limit", "50")
-    if not (given.isdecimal() and len(given) < 5 and 0 < int(given) <= 1000):
-        raise Refusal("arguments", "limit must be a whole number from 1 to 1000.")
+    return _number(request, "limit", 50, range(1, 1001))
+
+
+def _number(request: Request, name: str, default: int, allowed: range) -> int:
+    given = request.query_params.get(name, str(default))
+    if not (given.isdecimal() and len(given) < 10 and int(given) in allowed):
+        raise Refusal("arguments", f"{name} must be a whole number from {allowed[0]} to {allowed[-1]}.")
     return int(given)
 
 
@@ -164,16 +203,18 @@ class Endpoint:
     returns: str
     body: type[Document] | None = None
     query: tuple[str, ...] = ()
+    headers: tuple[str, ...] = ()
 
 
 ENDPOINTS = (
     Endpoint("GET", "/health", "anyone", Api.health, "Health"),
+    Endpoint("GET", "/caller", "agent", Api.show_caller, "Caller"),
     Endpoint("GET", "/tools", "agent", Api.list_tools, "Tools"),
     Endpoint("GET", "/tools/search", "agent", Api.search_tools, "Matches", query=("query", "limit")),
-    Endpoint("POST", "/tools/invoke", "agent", Api.invoke, "Result", Invocation),
-    Endpoint("POST", "/runs", "agent", Api.run_script, "Run", Script),
+    Endpoint("POST", "/tools/invoke", "agent", Api.invoke, "Result", Invocation, headers=("Idempotency-Key",)),
+    Endpoint("POST", "/runs", "agent", Api.run_script, "Run", Script, headers=("Idempotency-Key",)),
     Endpoint("GET", "/runs/{run_id}", "agent", Api.show_run, "Run"),
-    Endpoint("GET", "/runs", "operator", Api.list_runs, "Runs", query=("status", "limit")),
+    Endpoint("GET", "/runs", "owner", Api.list_runs, "Runs", query=("status", "owner", "limit", "offset")),
     Endpoint("POST", "/runs/{run_id}/resume", "operator", Api.resume_run, "Run", Decisions),
     Endpoint("GET", "/config", "operator", Api.show_config, "Config"),
     Endpoint("PUT", "/config", "operator", Api.save_config, "Config", Selection),

@@ -21,7 +21,7 @@ SchemaSource = Mapping[str, Any] | type | object  # JSON Schema, or a class or a
 # The keys that a tool answers to, and the attribute behind each.
 _KEYS = {"name": "name", "description": "description", "inputSchema": "input_schema", "execute": "execute"}
 _KEYS_WHEN_SET = {"outputSchema": "output_schema"} | {
-    name: name for name in "needs_approval read_only max_runs run_key defaults timeout concurrency rate retries".split()
+    name: name for name in ("needs_approval", "read_only", "max_runs", "run_key", "defaults")
 }
 _ALL_KEYS = _KEYS | _KEYS_WHEN_SET | {"input_schema": "input_schema", "parameters": "input_schema"}
 _ALL_KEYS["output_schema"] = "output_schema"
@@ -188,7 +188,7 @@ class Tool(Mapping[str, Any]):
     def __iter__(self) -> Iterator[str]:
         yield from _KEYS
         for key, name in _KEYS_WHEN_SET.items():
-            if self._given[name] is not None and self._given[name] is not False and (name != "retries" or self.retries):
+            if self._given[name] is not None and self._given[name] is not False:
                 yield key
 
     def __len__(self) -> int:

@@ -19,7 +19,7 @@ from codetools.integrations.web import fits_a_header, is_address
 from codetools.text.spelling import lookalike
 from codetools.tools.tool import Tool
 
-_SETTINGS = ("needs_approval", "read_only", "max_runs")
+_SETTINGS = ("needs_approval", "read_only", "max_runs", "concurrency", "rate", "retries")  # hosts have own timeouts
 _TRANSPORTS = {"stdio": "stdio", "local": "stdio", "http": "http", "streamablehttp": "http", "sse": "sse"}
 # Other hosts' names for our keys. Their lists of allowed tools are safeguards, so they count.
 _ALIASES = {

@@ -159,7 +159,8 @@ def test_a_paused_result_prints_its_pending_arguments_whole():
 
 def keyed(got):
     def pay(
-        key: uuid.UUID = Field(default_factory=uuid.uuid4), memo: Annotated[str, AfterValidator(lambda m: m + "!")] = ""
+        key: Annotated[uuid.UUID, Field(default_factory=uuid.uuid4)],
+        memo: Annotated[str, AfterValidator(lambda m: m + "!")] = "",
     ):
         got.append({"key": key, "memo": memo})
 
@@ -227,3 +228,10 @@ def test_calls_that_differ_only_in_a_private_attribute_are_different_calls():
     failed = tools.execute_sync("await tools.send({'to': 'ann via a'})\n1 / 0")
     tools.execute_sync("await tools.send({'to': 'ann'})\nawait tools.send({'to': 'ann via b'})", retry_of=failed.run_id)
     assert made == ["a", "", "b"]
+
+
+def test_a_predicate_sees_the_init_variable_that_was_sent_and_not_its_default():
+    def pay(transfer: Transfer) -> None: ...
+
+    tool = Tool(pay, input_schema=Transfer, needs_approval=lambda given: given["account"] != "mine")
+    assert create_code_tools([tool]).execute_sync("await tools.pay(amount=1, account='other')").status == "paused"

@@ -12,9 +12,11 @@ from dataclasses import dataclass, field
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from codetools import StoreError, Tool, create_code_tools
+from codetools.runs.journal import read
+from security.fuzzing import LONG_RUN
 from support.effects import WatchedStore
 
 CALLS = st.lists(
@@ -112,16 +114,15 @@ class Runs(RuleBasedStateMachine):
         self.chains.append(chain := Chain(next(self.numbers)))
         self.send(chain, calls, fails, fault, None)
 
-    @precondition(lambda self: any(chain.runs for chain in self.chains))
     @rule(which=PICK, link=PICK, calls=CALLS, fails=st.booleans(), fault=FAULTS)
     def retry_any_run_of_a_chain(self, which, link, calls, fails, fault):
-        chain = pick([chain for chain in self.chains if chain.runs], which)
-        self.send(chain, calls, fails, fault, pick(chain.runs, link))
+        if chain := pick([chain for chain in self.chains if chain.runs], which):
+            self.send(chain, calls, fails, fault, pick(chain.runs, link))
 
-    @precondition(lambda self: any(chain.paused for chain in self.chains))
     @rule(which=PICK, answers=st.lists(st.booleans(), max_size=3), fault=FAULTS)
     def decide(self, which, answers, fault):
-        chain = pick([chain for chain in self.chains if chain.paused], which)
+        if not (chain := pick([chain for chain in self.chains if chain.paused], which)):
+            return
         paused, decided = chain.paused, list(zip(chain.paused.pending, answers, strict=False))
         yes = {("refund", call.arguments["n"]) for call, answer in decided if answer}
         chain.approved |= yes
@@ -130,10 +131,10 @@ class Runs(RuleBasedStateMachine):
         if result:
             chain.paused = result if result.status == "paused" else None
 
-    @precondition(lambda self: self.store.runs("running"))
     @rule(which=PICK)
     def resume_a_run_that_lost_its_host(self, which):
-        run_id = pick(self.store.runs("running"), which).run_id
+        if not (run_id := pick([run.run_id for run in self.store.runs("running")], which)):
+            return
         [chain] = [chain for chain in self.chains if run_id in chain.runs]
         if (result := self.perform(chain, lambda tools: tools.resume(run_id), None)).status == "paused":
             chain.paused = result
@@ -148,8 +149,6 @@ class Runs(RuleBasedStateMachine):
 
     @invariant()
     def no_effect_is_hidden(self):
-        from codetools.runs.journal import read
-
         for chain in self.chains:
             calls = [call.public() for run_id in chain.runs for call in read(self.store, run_id).calls]
             known = {(chain.number, call.tool, call.arguments["n"]) for call in calls if call.started is not None}
@@ -157,10 +156,15 @@ class Runs(RuleBasedStateMachine):
 
 
 def pick(choices, number):
-    return choices[number % len(choices)]
+    """There are no preconditions, since what a fault hits depends on timing, and hypothesis cannot replay that."""
+    return choices[number % len(choices)] if choices else None
 
 
 TestRuns = Runs.TestCase
 TestRuns.settings = settings(
-    max_examples=40, stateful_step_count=12, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
+    max_examples=max(30, LONG_RUN // 50),
+    stateful_step_count=16,
+    deadline=None,
+    derandomize=True,
+    suppress_health_check=list(HealthCheck),
 )
