@@ -51,7 +51,9 @@ async def redact(call, context, proceed):
         raise
     except Exception:
         raise ToolError("The desk could not do that.") from None
-    return [row | {"card": re.sub(r"\d{4} ", "**** ", row["card"])} for row in result] if call.tool == "orders" else result
+    return (
+        [row | {"card": re.sub(r"\d{4} ", "**** ", row["card"])} for row in result] if call.tool == "orders" else result
+    )
 
 
 tools = create_code_tools(

@@ -72,7 +72,7 @@ def store_only(store: Store, run_id: str, decisions: Mapping[str, Answer]) -> Re
     """Store decisions and run nothing, for a process that has no tools. The next `resume` acts on them."""
     with Journal(store, read(store, run_id).run_id) as journal:
         if not journal.claim():
-            raise StoreError(f"Run {run_id} is being carried on by another process. Try again when it has paused.")
+            raise StoreError(f"Run {run_id} is being resumed by another process. Try again when it has paused.")
         if not journal.load():
             raise no_such_run(run_id)
         check(journal.record, decisions)

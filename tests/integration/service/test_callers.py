@@ -1,5 +1,8 @@
 """`authenticate`, decisions and idempotency keys over HTTP."""
 
+import runpy
+from pathlib import Path
+
 import pytest
 from starlette.exceptions import HTTPException
 from starlette.testclient import TestClient
@@ -101,3 +104,9 @@ def test_runs_are_paged_and_one_with_no_host_says_so_and_goes_on(desk):
         ("orphan", True)
     ]
     assert (boss.post("/runs/orphan/resume", json={}).json()["ok"], desk.made) == (True, [5])
+
+
+def test_the_support_desk_example_redacts_and_makes_the_edited_refund(capsys):
+    runpy.run_path(str(Path(__file__).parents[3] / "examples/support_desk.py"), run_name="__main__")
+    said = capsys.readouterr().out
+    assert '"card": "**** **** **** 4242", "refunded": 50' in said and "5555" not in said and "out for delivery" in said
