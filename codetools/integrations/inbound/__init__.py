@@ -14,7 +14,7 @@ from codetools.tools.tool import Tool
 from codetools.tools.toolkit import ADAPTERS, Toolkit
 
 # The SDK's module: a name in it, which tells it from a user's own `agents/tool.py`, and our adapter, which is
-# named as its extra is.
+# named as its extra is, where it has one.
 _MODULES = {
     "agents.tool": ("ToolOutputGuardrail", "openai_agents"),
     "anthropic.lib.tools._beta_builtin_memory_tool": ("BetaAbstractMemoryTool", "anthropic"),
