@@ -68,7 +68,9 @@ class Shared:
     def close(self) -> None:
         if self._engine:
             self._engine.workers.close()
-        if self._owns_store:
+        if self._owns_store and self._engine:
+            self._engine.when_idle(self.settings.store.close)  # closing it would take a running script's claim away
+        elif self._owns_store:
             self.settings.store.close()
 
 

@@ -5,6 +5,7 @@ A command reports a user's mistake by raising `UsageError`. Only the module of t
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -37,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         words = [words[1], "--help"]
     if sys.stdin is None:  # it was closed, as some schedulers leave it
         sys.stdin = open(os.devnull)  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # on Windows it would be a code page
     try:
         if not words or words[0] not in COMMANDS:
             return _without_a_command(words)

@@ -2,7 +2,9 @@
 
 import inspect
 import os
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -50,6 +52,9 @@ class Engine:
         self.held: dict[str, SessionRunner] = {}
         self._settings, self._store = settings, settings.store
         self._quotas: dict[str, Quota] = {}  # of paused runs, which go on counting where they began
+        self._lock = threading.Lock()
+        self._running = 0
+        self._when_idle: Callable[[], None] | None = None
 
     async def execute(
         self,
@@ -60,7 +65,7 @@ class Engine:
         session: "SessionRunner | None" = None,
     ) -> Result:
         """Run a script, on a worker of its own or on a session's."""
-        with Journal(self._store, run_id or os.urandom(8).hex()) as journal:
+        with self._journal(run_id or os.urandom(8).hex()) as journal:
             if run_id and await self._claim_stored(journal):
                 return await self._resume(context, journal, {})
             run = await self._open(await self._with_data(context), journal, code, retry_of, session is not None)
@@ -70,7 +75,7 @@ class Engine:
 
     async def call(self, context: RunContext, request: Request, approval: Approval, run_id: str | None) -> Called:
         """Make a direct call. Raises `ToolError`, `ApprovalRequired` or `Deferred`."""
-        with Journal(self._store, run_id or os.urandom(8).hex()) as journal:
+        with self._journal(run_id or os.urandom(8).hex()) as journal:
             if run_id and await self._claim_stored(journal):
                 result = await self._resume(context, journal, {})
                 return direct.outcome(journal.record, result, request.keywords)
@@ -85,7 +90,7 @@ class Engine:
 
     async def resume(self, context: RunContext, run_id: str, answers: Mapping[str, Answer]) -> Result:
         """Go on with a run that has paused or has lost its host. Raises `LookupError` for one that is not visible."""
-        with Journal(self._store, (await self.read(context, run_id)).run_id) as journal:
+        with self._journal((await self.read(context, run_id)).run_id) as journal:
             if not await self._claim_stored(journal):
                 raise no_such_run(run_id)
             return await self._resume(context, journal, answers)
@@ -96,6 +101,29 @@ class Engine:
         if not context.can_see(record):
             raise no_such_run(run_id)
         return record
+
+    def when_idle(self, function: Callable[[], None]) -> None:
+        """Call a function now, or once the runs that are under way have ended. No run starts during it."""
+        with self._lock:
+            if self._running:
+                self._when_idle = function
+            else:
+                function()
+
+    @contextmanager
+    def _journal(self, run_id: str) -> Iterator[Journal]:
+        """Open a run's journal, and count the run as under way until it is closed."""
+        with self._lock:
+            self._running += 1
+        try:
+            with Journal(self._store, run_id) as journal:
+                yield journal
+        finally:
+            with self._lock:
+                self._running -= 1
+                if not self._running and (function := self._when_idle):
+                    self._when_idle = None
+                    function()
 
     async def _claim_stored(self, journal: Journal) -> bool:
         """Wait for whoever is driving the run, claim it, and say whether the store has it."""

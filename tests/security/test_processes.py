@@ -114,13 +114,13 @@ print(len(launchers))
     assert host(program) == ["2"]
 
 
-def test_closing_a_wrapper_lets_a_running_script_finish_and_then_stops_the_processes():
-    program = """
+def test_closing_a_wrapper_lets_a_running_script_finish_and_then_stops_the_processes(tmp_path):
+    program = f"""
 from codetools import create_code_tools
 from codetools_sandbox.host import pool
 def leave() -> None:
     tools.close()
-tools = create_code_tools([leave])
+tools = create_code_tools([leave], store={str(tmp_path / "runs.db")!r})
 print(tools.execute_sync("await tools.leave()\\nawait tools.leave()\\n'finished'").value, pool.shared._launcher)
 """
     assert host(program) == ["finished", "None"]
