@@ -196,3 +196,16 @@ def test_the_examples_have_their_effects():
     [mail] = runpy.run_path(str(EXAMPLES / "weather_email.py"), run_name="__main__")["outbox"]
     assert mail["body"] == "41 F and sleet"
     assert runpy.run_path(str(EXAMPLES / "shopping_cart.py"), run_name="__main__")["cart"] == {"p2": 1}
+
+
+def test_runs_takes_an_edit_a_reason_and_who_decided():
+    script, store = "import asyncio\nawait asyncio.gather(tools.refund(1), tools.refund(2))", ("--store", "runs.db")
+    run = json.loads(codetools("run", "-", *TOOLS, *store, "--json", stdin=script).stdout)
+    one, two = (call["id"] for call in run["pending"])
+    codetools("runs", "deny", two, "--reason", "Too late", "--by", "kim", *store)
+    edit = "runs", "approve", one, "--by", "lee", *store, "--arguments"
+    assert "needs the --tools" in codetools(*edit, '{"order": 9}').stderr
+    assert "nothing was decided" in codetools(*edit, '{"order": "x"}', *TOOLS).stderr
+    assert "Reason: Too late" in codetools(*edit, '{"order": 9}', *TOOLS).stderr
+    shown = codetools("runs", "show", run["run_id"], *store).stdout
+    assert ("approved by lee" in shown, "denied by kim" in shown, effects()) == (True, True, ["refund 9"])
