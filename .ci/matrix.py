@@ -25,6 +25,7 @@ RUNNERS = "gevent hypothesis jsonschema numpy pytest pytest-timeout pytest-xdist
 # Search by meaning is left to `dev.py test`: it needs a model, and onnxruntime has no wheel for every Python.
 CORE = ["tests/unit", "tests/security", "--ignore=tests/unit/discovery/test_semantic.py"]
 PROVIDERS = ["tests/integration/outbound/test_providers.py", "tests/integration/service/test_routes.py"]
+FRAMEWORKS = ["langchain", "openai_agents", "pydantic_ai"]
 # Much of the rest needs /proc, fork or signals, and under Wine every script takes a second to start.
 PORTABLE = [
     "tests/integration/test_platforms.py",
@@ -36,7 +37,7 @@ PORTABLE = [
 class Target(NamedTuple):
     python: str
     tests: list[str]
-    extras: str = "otel,postgres,sql"
+    extras: str = "http,otel,postgres,service,sql"
     others: str = "opentelemetry-sdk"  # what the tests import beside `RUNNERS`
     resolution: str = "highest"
 
@@ -52,9 +53,9 @@ TARGETS = {
     ),
     "frameworks": Target(
         "3.11",
-        ["tests/integration/inbound", "tests/integration/outbound", "-k", "not test_providers"],
+        ["tests/integration/inbound", *(f"tests/integration/outbound/test_{name}.py" for name in FRAMEWORKS)],
         "langchain,mcp,openai-agents,pydantic-ai",
-        "anthropic fastmcp langchain langgraph smolagents",
+        "anthropic fastmcp>=4 langchain langgraph smolagents",
         "lowest-direct",
     ),
     "wine": Target("3.12", PORTABLE, "otel,sql"),
