@@ -20,7 +20,7 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parents[1]
 HOME = ROOT / ".venv-matrix"
 UV = [sys.executable, "-m", "uv", "--native-tls", "--quiet"]
-RUNNERS = "gevent hypothesis jsonschema numpy pytest pytest-timeout pytest-xdist python-dotenv trio".split()
+RUNNERS = "gevent hypothesis jsonschema numpy pytest pytest-timeout pytest-xdist python-dotenv requests trio".split()
 
 # Search by meaning is left to `dev.py test`: it needs a model, and onnxruntime has no wheel for every Python.
 CORE = ["tests/unit", "tests/security", "--ignore=tests/unit/discovery/test_semantic.py"]
@@ -53,9 +53,9 @@ TARGETS = {
     ),
     "frameworks": Target(
         "3.11",
-        ["tests/integration/inbound", *(f"tests/integration/outbound/test_{name}.py" for name in FRAMEWORKS)],
-        "langchain,mcp,openai-agents,pydantic-ai",
-        "anthropic fastmcp>=4 langchain langgraph smolagents",
+        [f"tests/integration/{way}/test_{name}.py" for way in ("inbound", "outbound") for name in FRAMEWORKS],
+        "langchain,openai-agents,pydantic-ai",
+        "langchain langgraph",
         "lowest-direct",
     ),
     "wine": Target("3.12", PORTABLE, "otel,sql"),
