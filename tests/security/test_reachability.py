@@ -8,7 +8,7 @@ from codetools_sandbox.language import rules
 from codetools_sandbox.worker import guards, kinds, abort
 
 # Each of these reads an attribute, runs text or opens something, by a name that its caller chooses.
-import copy, dataclasses, functools, io, string, typing, os
+import ast, copy, dataclasses, functools, io, string, sys, typing, os
 UNGUARDED = {id(each) for each in [
     *(getattr(builtins, name) for name in rules.WITHHELD_BUILTINS.keys() & vars(builtins)),
     getattr, setattr, delattr,
@@ -16,6 +16,7 @@ UNGUARDED = {id(each) for each in [
     object.__getattribute__, collections.UserString.format, collections.UserString.format_map, string.Formatter,
     operator.attrgetter, operator.methodcaller, functools.update_wrapper, functools.wraps, functools.singledispatch,
     classmethod, dataclasses.dataclass, dataclasses.make_dataclass, typing.get_type_hints, copy.deepcopy, io.FileIO,
+    sys.modules, sys._getframe, sys.settrace, sys.__stdout__, sys.__stderr__, ast.parse,
 ]}
 
 def is_forbidden(value):
@@ -58,7 +59,8 @@ namespace.BUILTINS["walk"] = walk
 SCRIPT = """
 import asyncio, calendar, collections, contextlib, csv, dataclasses, datetime, decimal, enum, fractions, functools
 import hashlib, io, itertools, json, random, re, statistics, string, textwrap, time, typing, urllib.parse, uuid
-import zoneinfo
+import ast, difflib, pprint, sys, tomllib, zoneinfo, operator
+from tools import fails
 
 @dataclasses.dataclass(order=True)
 class Point:
@@ -90,6 +92,12 @@ try:
     await tools.fails()
 except ToolError as error:
     failure = error
+errors = []
+for parse in ast.literal_eval, tomllib.loads, sys.exit:
+    try:
+        parse("(")
+    except BaseException as error:
+        errors.append(error)
 call = tools.fails()
 async with asyncio.TaskGroup() as group, asyncio.timeout(100) as timeout:
     task = group.create_task(asyncio.sleep(0))
@@ -104,7 +112,9 @@ found = walk([
     functools.partial(len), hashlib.md5(), io.BytesIO(), itertools.count(), json.JSONDecoder(), json.JSONEncoder(),
     random.Random(), re.match("(?P<a>)", ""), statistics.NormalDist(), string.Template(""), textwrap.TextWrapper(),
     time.gmtime(), typing.Type[int], typing.Annotated[int, 1], list[int], int | None, urllib.parse.urlsplit(""),
-    uuid.uuid4(), zoneinfo.ZoneInfo("UTC"), {}.keys(), "", b"", 1.0, tools.fails,
+    uuid.uuid4(), zoneinfo.ZoneInfo("UTC"), {}.keys(), "", b"", 1.0, tools.fails, fails, *errors, difflib.Differ(),
+    difflib.SequenceMatcher(None, "a", "a"), difflib.SequenceMatcher().find_longest_match(), difflib.ndiff([], []),
+    pprint.PrettyPrinter(), operator.attrgetter("a"), operator.methodcaller("a"), functools.cache(print),
 ])
 await asyncio.gather(call, return_exceptions=True)
 found

@@ -90,7 +90,9 @@ class Compiler:
         if result.code is None:
             return Compiled(None, Failure("validation", tuple(map(Problem, result.errors))))
         code = next(each for each in result.code.co_consts if type(each) is CodeType)
-        wraps_tools = ast.AsyncFunctionDef in index.nodes and "tools" in index.loads
+        if index.has(ast.Lambda, ast.GeneratorExp):
+            code = toplevel.unnest_names(code)
+        wraps_tools = ast.AsyncFunctionDef in index.nodes and ("tools" in index.loads or "tools" in index.imported)
         return Compiled(code, None, sites, uses_asyncio, wraps_tools, probes)
 
 

@@ -41,7 +41,7 @@ ATTRIBUTES = {
     "toLowerCase": "This is Python: use x.lower().",
     "trim": "This is Python: use x.strip().",
     "then": "This is Python: use `result = await ...`.",
-    **dict.fromkeys(("json", "model_dump", "dict", "to_dict"), "Tool results are already plain dicts and lists."),
+    **dict.fromkeys(("json", "model_dump", "dict", "to_dict"), "A tool's result is plain data, with no such method."),
 }
 
 MEMBERS = dict.fromkeys(
@@ -60,7 +60,9 @@ SIGNATURE_TYPE = (
 _LIKELIEST = """collections datetime dataclasses decimal asyncio itertools functools typing math statistics random json
     re""".split()
 # Members of modules that, left undefined, are far more often a script's own variable.
-_EVERYDAY = words("category digit digits error index lookup member mode month name new numeric sample")
+_EVERYDAY = words(
+    "category digit digits error index lookup member mode month name new numeric restore sample translate"
+)
 
 _SYNTAX = (
     (r"^\s*(const|let|var)\s+[\w\[{]", "assign with no const, let or var"),

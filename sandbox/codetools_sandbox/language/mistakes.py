@@ -56,7 +56,7 @@ def missing_members(index: TreeIndex, reachability: Reachability) -> Iterator[Pr
 
 
 def misnamed_errors(index: TreeIndex) -> Iterator[Problem]:
-    for handler in () if "tools" in index.bindings else index.all(ast.ExceptHandler):
+    for handler in () if index.rebinds_tools() else index.all(ast.ExceptHandler):
         if handler.type and ast.unparse(handler.type) == "tools.ToolError":
             yield Problem("tools.ToolError is not an exception", "Write `except ToolError`.", span(handler.type))
 

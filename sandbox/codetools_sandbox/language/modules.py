@@ -11,6 +11,7 @@ _ABSTRACT = """AsyncGenerator AsyncIterable AsyncIterator Awaitable Callable Col
 
 MODULES = {
     "abc": "ABC ABCMeta* abstractmethod",
+    "ast": "literal_eval",  # no parse: a script has no use for a tree that it cannot compile
     # No streams, subprocesses, threads or executors, and no call graphs, which hold frames.
     # The loop that a script sees has three methods.
     "asyncio": """ALL_COMPLETED BoundedSemaphore CancelledError Condition Event FIRST_COMPLETED FIRST_EXCEPTION Future*
@@ -21,6 +22,8 @@ MODULES = {
     "base64": """a85decode a85encode b16decode b16encode b32decode b32encode b32hexdecode b32hexencode b64decode
         b64encode b85decode b85encode decodebytes encodebytes standard_b64decode standard_b64encode urlsafe_b64decode
         urlsafe_b64encode z85decode z85encode""",
+    "binascii": """Error Incomplete a2b_base64 a2b_hex a2b_qp a2b_uu b2a_base64 b2a_hex b2a_qp b2a_uu crc32 crc_hqx
+        hexlify unhexlify""",
     "bisect": "bisect bisect_left bisect_right insort insort_left insort_right",
     "calendar": """JANUARY FEBRUARY MARCH APRIL MAY JUNE JULY AUGUST SEPTEMBER OCTOBER NOVEMBER DECEMBER MONDAY TUESDAY
         WEDNESDAY THURSDAY FRIDAY SATURDAY SUNDAY Calendar Day IllegalMonthError IllegalWeekdayError Month TextCalendar
@@ -44,7 +47,10 @@ MODULES = {
         InvalidOperation MAX_EMAX MAX_PREC MIN_EMIN MIN_ETINY Overflow ROUND_05UP ROUND_CEILING ROUND_DOWN ROUND_FLOOR
         ROUND_HALF_DOWN ROUND_HALF_EVEN ROUND_HALF_UP ROUND_UP Rounded Subnormal Underflow getcontext localcontext
         setcontext IEEEContext""",
+    "difflib": """Differ IS_CHARACTER_JUNK IS_LINE_JUNK Match SequenceMatcher context_diff diff_bytes get_close_matches
+        ndiff restore unified_diff""",
     "enum": "Enum Flag IntEnum IntFlag StrEnum auto member nonmember unique",
+    "fnmatch": "filter filterfalse fnmatch fnmatchcase translate",
     "fractions": "Fraction",
     # No singledispatch: it evaluates annotations that are given as text.
     "functools": """Placeholder cache cached_property cmp_to_key lru_cache* partial reduce total_ordering*
@@ -67,6 +73,7 @@ MODULES = {
         iconcat ifloordiv ilshift imatmul imod imul index indexOf inv invert ior ipow irshift is_ is_not isub itemgetter
         itruediv ixor le length_hint lshift lt matmul methodcaller* mod mul ne neg not_ or_ pos pow rshift setitem sub
         truediv truth xor is_none is_not_none""",
+    "pprint": "PrettyPrinter isreadable isrecursive pformat pp pprint saferepr",
     # No SystemRandom: a resumed run must draw the same numbers.
     "random": """Random* betavariate binomialvariate choice choices expovariate gammavariate gauss getrandbits getstate
         lognormvariate normalvariate paretovariate randbytes randint random randrange sample seed* setstate shuffle
@@ -79,9 +86,12 @@ MODULES = {
     # No Formatter: its fields read attributes.
     "string": """Template ascii_letters ascii_lowercase ascii_uppercase capwords digits hexdigits octdigits printable
         punctuation whitespace""",
+    # Nothing that leads to modules, frames or hooks, or that tells of the machine.
+    "sys": "exit float_info maxsize maxunicode stderr* stdout* version_info",
     "textwrap": "TextWrapper dedent fill indent shorten wrap",
     "time": """altzone asctime* ctime* daylight gmtime* localtime* mktime monotonic* monotonic_ns* perf_counter*
         perf_counter_ns* sleep* strftime* strptime struct_time time* time_ns* timezone tzname""",
+    "tomllib": "TOMLDecodeError load loads",
     # No get_type_hints, ForwardRef or evaluate_forward_ref: they evaluate text.
     "typing": f"""{_ABSTRACT} AbstractSet Annotated Any AnyStr AsyncContextManager BinaryIO ChainMap ClassVar
         Concatenate ContextManager Counter DefaultDict Deque Dict Final FrozenSet Generic IO List Literal LiteralString
@@ -106,7 +116,7 @@ IMPORTABLE = ", ".join(name for name in MODULES if name not in _UNADVERTISED)
 IMPORT_HINT = f"Scripts can import: {IMPORTABLE}. For files, the network or anything else, use a tool."
 
 # These have submodules, or members, that a worker has not loaded.
-_PARTLY_LOADED = ("asyncio", "html", "json", "urllib")
+_PARTLY_LOADED = ("asyncio", "html", "json", "sys", "urllib")
 
 
 def cpython_lacks(module: str, name: str) -> bool:

@@ -33,7 +33,7 @@ class Reachability:
         self._index = index
         self._functions: dict[ast.AST, Reach] = {}
         self._variables: dict[str, Reach] = {}
-        self._is_straight = index.nodes.keys() <= _STRAIGHT
+        self._is_straight = index.nodes.keys() <= _STRAIGHT and "exit" not in index.loads and "quit" not in index.loads
 
     def of(self, node: Any) -> Reach:
         """Return a node's reach. A call counts as work whose error comes out where it is awaited."""
@@ -201,8 +201,8 @@ class Reachability:
         index = self._index
         dead: set[ast.AST] = set()
         exits: dict[ast.AST, int] = {}
-        for kind in (ast.Return, ast.Raise, ast.Break, ast.Continue):
-            for jump in index.nodes.get(kind, ()):
+        for kind in (ast.Return, ast.Raise, ast.Break, ast.Continue, ast.Expr):
+            for jump in self._exits() if kind is ast.Expr else index.nodes.get(kind, ()):
                 for last in (jump, *self._switch(jump)):
                     parent, field = index.up[last]
                     if (block := getattr(parent, field))[-1] is not last and last not in dead:
@@ -213,6 +213,17 @@ class Reachability:
                     left = next(loops, left)
                 exits[left] = min(exits.get(left, jump.end_lineno), jump.end_lineno)
         return dead, exits
+
+    def _exits(self) -> list[Any]:
+        """The statements that call `exit`, `quit` or `sys.exit`."""
+        index = self._index
+        calls = [call for call in index.all(ast.Call) if callee(call) in ("exit", "quit")]
+        if not calls or any(
+            type(each) is not ast.alias for n in ("exit", "quit") for each in index.bindings.get(n, ())
+        ):
+            return []
+        holders = [index.up[call][0] for call in calls if ast.unparse(call.func) in ("exit", "quit", "sys.exit")]
+        return [each for each in holders if type(each) is ast.Expr]
 
     def _switch(self, jump: ast.stmt) -> tuple[ast.If, ...]:
         """The `if` around a jump, where what follows is as doubtful as its other branch: `if DRY_RUN: continue`."""

@@ -40,7 +40,9 @@ PLAIN_BUILTINS = words("""
     frozendict sentinel
 """).intersection(vars(builtins))
 # Builtins that the worker supplies in a guarded form.
-GUARDED_BUILTINS = words("classmethod delattr getattr hasattr id print setattr type MemoryError ToolError tools")
+GUARDED_BUILTINS = words(
+    "classmethod delattr exit getattr hasattr id print quit setattr type MemoryError ToolError tools"
+)
 
 _NO_CODE = "Scripts cannot run code from text. Write it out, or parse data with json.loads."
 _NO_INSIDES = "Keep values in a dict of your own; dataclasses.asdict turns a dataclass into one."
@@ -48,7 +50,6 @@ WITHHELD_BUILTINS = {
     **dict.fromkeys(("eval", "exec", "compile"), _NO_CODE),
     **dict.fromkeys(("globals", "locals", "vars"), _NO_INSIDES),
     **dict.fromkeys(("dir", "help"), "Print a value to see it, and use discover_tools to find tools."),
-    **dict.fromkeys(("exit", "quit"), "End the script with a top-level return."),
     **dict.fromkeys(("breakpoint", "copyright", "credits", "license"), "There is no console; use print."),
     "open": "Scripts have no files. Use a tool, or io.StringIO for text in memory.",
     "input": "Scripts have no console. Put the value in the script, or get it from a tool.",

@@ -20,9 +20,14 @@ _LITERALS = (ast.List, ast.Tuple, ast.Dict, ast.UnaryOp)
 def tool_calls(index: TreeIndex) -> dict[ast.Call, tuple[str, ...]]:
     """Every call whose tool the source names, with that name's parts."""
     found = {}
-    for name in () if "tools" in index.bindings else index.loads.get("tools", ()):
-        path: list[str] = []
-        for node, field in index.ancestors(name):
+    roots: dict[str, tuple[str, ...]] = {} if index.rebinds_tools() else {"tools": ()}
+    for name in index.bindings if "tools" in index.imported else ():
+        root = index.tool_path(binding := index.only_binding(name))
+        if root is not None and index.scope(binding) is index.tree:
+            roots[name] = root
+    for load in (load for name in roots for load in index.loads.get(name, ())):
+        path = list(roots[load.id])
+        for node, field in index.ancestors(load):
             if type(node) is ast.Attribute and not node.attr.startswith("__"):
                 path.append(node.attr)
             elif type(node) is ast.Subscript and field == "value" and type(key := _constant(node.slice)) is str:

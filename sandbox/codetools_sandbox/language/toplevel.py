@@ -1,7 +1,9 @@
 """Turns a script's top level into one `async def`, which may await and return, and whose names stay global."""
 
 import ast
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import takewhile
+from types import CodeType
 from typing import Any
 
 from codetools_sandbox.language.rules import DEFERS_ANNOTATIONS
@@ -16,9 +18,8 @@ _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
 def wrap(index: TreeIndex, builtins: Collection[str], *, lasting: bool) -> ast.Module:
     """Return a module that defines the script as a function. `lasting` says that later scripts read its variables."""
-    for node in (*index.all(ast.Yield), *index.all(ast.YieldFrom)):
-        if index.scope(node) is index.tree:
-            raise SyntaxError("'yield' outside function", ("", node.lineno, node.col_offset + 1, None))
+    for message, node in _misplaced(index):
+        raise SyntaxError(message, ("", node.lineno, node.col_offset + 1, None))
     postponed = any(
         node.module == "__future__" and any(alias.name == "annotations" for alias in node.names)
         for node in index.all(ast.ImportFrom)
@@ -34,6 +35,30 @@ def wrap(index: TreeIndex, builtins: Collection[str], *, lasting: bool) -> ast.M
     vars(main)["type_params"] = []
     future = [ast.ImportFrom("__future__", [ast.alias("annotations", **_START)], 0, **_START)] if postponed else []
     return ast.Module([*future, main], [])
+
+
+def _misplaced(index: TreeIndex) -> Iterator[tuple[str, Any]]:
+    """Find what CPython's compiler would refuse in the script, and cannot see once it is wrapped and rewritten."""
+    for node in (*index.all(ast.Yield), *index.all(ast.YieldFrom)):
+        if index.scope(node) is index.tree:
+            yield "'yield' outside function", node
+    for statement in index.all(ast.ImportFrom):
+        if statement.names[0].name == "*" and index.scope(statement) is not index.tree:
+            yield "import * only allowed at module level", statement
+        if _is_future(statement):
+            has_docstring = ast.get_docstring(index.tree, clean=False) is not None
+            if statement not in takewhile(_is_future, index.tree.body[has_docstring:]):
+                yield "from __future__ imports must occur at the beginning of the file", statement
+
+
+def _is_future(statement: ast.stmt) -> bool:
+    return type(statement) is ast.ImportFrom and statement.module == "__future__"
+
+
+def unnest_names(code: CodeType) -> CodeType:
+    """Take the wrapping function out of the qualified names of the script's lambdas and generators."""
+    constants = tuple(unnest_names(each) if type(each) is CodeType else each for each in code.co_consts)
+    return code.replace(co_consts=constants, co_qualname=code.co_qualname.removeprefix("<module>.<locals>."))
 
 
 def _return_the_last(block: list[ast.stmt]) -> None:

@@ -77,6 +77,19 @@ class TreeIndex:
         scopes = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef | ast.Module
         return next(above for above, field in self.ancestors(node) if field == "body" and isinstance(above, scopes))
 
+    def tool_path(self, binding: ast.AST) -> tuple[str, ...] | None:
+        """The part of `tools` that a binding imports: () for `import tools`. None if it is no such import."""
+        if type(binding) is not ast.alias:
+            return None
+        if type(statement := self.up[binding][0]) is ast.Import:
+            parts = binding.name.split(".")[: None if binding.asname else 1]
+        else:
+            parts = [*(statement.module or "").split("."), binding.name]
+        return tuple(parts[1:]) if parts[0] == "tools" and parts[1:] != ["ToolError"] else None
+
+    def rebinds_tools(self) -> bool:
+        return any(self.tool_path(each) != () for each in self.bindings.get("tools", ()))
+
     def only_binding(self, name: str) -> Any:
         found = self.bindings.get(name, ())
         return found[0] if len(found) == 1 else None

@@ -90,13 +90,15 @@ def _imports(index: TreeIndex, reachability: Reachability) -> Iterator[Problem]:
         module = alias.name if whole else "." * statement.level + (statement.module or "")
         if module == "__future__" and not whole and alias.name in ("annotations", "division", "print_function"):
             continue
-        if module not in index.members:
-            is_foreign = module.partition(".")[0] not in (*sys.stdlib_module_names, "", "tools")
+        if module.partition(".")[0] == "tools":
+            if alias.name == "*":
+                hint = "Name the tools to import, or write `await tools.name(...)`."
+                yield Problem(f"Forbidden import: {module}.*", hint, span(statement))
+        elif module not in index.members:
+            is_foreign = module.partition(".")[0] not in (*sys.stdlib_module_names, "")
             if is_foreign and _is_conditional(index, statement):
                 continue
-            hint = "`tools` is already defined: write `await tools.name(...)`, with no import."
-            place = span(alias if whole else statement)
-            yield Problem(f"Forbidden import: {module}", hint if module == "tools" else IMPORT_HINT, place)
+            yield Problem(f"Forbidden import: {module}", IMPORT_HINT, span(alias if whole else statement))
         elif not whole and alias.name != "*" and alias.name not in index.members[module]:
             is_handled = cpython_lacks(module, alias.name) and reachability.of(statement) is Reach.DOUBTFUL
             if alias.name[0] == "_" or not (is_handled or _is_conditional(index, statement)):

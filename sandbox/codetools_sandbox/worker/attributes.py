@@ -15,6 +15,7 @@ import csv
 import dataclasses
 import datetime
 import decimal
+import difflib
 import enum
 import fractions
 import functools
@@ -22,6 +23,7 @@ import hashlib
 import io
 import itertools
 import json
+import pprint
 import random
 import re
 import statistics
@@ -85,6 +87,7 @@ _READABLE: dict[typing.Any, str] = {
     BaseExceptionGroup: "derive exceptions message split subgroup",
     StopIteration: "value",
     SystemExit: "code",
+    SyntaxError: "end_lineno end_offset filename lineno msg offset text",
     OSError: "errno filename filename2 strerror",
     **dict.fromkeys((AttributeError, NameError, ImportError), "name"),
     **dict.fromkeys((UnicodeDecodeError, UnicodeEncodeError), "encoding end object reason start"),
@@ -134,6 +137,9 @@ _READABLE: dict[typing.Any, str] = {
     decimal.Context: f"""{_ARITHMETIC} {_PRECISION} Etiny Etop abs add clear_flags clear_traps copy copy_decimal
         create_decimal create_decimal_from_float divide divide_int divmod minus multiply plus power remainder subtract
         to_sci_string""",
+    difflib.Differ: "compare",
+    difflib.SequenceMatcher: """a b b2j bjunk bpopular find_longest_match get_grouped_opcodes get_matching_blocks
+        get_opcodes quick_ratio ratio real_quick_ratio set_seq1 set_seq2 set_seqs""",
     enum.Enum: "_generate_next_value_ _missing_ _name_ _value_ name value",
     fractions.Fraction: f"{_NUMBER} from_decimal from_float limit_denominator",
     functools.partial: "args func keywords",
@@ -143,6 +149,7 @@ _READABLE: dict[typing.Any, str] = {
     itertools.chain: "from_iterable",
     json.JSONDecoder: "decode raw_decode",
     json.JSONEncoder: "default encode item_separator iterencode key_separator",
+    pprint.PrettyPrinter: "isreadable isrecursive pformat pprint",  # no format, which is handed the printer's own state
     random.Random: """betavariate binomialvariate choice choices expovariate gammavariate gauss getrandbits getstate
         lognormvariate normalvariate paretovariate randbytes randint random randrange sample seed setstate shuffle
         triangular uniform vonmisesvariate weibullvariate""",
@@ -152,6 +159,8 @@ _READABLE: dict[typing.Any, str] = {
     statistics.NormalDist: """cdf from_samples inv_cdf mean median mode overlap pdf quantiles samples stdev variance
         zscore""",
     string.Template: "get_identifiers is_valid safe_substitute substitute template",
+    type(sys.float_info): "dig epsilon mant_dig max max_10_exp max_exp min min_10_exp min_exp radix rounds",
+    type(sys.version_info): "major micro minor releaselevel serial",
     textwrap.TextWrapper: f"{_WRAPPING} fill wrap",
     time.struct_time: "tm_gmtoff tm_hour tm_isdst tm_mday tm_min tm_mon tm_sec tm_wday tm_yday tm_year tm_zone",
     typing.ParamSpec: "args kwargs",

@@ -143,8 +143,8 @@ def _with_subclasses(kind: type) -> list[type]:
     return [kind, *(each for subclass in subclasses for each in _with_subclasses(subclass))]
 
 
-def total_ordering(kind: Any) -> Any:
-    return functools.total_ordering(_own_class(kind, "total_ordering"))
+def total_ordering(cls: Any) -> Any:
+    return functools.total_ordering(_own_class(cls, "total_ordering"))
 
 
 def namedtuple(

@@ -12,11 +12,12 @@ import typing
 import zoneinfo
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any
+from typing import Any, NoReturn
 
-from codetools_sandbox.worker import channel, classes, guards, kinds, origins, repeatable
+from codetools_sandbox.worker import channel, classes, guards, kinds, origins, output, repeatable
 from codetools_sandbox.worker.abort import refuse
 from codetools_sandbox.worker.guards import exact
+from codetools_sandbox.worker.naming import BuiltIn
 from codetools_sandbox.worker.proxy import Tools
 
 _ABSENT = object()
@@ -57,19 +58,24 @@ def delattr_(target: Any, name: str, /) -> None:
     delattr(guards.write(target, name := exact(name)), name)
 
 
-def attrgetter(first: str, /, *others: str) -> Callable[[Any], Any]:
-    paths = [exact(name).split(".") for name in (first, *others)]
+def exit_(code: Any = None) -> NoReturn:
+    raise SystemExit(code)
+
+
+def attrgetter(first: str, /, *others: str) -> Any:
+    names = [exact(name) for name in (first, *others)]
+    paths = [name.split(".") for name in names]
 
     def get(target: Any) -> Any:
         values = tuple(functools.reduce(guards.read, path, target) for path in paths)
         return values if others else values[0]
 
-    return staticmethod(get)  # as a class attribute, the real one does not bind
+    return BuiltIn(get, operator.attrgetter(*names))
 
 
-def methodcaller(name: str, /, *arguments: Any, **keywords: Any) -> Callable[[Any], Any]:
-    name = exact(name)
-    return staticmethod(lambda target: guards.method(target, name)(*arguments, **keywords))
+def methodcaller(name: str, /, *arguments: Any, **keywords: Any) -> Any:
+    real = operator.methodcaller(name := exact(name), *arguments, **keywords)
+    return BuiltIn(lambda target: guards.method(target, name)(*arguments, **keywords), real)
 
 
 def update_wrapper(wrapper: Any, wrapped: Any, assigned: Any = None, updated: Any = None) -> Any:
@@ -118,7 +124,6 @@ class ClassMethod(classmethod):  # type: ignore[type-arg]
         super().__init__(function if plain else lambda *arguments, **keywords: function(*arguments, **keywords))
 
 
-ClassMethod.__name__ = ClassMethod.__qualname__ = "classmethod"
 _CACHED = type(functools.cache(len))
 
 
@@ -135,6 +140,7 @@ def as_completed(fs: Any, *, timeout: float | None = None) -> Any:
 
 class EventLoop:
     __slots__ = ()
+    __module__ = "asyncio"
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or not hasattr(asyncio.AbstractEventLoop, name):
@@ -225,6 +231,8 @@ MEMBERS: dict[str, Any] = {
     "operator.methodcaller": methodcaller,
     "random.Random": repeatable.Random,
     "random.seed": repeatable.seed,
+    "sys.stderr": output.STDERR,
+    "sys.stdout": output.STDOUT,
     "time.asctime": lambda moment=None, /: time.asctime(moment or time.localtime(wall())),
     "time.ctime": lambda seconds=None, /: time.ctime(wall() if seconds is None else seconds),
     "time.gmtime": lambda seconds=None, /: time.gmtime(wall() if seconds is None else seconds),

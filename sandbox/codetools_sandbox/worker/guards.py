@@ -15,6 +15,7 @@ from codetools_sandbox.language.rules import is_dunder
 from codetools_sandbox.worker.abort import refuse
 from codetools_sandbox.worker.attributes import NAMED_TUPLE, READABLE, SUBCLASSABLE, WRITABLE
 from codetools_sandbox.worker.kinds import is_class, is_script_class, is_script_function
+from codetools_sandbox.worker.naming import named_like
 
 REPLACED: dict[tuple[type, str], Any] = {}  # guarded descriptors that stand in for these; `namespace` fills it
 OPEN_TYPES: set[type] = set()  # our own, whose plain names are all meant for scripts
@@ -25,6 +26,7 @@ _CHAINING = ("__cause__", "__context__", "__notes__")
 _CONSTRUCTORS = ("__new__", "__init__", "__init_subclass__", "__setattr__", "__delattr__", "__call__")
 
 _known_safe: defaultdict[type, set[str]] = defaultdict(set)  # names known to be fine on any instance of the type
+_wrappers: dict[tuple[int, int, str], Callable[..., Any]] = {}
 
 
 def read(target: Any, name: str) -> Any:
@@ -183,29 +185,47 @@ def is_subclassable(kind: type) -> bool:
 def _for_instances_of(owner: type, function: Callable[..., Any]) -> Callable[..., Any]:
     """Wrap a library's method to take only its own class's instances, since it uses `self` with no guard."""
 
-    def unbound(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    def unbound(*arguments: Any, **keywords: Any) -> Any:
+        self, *rest = arguments or [_pop_first(function, keywords)]
         if owner not in type(self).__mro__:
             refuse(f"{function.__qualname__} was given a {type(self).__name__}", f"Pass a {owner.__name__} first.")
-        return function(self, *arguments, **keywords)
+        return function(self, *rest, **keywords)
 
-    return unbound
+    return _one_for(function, unbound, owner)
 
 
 def _for_own_classes(new: Callable[..., Any]) -> Callable[..., Any]:
-    def create(kind: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    def create(*arguments: Any, **keywords: Any) -> Any:
+        kind, *rest = arguments or [_pop_first(new, keywords)]
         if not is_class(kind) or not (is_script_class(kind) or is_subclassable(kind)):
             refuse("Forbidden call: __new__ for a class that the script could not inherit from", "Call the class.")
-        return new(kind, *arguments, **keywords)
+        return new(kind, *rest, **keywords)
 
-    return create
+    return _one_for(new, create)
 
 
 def _guarded_writer(writer: Callable[..., Any]) -> Callable[..., Any]:
-    def change(target: Any, name: str, /, *value: Any) -> Any:
+    def change(self: Any, name: str, *value: Any, **keywords: Any) -> Any:
         name = exact(name)
-        return writer(write(target, name), name, *value)
+        return writer(write(self, name), name, *value, **keywords)
 
-    return change
+    return _one_for(writer, change)
+
+
+def _one_for(function: Any, wrapper: Callable[..., Any], owner: type | None = None) -> Callable[..., Any]:
+    """Return the first such wrapper that the function was given, so that `P.__init__ is P.__init__`."""
+    if (key := (id(function), id(owner), wrapper.__name__)) not in _wrappers:
+        _wrappers[key] = named_like(function, wrapper)  # its closure keeps those ids in use
+    return _wrappers[key]
+
+
+def _pop_first(function: Any, keywords: dict[str, Any]) -> Any:
+    """Take out a `self` or `cls` that is passed by keyword, so that the value which is checked is the one passed on."""
+    code = function.__code__ if type(function) is FunctionType else None
+    name = code.co_varnames[0] if code and code.co_argcount else "self"
+    if not code or code.co_posonlyargcount or name not in keywords:
+        raise TypeError(f"{function.__qualname__}() missing 1 required positional argument: {name!r}")
+    return keywords.pop(name)
 
 
 def _refuse(target: Any, name: str) -> NoReturn:

@@ -28,7 +28,7 @@ def is_class(value: object) -> bool:
 class Opaque(type):
     """Stands in for a class that a script may name, compare and test against, but may not call or look into."""
 
-    def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(cls, /, *arguments: Any, **keywords: Any) -> Any:
         if cls is not TYPE:
             refuse(f"Scripts cannot create a {cls.__name__} by calling its class")
         if len(arguments) == 3:

@@ -36,6 +36,7 @@ class Task(asyncio.Task[Any]):
     """A task that is hashed by its number, so that a set of tasks has the same order in a replay."""
 
     __slots__ = ("number", "was_waited_for")
+    __module__ = asyncio.Task.__module__
 
     def __init__(self, number: int, coroutine: Any, loop: Any, name: str | None, context: Context | None) -> None:
         self.number, self.was_waited_for = number, False
@@ -123,19 +124,28 @@ class Loop:
             asyncio._leave_task(this, outer)
         try:
             main = self.create_task(coroutine, context=context)
-            self._run_until(main.done)
-            if tidy and (
-                left := [task for number, task in self._tasks.items() if number > earlier and not task.done()]
-            ):
-                unawaited.note_unfinished(left)
-                with dispatcher.letting_calls_finish():
-                    for task in left:
-                        task.end()
-                    self._run_until(lambda: all(task.done() for task in left))
+            try:
+                self._run_until(main.done)
+            except SystemExit:  # from any task, it stops the loop
+                if tidy:
+                    self._end_tasks(earlier, were_left=main.done())
+                raise
+            if tidy:
+                self._end_tasks(earlier, were_left=True)
             return main.result()
         finally:
             if outer:
                 asyncio._enter_task(this, outer)
+
+    def _end_tasks(self, earlier: int, *, were_left: bool) -> None:
+        """Cancel the unfinished tasks after the first `earlier`. They `were_left` if the main one has ended."""
+        if left := [task for number, task in self._tasks.items() if number > earlier and not task.done()]:
+            if were_left:
+                unawaited.note_unfinished(left)
+            with dispatcher.letting_calls_finish():
+                for task in left:
+                    task.end()
+                self._run_until(lambda: all(task.done() for task in left))
 
     def abandon(self) -> None:
         """Drop whatever a script left, so that none of it runs during the session's next script."""

@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import datetime
 import enum
+import functools
 import importlib
 import sys
 import typing
@@ -24,11 +25,13 @@ from codetools_sandbox.worker import (
     formatting,
     guards,
     kinds,
+    output,
     patterns,
     proxy,
     repeatable,
     unawaited,
 )
+from codetools_sandbox.worker.naming import in_place_of, named_like
 
 
 class Module:
@@ -49,13 +52,15 @@ class Module:
 
 
 Module.__name__ = Module.__qualname__ = "module"
+Module.__module__ = "builtins"
 
 
 def _facade(name: str) -> Module:
     real, facade = importlib.import_module(name), Module(name)
     for member in MODULES[name].split():
         if member.endswith("*"):
-            setattr(facade, member[:-1], facades.MEMBERS[f"{name}.{member[:-1]}"])
+            member = member[:-1]
+            setattr(facade, member, in_place_of(getattr(real, member), facades.MEMBERS[f"{name}.{member}"]))
         elif hasattr(real, member):
             setattr(facade, member, getattr(real, member))
     return facade
@@ -68,15 +73,28 @@ for _name, _child in FACADES.items():
 MEMBERS = {name: frozenset(vars(facade)) - {"__name__"} for name, facade in FACADES.items()}
 
 
-def _module(name: str) -> Module:
+_TOOLS = proxy.Tools()
+
+
+def _module(name: str) -> Module | proxy.Tools:
     if name not in FACADES:
+        if (parts := name.split("."))[0] == "tools":
+            return functools.reduce(_tool, parts[1:], _TOOLS)
         abort.refuse(f"Forbidden import: {name}", IMPORT_HINT)
     if name in ("random", "statistics"):
         repeatable.seed_once()
     return FACADES[name]
 
 
-def _member(module: Module, name: str) -> Any:
+def _tool(group: proxy.Tools, name: str) -> proxy.Tools:
+    if name not in group:
+        raise ImportError(f"cannot import name {name!r} from {repr(group)!r}: there is no such tool", name=repr(group))
+    return group[name]
+
+
+def _member(module: Module | proxy.Tools, name: str) -> Any:
+    if isinstance(module, proxy.Tools):
+        return proxy.ToolError if module is _TOOLS and name == "ToolError" else _tool(module, name)
     if name not in vars(module):
         if cpython_lacks(home := module.__name__, name):
             raise ImportError(f"cannot import name {name!r} from {home!r} (unknown location)", name=home)
@@ -95,21 +113,26 @@ def _already_imported(name: str, *_: Any, **__: Any) -> None:
         abort.refuse(f"Forbidden import: {name}")
 
 
-BUILTINS: dict[str, Any] = {
-    **{name: getattr(builtins, name) for name in rules.PLAIN_BUILTINS},
-    **{name: each for name, each in vars(builtins).items() if kinds.is_class(each) and issubclass(each, BaseException)},
-    **{name: _withheld(name) for name in rules.WITHHELD_BUILTINS},
+_GUARDED = {
     "classmethod": facades.ClassMethod,
     "delattr": facades.delattr_,
     "getattr": facades.getattr_,
     "hasattr": facades.hasattr_,
     "id": repeatable.identity,
-    "print": proxy.print_,
+    "print": output.print_,
     "setattr": facades.setattr_,
+}
+
+BUILTINS: dict[str, Any] = {
+    **{name: getattr(builtins, name) for name in rules.PLAIN_BUILTINS},
+    **{name: each for name, each in vars(builtins).items() if kinds.is_class(each) and issubclass(each, BaseException)},
+    **{name: _withheld(name) for name in rules.WITHHELD_BUILTINS},
+    **{name: in_place_of(getattr(builtins, name), each) for name, each in _GUARDED.items()},
+    **dict.fromkeys(("exit", "quit"), in_place_of(sys.exit, facades.exit_)),
     "type": kinds.TYPE,
     "MemoryError": type("MemoryError", (Exception,), {"__module__": "builtins"}),  # the real one is a limit
     "ToolError": proxy.ToolError,
-    "tools": proxy.Tools(),
+    "tools": _TOOLS,
     "__build_class__": classes.build_class,
     "__import__": _already_imported,
     "<read>": guards.read,
@@ -133,14 +156,14 @@ def install() -> None:
     handed_out += [each for facade in FACADES.values() for each in vars(facade).values()]
     kinds.public.update(filter(kinds.is_class, handed_out))
     classes.TYPE_MARKERS.update({id(FACADES[name]): sys.modules[name] for name in ("dataclasses", "typing")})
-    guards.OPEN_TYPES.update((Module, proxy.Tools, facades.EventLoop))
+    guards.OPEN_TYPES.update((Module, proxy.Tools, facades.EventLoop, output.Stream))
     guards.REPLACED.update(
         {
-            (str, "format"): formatting.format_,
-            (str, "format_map"): formatting.format_map,
-            (datetime.date, "today"): classmethod(facades.today),
-            (datetime.datetime, "now"): classmethod(facades.now),
-            (datetime.datetime, "utcnow"): classmethod(facades.utcnow),
+            (str, "format"): named_like(str.format, formatting.format_),
+            (str, "format_map"): named_like(str.format_map, formatting.format_map),
+            (datetime.date, "today"): classmethod(named_like(datetime.date.today, facades.today)),
+            (datetime.datetime, "now"): classmethod(named_like(datetime.datetime.now, facades.now)),
+            (datetime.datetime, "utcnow"): classmethod(named_like(vars(datetime.datetime)["utcnow"], facades.utcnow)),
         }
     )
     # Calling a class reaches these with no attribute read: Enum("Name", ...) and NamedTuple("Name", ...).
@@ -156,6 +179,12 @@ def install() -> None:
     annotations.forbid_evaluating_annotations()
     annotations.forbid_evaluating_signatures()
     values.load_zone = facades.ZoneInfo
+
+
+def forget_import_of_tools(variables: dict[str, Any]) -> None:
+    """Undo a session's `import tools`. Calls are not checked before a run while `tools` is a script's variable."""
+    if variables.get("tools") is _TOOLS:
+        del variables["tools"]
 
 
 def new_globals() -> dict[str, Any]:

@@ -1,15 +1,14 @@
-"""The `tools` proxy, and the calls and output that go through it to the host."""
+"""The `tools` proxy, and the calls that go through it to the host."""
 
 import asyncio
-import builtins
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import CodeType, SimpleNamespace
+from types import CodeType
 from typing import Any
 
 from codetools_sandbox import wire
-from codetools_sandbox.frames import ASK, CALL, PRINT, TURN, Job, frame
+from codetools_sandbox.frames import ASK, CALL, TURN, Job, frame
 from codetools_sandbox.language.rules import FILENAME, is_dunder
 from codetools_sandbox.payloads import Slices, unpack
 from codetools_sandbox.values import CannotCross, simplify
@@ -47,6 +46,7 @@ class Tools:
     """A name on the way to a tool: `tools`, `tools.git`, `tools.git.git_log`. Only the host knows which exist."""
 
     __slots__ = ("__parts__",)
+    __module__ = "builtins"
 
     def __init__(self, parts: tuple[str, ...] = ()) -> None:
         self.__parts__ = parts
@@ -129,7 +129,8 @@ class Dispatcher:
                     self._cancelled.append(number)
                 raise
 
-        coroutine = tool_call()
+        coroutine: Any = tool_call()
+        coroutine.__qualname__ = ".".join(("tools", *path))
         return coroutine
 
     def _start(self, *call: Any) -> int:
@@ -225,20 +226,3 @@ def pack(value: Any) -> bytes:
         return wire.encode(value, dispatcher.job.transfer_bytes, _outgoing)
     except wire.TooLarge:
         abort.exceed("max_transfer_mb")
-
-
-_pieces: list[str] = []
-_OUTPUT: Any = SimpleNamespace(write=_pieces.append)
-
-
-def print_(*values: Any, sep: Any = " ", end: Any = "\n", file: Any = None, flush: Any = False) -> None:
-    """Be the script's `print`, which sends its text to the host at once, so that it survives a kill."""
-    if abort.pending:
-        raise abort.pending
-    try:
-        builtins.print(*values, sep=sep, end=end, file=_OUTPUT if file is None else file)
-    finally:
-        data = "".join(_pieces).encode(errors="backslashreplace")
-        _pieces.clear()
-        for start in range(0, len(data), 60_000):
-            channel.send(frame(PRINT, data[start : start + 60_000]))

@@ -124,6 +124,8 @@ def _hint(error: BaseException, source: str, frame: FrameType, place: Span) -> s
             if type(node) is ast.Subscript and span_of(node) == place:
                 container = _peek(node.value, frame.f_globals | dict(frame.f_locals))
                 return _keys(container, text) if type(container) is dict else ""
+    if type(error) is SystemExit:
+        return "An exit with anything but 0 or None is a failure. To give a value, use a top-level return."
     if type(error) is RecursionError:
         return "Check that the recursion ends, or use a loop."
     return ""

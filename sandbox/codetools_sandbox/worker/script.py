@@ -40,6 +40,7 @@ class Interpreter:
         self._fresh, abort.pending = False, None
         spinning.resting_until = job.resting_until
         dispatcher.begin(job)
+        namespace.forget_import_of_tools(self._globals)
         try:
             channel.send(self._conclude(job))
         except MemoryError:
@@ -62,7 +63,7 @@ class Interpreter:
                 origins.start(self._globals if self._has_results else {})
             main = FunctionType(code, self._globals)()
             dispatcher.has_loop = uses_asyncio or job.session
-            value = self._on_the_loop(main) if dispatcher.has_loop else self._context.run(_run_without_loop, main)
+            value = self._evaluate(main)
             if wraps_tools or dispatcher.unawaited or dispatcher.abandoned:
                 failure = unawaited.find_failure(look_for_coroutines=wraps_tools and not job.session)
             last = _failed(failure) if failure else _returned(value, job.source)
@@ -73,6 +74,15 @@ class Interpreter:
         if abort.pending:
             return self._explain(abort.pending, job.source, code)
         return dispatcher.take_last() + last
+
+    def _evaluate(self, main: Any) -> Any:
+        """Run the script, and return its value. An exit with status 0 is a success that has none."""
+        try:
+            return self._on_the_loop(main) if dispatcher.has_loop else self._context.run(_run_without_loop, main)
+        except SystemExit as end:
+            if (status := end.code) is None or (isinstance(status, int) and status == 0):
+                return None
+            raise
 
     def _on_the_loop(self, main: Any) -> Any:
         asyncio._set_running_loop(self._loop)  # type: ignore[arg-type]

@@ -15,7 +15,7 @@ from typing import NoReturn
 from codetools_sandbox import wire
 from codetools_sandbox.confine import Confinement
 from codetools_sandbox.frames import ACKNOWLEDGE_AND_FORK, CRASHED, EXIT_CODE, HELLO, REQUEST, Job, frame
-from codetools_sandbox.worker import channel, namespace, preload
+from codetools_sandbox.worker import channel, namespace, output, preload
 from codetools_sandbox.worker.script import Interpreter
 from codetools_sandbox.worker.warm_up import warm_up
 
@@ -32,7 +32,7 @@ def _prepare() -> tuple[Confinement, Interpreter]:
     namespace.install()
     preload.preload()
     confinement.lock_server()
-    sys.stdin = sys.stdout = sys.stderr = None
+    sys.stdin, sys.stdout, sys.stderr = None, output.STDOUT, None  # a library, such as pprint, prints for the script
     os.closerange(0, 2)  # standard error stays, for the host to read if the server fails
     gc.freeze()
     gc.enable()
