@@ -37,6 +37,7 @@ def create_code_tools(
     max_workers: int = 32,
     middleware: Sequence[Middleware] = (),
     load_data: Callable[[str], Any] | None = None,
+    parse_json: bool = False,
 ) -> CodeTools:
     """Give a model `discover_tools` and `execute_tools`, with which it searches `tools` and calls them from scripts.
 
@@ -57,6 +58,7 @@ def create_code_tools(
         middleware: Async functions of `(call, context, proceed)` around every call. The first is outermost.
         load_data: Gives an owner's `CallContext.data`, where a scope has none or the operator resumes an owned run. It
             may be async.
+        parse_json: Turns a result that is a JSON object or array as text into data. A tool's own setting wins.
 
     Returns:
         A mapping of names to tools, which also runs scripts and exports the tools to each SDK.
@@ -74,7 +76,7 @@ def create_code_tools(
         middleware=middleware,
         load_data=load_data,
     )
-    return assemble(tools, settings, keep=keep, store=store, embed=embed)
+    return assemble(tools, settings, keep=keep, store=store, embed=embed, parse_json=parse_json)
 
 
 def assemble(
@@ -84,13 +86,18 @@ def assemble(
     keep: bool | Iterable[str] = True,
     store: str | os.PathLike[str] | Store | None = None,
     embed: "Embed" = None,
+    parse_json: bool = False,
 ) -> CodeTools:
     """Put a wrapper together from `Settings`, which also lets a test choose the pool."""
     if embed is not None:
         from codetools.discovery.semantic import check_embed
 
         check_embed(embed)
-    catalog = Catalog(read_tools(tools), embed)
+    if not isinstance(parse_json, bool):
+        raise DefinitionError(
+            f"parse_json is {parse_json!r:.80}; make it a bool, and set it on a Tool to single one out."
+        )
+    catalog = Catalog(read_tools(tools), embed, parse_json=parse_json)
     kept = _read_keep(keep, catalog)
     if store is not None:  # last, so that a wrong option creates no file
         settings = replace(settings, store=open_store(store))

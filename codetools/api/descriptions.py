@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from codetools.schemas.json_text import may_be_text
+from codetools.tools.catalog import Catalog
+
 DISCOVER = (
     "Search the available tools, and get the Python signatures with which to call them from execute_tools. "
     "Give a few keywords, a sentence or a name; typos are fine. An empty query lists what there is."
@@ -10,11 +13,14 @@ DISCOVER = (
 _EXECUTE = """\
 Run a Python script that calls tools. Chain calls, loop and filter in one script, and return only what you need.
 - `result = await tools.name(arg=value)`. In parallel: `import asyncio`, then `await asyncio.gather(*calls)`.
-- Results are plain dicts and lists. A failed call raises ToolError.
+- {results} A failed call raises ToolError.
 - You get back the top-level `return` (or the last expression) and what was printed.
 - Pure standard modules can be imported (json, re, math, datetime, collections...). No files, network or eval.
 - {state}
 """
+_DATA = "Results are plain data: dicts, lists, scalars."
+_DATA_OR_TEXT = "Results are plain data, but an untyped or `str` one may be JSON text: json.loads it if it is a str."
+_PARSED = "Results are plain data; JSON is already parsed."
 _LISTING_CHARS = 2400
 
 DISCOVER_SCHEMA: dict[str, Any] = {
@@ -41,8 +47,11 @@ EXECUTE_SCHEMA: dict[str, Any] = {
 }
 
 
-def execute_description(index: Any, *, session: bool) -> str:
-    rules = _EXECUTE.format(state="Variables last from script to script." if session else "Each script starts afresh.")
-    if listing := index.listing(_LISTING_CHARS):
+def execute_description(catalog: Catalog, *, session: bool) -> str:
+    textual = [tool for tool in catalog.tools.values() if may_be_text(tool.output_schema)]
+    results = _DATA_OR_TEXT if not all(tool.contract.parses_json for tool in textual) else _PARSED if textual else _DATA
+    state = "Variables last from script to script." if session else "Each script starts afresh."
+    rules = _EXECUTE.format(results=results, state=state)
+    if listing := catalog.index.listing(_LISTING_CHARS):
         return f"{rules}The tools (discover_tools has their details):\n{listing}"
     return f"{rules}Find tools and their signatures with discover_tools first."

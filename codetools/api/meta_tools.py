@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from codetools.api import descriptions
+from codetools.api.scope import Scope
 from codetools.errors import ToolError
 from codetools.tools.catalog import Catalog
 from codetools.tools.tool import Tool
@@ -16,9 +17,7 @@ _LONGEST_SEARCH_REPLY = 8000
 def define(name: str, catalog: Catalog, call: Callable[[str, Any], Awaitable[str]], *, session: bool) -> Tool:
     """Give a meta-tool whose calls go to `call`."""
     is_search = name == "discover_tools"
-    description = (
-        descriptions.DISCOVER if is_search else descriptions.execute_description(catalog.index, session=session)
-    )
+    description = descriptions.DISCOVER if is_search else descriptions.execute_description(catalog, session=session)
     tool = Tool(lambda arguments: None, name=name, description=description, input_schema=_SCHEMAS[name])
     return tool.routed(partial(call, name))
 
@@ -43,11 +42,12 @@ def read_arguments(name: str, arguments: Any) -> dict[str, Any]:
     return given
 
 
-async def search(catalog: Catalog, max_chars: int, query: str, limit: int = 5) -> str:
+async def search(scope: Scope, query: str, limit: int = 5) -> str:
     """Give what `discover_tools` says."""
     from codetools_sandbox.host.tasks import in_thread
 
-    reply = await in_thread(lambda: catalog.index.reply(query, limit, min(max_chars, _LONGEST_SEARCH_REPLY)))
+    catalog, max_chars = scope.catalog(), min(scope.shared.settings.limits.max_output_chars, _LONGEST_SEARCH_REPLY)
+    reply = await in_thread(lambda: catalog.index.reply(query, limit, max_chars, scope.observed))
     down = [
         f"# The toolkit {name} is not available: {kit.problem}" for name, kit in catalog.kits.items() if kit.problem
     ]

@@ -55,7 +55,7 @@ async def answer(
     try:
         arguments = _parsed(arguments)
         if name == "discover_tools":
-            return Reply(await meta_tools.search(scope.catalog(), limit, **meta_tools.read_arguments(name, arguments)))
+            return Reply(await meta_tools.search(scope, **meta_tools.read_arguments(name, arguments)))
         if name == "execute_tools":
             given = meta_tools.read_arguments(name, arguments)
             return Reply.of(

@@ -14,6 +14,7 @@ from codetools.execution.context import NO_DATA, RunContext
 from codetools.execution.quota import Quota
 from codetools.execution.settings import Settings
 from codetools.results.call import Answer
+from codetools.results.observed import ObservedShapes
 from codetools.results.result import Result
 from codetools.tools.catalog import Catalog, Filter
 
@@ -37,6 +38,7 @@ class Shared:
         self.settings = settings
         self._catalog, self._owns_store = catalog, owns_store
         self._quotas: OrderedDict[Hashable, Quota] = OrderedDict()
+        self.shapes = ObservedShapes()
         self._lock = threading.Lock()
         self._engine: Engine | None = None
 
@@ -119,9 +121,12 @@ class Scope:
     def context(self, *, outlasts_cancel: bool = False) -> RunContext:
         whole = self.shared.catalog()
         quota = self.session.quota if self.session else (_agent_runs.get() or {}).get((self.shared, self.owner))
-        return RunContext(
-            whole.narrowed(self.filters), whole, self.owner, self.filters, self.data, quota, outlasts_cancel
-        )
+        visible, shapes = whole.narrowed(self.filters), self.shared.shapes
+        return RunContext(visible, whole, self.owner, self.filters, self.data, quota, outlasts_cancel, shapes)
+
+    def observed(self, tool: str) -> str:
+        """Write the shape of what a tool has given this owner, if it declares no result and has answered."""
+        return self.shared.shapes.written(self.owner, tool)
 
     def run_id(self, key: str, code: object, retry_of: object = None) -> str:
         """Give the id of this scope's one run of a script under an idempotency key."""

@@ -110,7 +110,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
         """
         if not isinstance(query, str):
             raise TypeError(f"The query is {type(query).__name__}; give a string.")
-        return self._scope.catalog().index.search(query, limit)
+        return self._scope.catalog().index.search(query, limit, self._scope.observed)
 
     async def invoke(
         self,
@@ -140,7 +140,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
             return (await self._scope.call(name, arguments, "granted" if approved else "here", idempotency_key)).value
         given = meta_tools.read_arguments(name, arguments)
         if name == "discover_tools":
-            return await meta_tools.search(self._scope.catalog(), self.limits.max_output_chars, **given)
+            return await meta_tools.search(self._scope, **given)
         return (await self.execute(**given, idempotency_key=idempotency_key)).text
 
     async def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> str:

@@ -11,6 +11,9 @@ from codetools.text.words import runs
 _MAX_DEPTH = 60
 _MAX_NODES = 5000  # references can make a small schema stand for an enormous one
 
+MOST_EXAMPLES = 3
+_LONG_CLASS = 400  # characters
+
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 _HOLDERS: dict[str, list[type]] = {"string": [str], "boolean": [bool], "null": [type(None)], "object": [dict]}
 _HOLDERS |= {"integer": [int, float], "number": [int, float], "array": [list, tuple]}
@@ -30,16 +33,21 @@ _CONSTRAINTS = {
     "maxProperties": "keys <=",
     "pattern": "matches",
 }
+_MACHINE_FORMATS = ("int32", "int64", "float", "double")  # they tell a script nothing
 _FLAGS = {"uniqueItems": "unique items", "deprecated": "deprecated"}
 
 
 @dataclass(frozen=True)
 class Detail:
-    """How much to say: characters of each description, values of each enum, and whether objects are spelled out."""
+    """How much to say: characters of each description, values of each enum, and levels of objects to spell out.
+
+    `result` is the same for a tool's result, where that differs. None is no limit.
+    """
 
     prose: int | None = None
     choices: int | None = None
-    classes: bool = True
+    levels: int | None = None
+    result: "Detail | None" = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +83,11 @@ class Definitions:
         stem = name.rstrip("0123456789")
         if stem != name and self.sources.get(stem) == source.replace(name, stem):
             return stem
+        if len(source) > _LONG_CLASS and source.startswith("class "):  # many results of an API differ only in name
+            body = source.partition("\n")[2]
+            twin = next((other for other, text in self.sources.items() if text.partition("\n")[2] == body), None)
+            if twin and not any(name in text for text in (body, *self.sources.values())):
+                return twin
         self.sources[name] = source
         return name
 
@@ -87,8 +100,20 @@ class Annotator:
         self._definitions = definitions
         self._detail = detail
         self._names: dict[int, str] = {}
+        self._cut: dict[int, str] = {}  # as written below the last level, which must not serve above it
         self._open: dict[int, str | None] = {}
         self._nodes = 0
+        self._level = 0  # how many classes enclose what is being annotated
+
+    @property
+    def _spells_out(self) -> bool:
+        return self._detail.levels is None or self._level < self._detail.levels
+
+    def _class(self, name: str, schema: Schema, depth: int, note: str = "") -> str:
+        self._level += 1
+        members = self.members(schema, depth)
+        self._level -= 1
+        return self.typed_dict(name, members, note)
 
     def flatten(self, schema: object, depth: int = 0) -> Schema:
         """Give the schema with its `$ref` and `allOf` merged in."""
@@ -159,21 +184,23 @@ class Annotator:
         key = id(target)
         if key in self._names:
             return self._names[key]
+        if key in self._cut and not self._spells_out:
+            return self._cut[key]
         if key in self._open:
             alias = self._open[key] = self._open[key] or self._definitions.reserve(hint)
             return alias
         flat = self.flatten(target)
-        if _dict(flat.get("properties")) and not flat.keys() & {"anyOf", "oneOf"} and self._detail.classes:
+        if _dict(flat.get("properties")) and not flat.keys() & {"anyOf", "oneOf"} and self._spells_out:
             name = self._names[key] = self._definitions.reserve(one_line(flat.get("title")) or hint)
-            annotation = self.typed_dict(name, self.members(flat, depth))
+            annotation = self._class(name, flat, depth)
         else:
             self._open[key] = None
             annotation = self.annotate(target, hint, depth)
             name_in_use = self._open.pop(key)
-            if name_in_use or (len(annotation) > 300 and self._detail.classes):
+            if name_in_use or (len(annotation) > 300 and self._spells_out):
                 name = name_in_use or self._definitions.reserve(hint)
                 annotation = self._definitions.define(name, f"{name} = {annotation}")
-        self._names[key] = annotation
+        (self._names if self._spells_out else self._cut)[key] = annotation
         return annotation
 
     def _union(self, schema: Schema, hint: str, depth: int) -> str:
@@ -215,10 +242,10 @@ class Annotator:
                 value = self.annotate(schema.get("additionalProperties") or {}, f"{hint} value", depth + 1)
                 key = self.annotate(schema.get(KEYS), f"{hint} key", depth + 1) if exact else "str"
                 return "dict" if value == "Any" and key in ("str", "Any") else f"dict[{key}, {value}]"
-            if not self._detail.classes:
+            if not self._spells_out:
                 return "dict"
             name = self._definitions.reserve(one_line(schema.get("title")) or hint)
-            return self.typed_dict(name, self.members(schema, depth), self.choice_of_keys(schema))
+            return self._class(name, schema, depth, self.choice_of_keys(schema))
         if kind is None and "contentMediaType" in schema:  # with no type, it stands for raw content
             return "bytes"
         return exact or (_SCALARS.get(kind, "Any") if isinstance(kind, str) else "Any")
@@ -245,11 +272,13 @@ class Annotator:
         return self._definitions.define(name, "\n".join(lines if as_class else [*lines, "})"]))
 
     def _note(self, schema: Schema) -> str:
-        """Give the description, and the constraints that an annotation cannot carry."""
+        """Give the description, the examples, and the constraints that an annotation cannot carry."""
         limits = self._constraints(schema)
         for branch in _list(schema.get("anyOf")) or _list(schema.get("oneOf")):
             limits += self._constraints(self.flatten(branch))
         limits += [f"each {limit}" for limit in self._constraints(self.flatten(schema.get("items")))]
+        if self._detail.prose != 0 and (shown := [each for each in map(literal, examples(schema)) if len(each) <= 200]):
+            limits.append(f"e.g. {' or '.join(shown)}")
         prose = "" if self._detail.prose == 0 else one_line(schema.get("description"), self._detail.prose)
         return f"{prose} ({', '.join(dict.fromkeys(limits))})".strip() if limits else prose
 
@@ -258,9 +287,14 @@ class Annotator:
         limits = [
             f"{_CONSTRAINTS[key]} {one_line(value, 200) if isinstance(value, str) else literal(value)}"
             for key, value in schema.items()
-            if key in _CONSTRAINTS and not isinstance(value, bool)
+            if key in _CONSTRAINTS and not isinstance(value, bool) and value not in _MACHINE_FORMATS
         ]
         return limits + [label for key, label in _FLAGS.items() if schema.get(key) is True]
+
+
+def examples(schema: Schema) -> list[Any]:
+    """Give the first few of a schema's examples. OpenAPI has a keyword for a single one."""
+    return (_list(schema.get("examples")) or ([schema["example"]] if "example" in schema else []))[:MOST_EXAMPLES]
 
 
 def commented(line: str, note: str) -> str:

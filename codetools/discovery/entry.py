@@ -6,7 +6,10 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Entry:
-    """A tool as discovery sees it. `call` is what a script writes, such as `tools.git.git_log` or `tools["a-b"]`."""
+    """A tool as discovery sees it. `call` is what a script writes, such as `tools.git.git_log` or `tools["a-b"]`.
+
+    `examples` holds the arguments of sample calls. `observed` is the shape of its results so far, if it declares none.
+    """
 
     name: str
     call: str
@@ -16,6 +19,8 @@ class Entry:
     toolkit: str | None = None
     guidelines: str = ""
     needs_approval: bool = False
+    examples: tuple[dict[str, Any], ...] = ()
+    observed: str = ""
 
     @property
     def short_name(self) -> str:

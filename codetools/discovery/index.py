@@ -4,8 +4,8 @@ import copy
 import heapq
 import re
 import threading
-from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from codetools.discovery import replies
 from codetools.discovery.documents import FIELDS, document, passage
@@ -25,6 +25,8 @@ _ASKING = frozenset(
 )
 _CANDIDATES = 50
 _MAX_REPLY_TOOLS = 100
+
+Observed = Callable[[str], str]  # gives the shape that a tool's results have had, or nothing
 
 
 @dataclass(frozen=True)
@@ -58,20 +60,21 @@ class Index:
         view._visible = tuple(entry for entry in self._entries if entry.name in names)
         return view
 
-    def search(self, query: str, limit: int = 5) -> list[Match]:
+    def search(self, query: str, limit: int = 5, observed: Observed | None = None) -> list[Match]:
         """The best matches, best first. An empty query or `*` gives the first tools of the catalog."""
         return [
-            Match(self._entries[position].name, self._signature(position), round(score, 4))
+            Match(self._entries[position].name, self._signature(position, observed), round(score, 4))
             for position, score in self._rank(query, limit)
         ]
 
-    def reply(self, query: str, limit: int = 5, max_chars: int = 8000) -> str:
+    def reply(self, query: str, limit: int = 5, max_chars: int = 8000, observed: Observed | None = None) -> str:
         """What `discover_tools` says, in at most `max_chars` characters."""
         query = query[:MAX_QUERY_CHARS].strip()
         if not self._visible or self._asks_for_everything(query):
             return replies.overview(self._visible, max_chars)
         if ranked := self._rank(query, min(max(limit, 1), _MAX_REPLY_TOOLS)):
-            return replies.matches([self._entries[position] for position, _ in ranked], max_chars)
+            entries = [self._entry(position, observed) for position, _ in ranked]
+            return replies.matches(entries, max_chars, is_named=ranked[0][0] in self._meant(self._build(), query))
         return replies.no_match(query, self._nearest_names(query), len(self._visible), max_chars)
 
     def listing(self, max_chars: int) -> str | None:
@@ -88,7 +91,13 @@ class Index:
         name = squash(query)
         return not any(name in (squash(entry.name), squash(entry.short_name)) for entry in self._visible)
 
-    def _signature(self, position: int) -> str:
+    def _entry(self, position: int, observed: Observed | None) -> Entry:
+        entry = self._entries[position]
+        return replace(entry, observed=shape) if observed and (shape := observed(entry.name)) else entry
+
+    def _signature(self, position: int, observed: Observed | None) -> str:
+        if (entry := self._entry(position, observed)).observed:
+            return signature(entry)
         if position not in self._signatures:
             self._signatures[position] = signature(self._entries[position])
         return self._signatures[position]
@@ -125,8 +134,7 @@ class Index:
         else:
             scores.update(built.ranker.rank(query, limit, self._among))
         top = max(scores.values(), default=0.0)
-        called = query.removeprefix("await ").removeprefix("tools").partition("(")[0]
-        for position in self._named(built, query) or self._named(built, called):
+        for position in self._meant(built, query):
             entry = self._entries[position]
             if query in (entry.name, entry.call):
                 scores[position] = top + 3
@@ -136,6 +144,11 @@ class Index:
 
     def _positions(self) -> Sequence[int]:
         return range(len(self._entries)) if self._among is None else sorted(self._among)
+
+    def _meant(self, built: _Built, query: str) -> list[int]:
+        """The tools whose name the query is, alone or as a call."""
+        called = query.removeprefix("await ").removeprefix("tools").partition("(")[0]
+        return self._named(built, query) or self._named(built, called)
 
     def _named(self, built: _Built, name: str) -> list[int]:
         return [at for at in built.named.get(squash(name), []) if self._among is None or at in self._among]

@@ -1,57 +1,99 @@
 """The text that a model reads about tools, each kind fitted to a size."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
 
 from codetools.discovery.annotations import Definitions, Detail
 from codetools.discovery.entry import Entry
 from codetools.discovery.literals import first_sentence, one_line
-from codetools.discovery.signatures import APPROVAL, FULL, call_form, stub
+from codetools.discovery.signatures import APPROVAL, FULL, call_form, signature, stub
 
+
+def _shortened(levels: int | None, result_levels: int | None) -> Detail:
+    return Detail(prose=160, choices=40, levels=levels, result=Detail(prose=0, choices=12, levels=result_levels))
+
+
+# From the most detail to the least. Depth goes before breadth: all but the outline name a result's own fields.
 _SHORTENED = Detail(prose=160, choices=40)
-_BARE = Detail(prose=0, choices=12)
-_OUTLINE = Detail(prose=0, choices=4, classes=False)
+_STEPS = (
+    FULL,
+    _SHORTENED,
+    _shortened(None, None),
+    _shortened(3, 3),
+    _shortened(2, 2),
+    _shortened(2, 1),
+    _shortened(1, 1),
+)
+_BARE = Detail(prose=0, choices=12, levels=1)
+_OUTLINE = Detail(prose=0, choices=4, levels=0)
+_FEW = 3  # to show this many tools, even the first one's prose goes
 
 
-def matches(entries: Sequence[Entry], max_chars: int) -> str:
-    """Signatures, best first. To fit, prose goes before tools do, and the last tools' before the first's."""
-    for details in _plans(len(entries)):
-        if len(text := _matches(entries, details)) <= max_chars:
+def matches(entries: Sequence[Entry], max_chars: int, *, is_named: bool = False) -> str:
+    """Signatures, best first. To fit, prose and depth go before tools do, and the last tools' before the first's.
+
+    If the first `is_named` by the query, it gets all the room that it needs before the others get any.
+    """
+    first_fits = cache(lambda detail: len(stub(entries[0], Definitions(), detail)) <= max_chars)
+    for details in _plans_for_a_name(len(entries)) if is_named else _plans(len(entries)):
+        if first_fits(details[0]) and (text := _matches(entries, details, max_chars)):
             return text
     line = call_form(entries[0], Definitions(), _OUTLINE)
     return _cut(f"{line}\n{len(entries) - 1} more left out." if len(entries) > 1 else line, max_chars)
 
 
-def _plans(count: int) -> Iterable[list[Detail]]:
+def fitted(entry: Entry, max_chars: int) -> str:
+    """Give one tool's signature, in as much detail as fits."""
+    return matches([replace(entry, guidelines="")], max_chars, is_named=True)
+
+
+def _plans(count: int) -> Iterator[list[Detail]]:
     """Give a level of detail for each tool that is shown, from the longest reply to the shortest."""
     yield [FULL] * count
     yield [FULL] + [_SHORTENED] * (count - 1)
-    yield [_SHORTENED] * count
-    while count:
-        yield [_SHORTENED] + [_BARE] * (count - 1)
-        count -= 1 + count // 10
-    yield [_BARE]
-    yield [_OUTLINE]
+    yield from ([step] * count for step in _STEPS[1:])
+    for first in _STEPS[-2:]:
+        yield from ([first] + [_BARE] * bare + [_OUTLINE] * (count - 1 - bare) for bare in _down_from(count - 1))
+    yield from ([_STEPS[-1]] + [_OUTLINE] * others for others in _down_from(count - 1) if others >= _FEW - 1)
+    for first in _BARE, _OUTLINE:
+        yield from ([first] + [_OUTLINE] * others for others in _down_from(count - 1))
 
 
-def _matches(entries: Sequence[Entry], details: list[Detail]) -> str:
+def _plans_for_a_name(count: int) -> Iterator[list[Detail]]:
+    for first in (*_STEPS, _BARE, _OUTLINE):
+        yield from ([first] + [rest] * (count - 1) for rest in (first, _STEPS[-1], _BARE))
+        yield from ([first] + [_OUTLINE] * others for others in _down_from(count - 1))
+
+
+def _down_from(count: int) -> Iterator[int]:
+    while count >= 0:
+        yield count
+        count -= 1 + count // 5
+
+
+def _matches(entries: Sequence[Entry], details: list[Detail], max_chars: int) -> str | None:
+    """Write the reply by one plan. None as soon as that is known not to fit."""
     definitions = Definitions()
-    blocks, shortened = [], []
+    blocks = []
     guided: set[str | None] = set()
-    for entry, detail in zip(entries, details, strict=False):
+    shown = list(zip(entries, details, strict=False))
+    for entry, detail in shown:
         if entry.guidelines and entry.toolkit not in guided:
             guided.add(entry.toolkit)
             blocks.append(_guidelines(entry, None if details[0].prose != 0 else 200))
         blocks.append(stub(entry, definitions, detail))
-        if detail != FULL and stub(entry, Definitions(), detail) != stub(entry, Definitions(), FULL):
-            shortened.append(entry)
+        if sum(map(len, blocks)) > max_chars:
+            return None
     notes = []
-    if shortened:
+    if shortened := [e for e, detail in shown if detail != FULL and stub(e, Definitions(), detail) != signature(e)]:
         notes.append(f"# Shortened to fit: {_names(shortened, 300)}.")
     if left_out := entries[len(details) :]:
         notes.append(f"# Left out to fit: {_names(left_out, 300)}.")
     if notes and len(entries) > 1:
-        notes.append("# Search for one by name, with limit=1, to see more of it.")
-    return "\n\n".join([*blocks, "\n".join(notes)] if notes else blocks)
+        notes.append("# Search for one by its name to see more of it.")
+    text = "\n\n".join([*blocks, "\n".join(notes)] if notes else blocks)
+    return text if len(text) <= max_chars else None
 
 
 def _guidelines(entry: Entry, limit: int | None = None) -> str:

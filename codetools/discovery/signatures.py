@@ -1,9 +1,12 @@
 """Writes a tool as Python: in full for a search reply, and on one line for a list or an error."""
 
-from codetools.discovery.annotations import Annotator, Definitions, Detail, Member, commented
+from typing import Any
+
+from codetools.discovery.annotations import MOST_EXAMPLES, Annotator, Definitions, Detail, Member, commented, examples
 from codetools.discovery.entry import Entry
 from codetools.discovery.literals import docstring, is_name, literal, one_line, to_name
 from codetools.schemas.arrival import as_it_arrives
+from codetools.schemas.meaning import as_json
 from codetools.schemas.references import Schema
 
 APPROVAL = "may need approval"
@@ -45,6 +48,16 @@ def stub(entry: Entry, definitions: Definitions, detail: Detail) -> str:
     lines.append(f"# {_example(entry, members)}" + (f"  ({APPROVAL})" if entry.needs_approval else ""))
     if choice := annotator.choice_of_keys(schema):
         lines.append(f"# {choice}")
+    if detail.prose != 0:
+        samples = [each for each in (*entry.examples, *examples(schema)) if isinstance(each, dict)]
+        calls = [_sample_call(entry, each) for each in samples[: None if detail.prose is None else MOST_EXAMPLES]]
+        lines += [f"# Example: {call}" for call in calls if detail.prose is None or len(call) <= 400]
+    if (
+        entry.observed
+        and (detail.result or detail).levels != 0
+        and not (entry.observed == "str" and entry.output_schema)
+    ):
+        lines.append(f"# Result as observed so far, not guaranteed: {entry.observed}")
     description = entry.description if detail.prose is None else one_line(entry.description, 4 * detail.prose + 80)
     lines.append(f"{head}\n{docstring(description)}" if one_line(description) else f"{head} ...")
     return "\n".join(lines)
@@ -108,7 +121,7 @@ def _extra_keywords(annotator: Annotator, schema: Schema) -> str:
 def _result(entry: Entry, definitions: Definitions, detail: Detail) -> str:
     if not entry.output_schema:
         return ""
-    annotator = Annotator(as_it_arrives(entry.output_schema), definitions, detail)
+    annotator = Annotator(as_it_arrives(entry.output_schema), definitions, detail.result or detail)
     return f" -> {annotator.annotate({'$ref': '#'}, f'{entry.short_name} result')}"
 
 
@@ -122,4 +135,12 @@ def _example(entry: Entry, members: list[Member]) -> str:
     arguments = [f"{name}=..." for name in required if is_name(name)]
     if quoted := [f"{literal(name)}: ..." for name in required if not is_name(name)]:
         arguments.append(f"**{{{', '.join(quoted)}}}")
+    return f"await {_callee(entry)}({', '.join(arguments)})"
+
+
+def _sample_call(entry: Entry, given: dict[str, Any]) -> str:
+    given = as_json(given)
+    arguments = [f"{name}={literal(value)}" for name, value in given.items() if is_name(name)]
+    if quoted := {name: value for name, value in given.items() if not is_name(name)}:
+        arguments.append(f"**{literal(quoted)}")
     return f"await {_callee(entry)}({', '.join(arguments)})"

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from codetools.results.observed import ObservedShapes
 from codetools.tools.catalog import Catalog, Filter
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ class RunContext:
         owner: None for the operator.
         quota: The counts of the session or the agent run, or None where each script has its own.
         outlasts_cancel: Cancelling lets go of the run without ending it, so that it can be resumed.
+        shapes: Where the shapes of results are learned, under `owner`.
     """
 
     catalog: Catalog
@@ -31,6 +33,7 @@ class RunContext:
     data: Any = NO_DATA
     quota: "Quota | None" = None
     outlasts_cancel: bool = False
+    shapes: ObservedShapes | None = None
 
     def can_see(self, record: "Record") -> bool:
         """Say whether the run exists for this caller. The operator sees them all."""

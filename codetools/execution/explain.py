@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from codetools.results.failure import describe
 from codetools.results.result import Error
-from codetools.results.shape import shape
+from codetools.results.shape import shape_of
 from codetools.runs.record import CallRecord
 from codetools.tools.catalog import Catalog
 from codetools_sandbox.language.hints import SIGNATURE_TYPE
@@ -38,12 +38,17 @@ def explain(
         if error[1] == "arguments" and tool in catalog.tools:
             involved.append(tool)
     if involved:
-        from codetools.discovery import signature
+        from codetools.discovery.replies import fitted
 
-        texts = [signature(catalog.entry(name))[:2000] for name in list(dict.fromkeys(involved))[:_SIGNATURES]]
+        texts = [fitted(catalog.entry(name), 2000) for name in list(dict.fromkeys(involved))[:_SIGNATURES]]
         extras.append("\n\n".join(["How to call:", *texts]).replace(":\n\n", ":\n", 1))
     if failure.may_be_shape_error and results:
-        lines = [f"- {name}: {shape(unpack(packed)):.800}" for name, packed in list(results.items())[-_SHAPES:]]
+        shapes = {name: shape_of(unpack(packed)) for name, packed in list(results.items())[-_SHAPES:]}
+        lines = [f"- {name}: {shape.written(800)}" for name, shape in shapes.items()]
+        if any(shape.is_json_text for shape in shapes.values()):
+            lines.append(
+                "JSON text is a str, with no keys or rows until it is parsed: import json, then json.loads(text)."
+            )
         extras.append("\n".join(["What the tools returned:", *lines]))
     return describe(failure._replace(problems=tuple(problems)), source, extras)
 

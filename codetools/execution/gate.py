@@ -31,12 +31,14 @@ from codetools.tools.arguments import Frozen, freeze, restore
 from codetools.tools.catalog import bind
 from codetools.tools.context import CallContext
 from codetools.tools.rendering import snapshot
+from codetools.tools.tool import Tool
 from codetools_sandbox import wire
 from codetools_sandbox.host.messages import Request
 
 LARGE_REQUEST = 10_000  # bytes; anything longer is validated in a thread, so that the event loop goes on
 _LARGE_READ = 100_000  # a read's result waits in memory for the store's next write, unless it has more bytes than this
 _MOST_NOTES, _NOTE_CHARS = 5, 500
+_SHAPES_SAMPLED = 25  # a run learns from so many of a tool's results, and then from one in so many
 
 Pack = Callable[[CallRecord, Any], Awaitable[bytes | None]]
 
@@ -70,6 +72,7 @@ class Gate:
         self._services, self._context, self._journal, self._pack = services, context, journal, pack
         self._resumable, self._durable = resumable, stored and journal.durable
         self._observer: Observer | None = None
+        self._results: dict[str, int] = {}  # how many each tool has given
         self._quota = context.quota or Quota("script")
         self._earlier = Deduplicator(record, self._as_sent) if record.opened.inherited else None
         self._began = monotonic() - max(((each.started or 0) + each.seconds for each in record.calls), default=0)
@@ -209,10 +212,17 @@ class Gate:
         if record.number not in self.active:
             return
         call.progress = Progress.RETURNED  # middleware may have answered in the tool's place
-        payload = await self._pack(record, result if tool.route else tool.contract.check_result(result))
+        payload = await self._pack(record, result := result if tool.route else tool.contract.check_result(result))
+        self._learn_shape(record.tool, tool, result)
         self._settle(record, outcomes.succeeded(call, payload, self._elapsed(record)))
         if not record.read_only or len(payload or b"") > _LARGE_READ:
             await self._flush()
+
+    def _learn_shape(self, name: str, tool: Tool, result: Any) -> None:
+        count = self._results[name] = self._results.get(name, 0) + 1
+        is_sampled = count <= _SHAPES_SAMPLED or not count % _SHAPES_SAMPLED
+        if is_sampled and self._context.shapes and not tool.declares_result:
+            self._context.shapes.learn(self._context.owner, name, result)
 
     def _note(self, tool: str, text: str) -> None:
         if (note := f"{tool}: {shorten(text, _NOTE_CHARS)}") not in self.notes and len(self.notes) <= _MOST_NOTES:

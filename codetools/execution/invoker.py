@@ -12,6 +12,7 @@ from codetools.execution.doubt import may_have_arrived
 from codetools.execution.invocation import Invocation, Lease, Progress
 from codetools.execution.settings import Middleware
 from codetools.execution.throttle import Throttle
+from codetools.schemas.json_text import parsed
 from codetools.tools.context import CallContext
 from codetools_sandbox.host.tasks import Threads
 
@@ -118,7 +119,7 @@ class Invoker:
                 call.progress = Progress.RAISED
             raise
         call.progress = Progress.RETURNED
-        return result
+        return parsed(result) if tool.contract.parses_json else result
 
 
 async def _through(

@@ -6,6 +6,7 @@ from datetime import timedelta
 from itertools import islice
 from typing import Any
 
+from codetools.schemas.json_text import OPENS_LIKE_JSON, parsed
 from codetools.schemas.meaning import JsonForm
 
 _quote = json.JSONEncoder(ensure_ascii=False).encode
@@ -44,12 +45,15 @@ def clip_text(text: str, budget: int) -> str:
     return f"{head}\n[truncated: {len(text) - len(head) - len(tail):,} characters]\n{tail}"
 
 
-def clip_value(value: Any, budget: int) -> str:
-    """Write a value as JSON within a budget. Lists, dicts and strings give up their middles until the whole fits."""
+def clip_value(value: Any, budget: int, *, unescaped: bool = False) -> str:
+    """Write a value as JSON within a budget. Lists, dicts and strings give up their middles until the whole fits.
+
+    With `unescaped`, a string that holds JSON stands as it is between single quotes, and not full of backslashes.
+    """
     scale, depth = float(budget), 250
     limits = (budget, budget, depth)
     while True:
-        writer = _Writer(budget, *limits)
+        writer = _Writer(budget, *limits, unescaped)
         try:
             writer.write(value, 0)
         except _Full:
@@ -63,9 +67,9 @@ def clip_value(value: Any, budget: int) -> str:
 
 
 class _Writer:
-    def __init__(self, budget: int, items: int, characters: int, depth: int) -> None:
+    def __init__(self, budget: int, items: int, characters: int, depth: int, unescaped: bool) -> None:
         self.pieces: list[str] = []
-        self._left = budget
+        self._left, self._unescaped = budget, unescaped
         self._items, self._characters, self._depth = items, characters, depth
 
     def write(self, value: Any, depth: int) -> None:
@@ -103,10 +107,14 @@ class _Writer:
         if value is None or isinstance(value, int | float):
             return _quote(value)
         text = value if type(value) is str else _as_text(value)
+        is_json = self._unescaped and bool(OPENS_LIKE_JSON.match(text))
         if (cut := len(text) - self._characters) > 0 and (cut > 40 or len(text) > self._left):
             head = self._characters * 2 // 3
             text = f"{text[:head]} [truncated: {cut:,} characters] {text[head + cut :]}"
-        return _quote(text)
+            is_json = is_json and text.rstrip().endswith(("]", "}"))  # parsing it all would cost more than is shown
+        else:
+            is_json = is_json and parsed(text) is not text
+        return f"'{text}'" if is_json and '"' in text else _quote(text)
 
     def _add(self, piece: str) -> None:
         self.pieces.append(piece)
@@ -117,5 +125,5 @@ class _Writer:
 
 def clip(value: Any, budget: int) -> str:
     """Write a value within a budget. A string stands as itself, with no quotes or escapes to pay for."""
-    text = clip_text(value, budget) if isinstance(value, str) and value else clip_value(value, budget)
+    text = clip_text(value, budget) if isinstance(value, str) and value else clip_value(value, budget, unescaped=True)
     return text.encode(errors="replace").decode()  # a lone surrogate would break the request to the model

@@ -29,6 +29,7 @@ class _Member:
         self.default = MISSING if default is Parameter.empty else default
         self.factory: Callable[[], Any] | None = None
         self.description: str | None = None
+        self.examples: list[Any] | None = None
         if get_origin(annotation) is Annotated:
             inner, *notes = get_args(annotation)
             self.description = next((note for note in notes if isinstance(note, str)), None)
@@ -47,6 +48,7 @@ class _Member:
         annotation, field = read_field(annotation, self.default)
         self.name = field.validation_alias if isinstance(field.validation_alias, str) else self.name
         self.description = field.description or self.description
+        self.examples = field.examples
         if field.default_factory:
             self.default, self.factory = (
                 MISSING,
@@ -100,6 +102,8 @@ class SignatureShape:
             properties[name] = dict(schemas[name])
             if description := member.description or texts.get(member.keyword):
                 properties[name]["description"] = description
+            if member.examples:
+                properties[name]["examples"] = as_json(member.examples)
             if member.default is not MISSING and type(member.default) is not object:  # a bare object is a sentinel
                 properties[name]["default"] = as_json(member.default)
         schema: Schema = {"type": "object", "properties": properties}

@@ -64,9 +64,10 @@ def freeze(tool: Tool, sent: Arguments) -> Frozen:
     """Validate a call's arguments. Raises `ToolError`."""
     if isinstance(sent, Pinned):
         return restore(tool, dict(sent), wire.decode(sent.shown))
+    written, sent = sent, tool.contract.without_nulls(sent)
     if not tool.needs_approval and not tool.route:
         prepared = tool.contract.prepare(sent)
-        if _is_same_data(prepared.payload, sent):
+        if _is_same_data(prepared.payload, written):
             return Frozen(tool, sent, prepared)
     else:
         prepared = _prepare_apart(tool, sent)
@@ -79,7 +80,7 @@ def restore(tool: Tool, sent: Arguments, shown: Arguments, *, legacy: bool = Fal
     The arguments are validated again, and wherever a default or a validator gives another value, the shown one is put
     back. `legacy` is for a call in journal format 1, which was shown as its arguments dump.
     """
-    given = sent
+    given = sent = tool.contract.without_nulls(sent)
     for _ in range(2):
         prepared = _prepare_apart(tool, given).amended(lambda value: _put_back(tool, value, sent, shown, top=True))
         frozen = _frozen(tool, sent, prepared)

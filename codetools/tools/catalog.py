@@ -59,11 +59,13 @@ class Catalog:
         given: Mapping[str, Tool | Toolkit],
         embed: "Embed" = None,
         *,
+        parse_json: bool = False,
         strict: bool = True,
         view_of: "tuple[Catalog, tuple[Filter, ...]] | None" = None,
     ) -> None:
         """Without `strict`, a clash of names hides the later tool. `view_of` is for `narrowed`."""
         self._given, self._embed, self._view_of = given, embed, view_of
+        self.parse_json = parse_json
         self._views = lru_cache(_VIEWS_KEPT)(self._view)
         self.kits = {name: kit for name, kit in given.items() if isinstance(kit, Toolkit)}
         self._members = {name: kit.tools for name, kit in self.kits.items()}
@@ -83,6 +85,10 @@ class Catalog:
                     self.tools[full], self._homes[full] = tool, (name, member)
                 elif strict:
                     raise DefinitionError(f"Two tools are named {full!r}; rename the tool or the toolkit.")
+        if view_of:
+            self.tools = {name: view_of[0].tools[name] for name in self.tools}
+        elif parse_json:
+            self.tools = {name: tool.parsing_json() for name, tool in self.tools.items()}
 
     def refreshed(self) -> "Catalog":
         """Give the catalog as the live toolkits are now, which is this one if none has changed."""
@@ -90,7 +96,7 @@ class Catalog:
             return self._view_of[0].refreshed().narrowed(self._view_of[1])
         if all(kit.tools is self._members[name] for name, kit in self.kits.items()):
             return self
-        return Catalog(self._given, self._embed, strict=False)
+        return Catalog(self._given, self._embed, parse_json=self.parse_json, strict=False)
 
     def narrowed(self, filters: tuple[Filter, ...]) -> "Catalog":
         """Give the catalog of the tools that pass every filter. It shares this one's index, and names no other tool."""
@@ -132,8 +138,8 @@ class Catalog:
 
         tool, kit = self.tools[name], self.toolkit_of(name)
         guidelines = self.kits[kit].guidelines if kit else ""
-        schemas = tool.input_schema, tool.output_schema
-        return Entry(name, self.spelling(name), tool.description, *schemas, kit, guidelines, bool(tool.needs_approval))
+        rest = tool.input_schema, tool.output_schema, kit, guidelines, bool(tool.needs_approval), tool.examples
+        return Entry(name, self.spelling(name), tool.description, *rest)
 
     def spelling(self, name: str) -> str:
         """Say how a script writes this tool, such as `tools.git.git_log` or `tools["a-b"]`."""

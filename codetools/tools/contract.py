@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, get_origin
 from codetools.errors import DefinitionError, ToolError
 from codetools.schemas import Shape
 from codetools.schemas.callee import Callee
+from codetools.schemas.json_text import is_text, parsed
+from codetools.schemas.nulls import holds_none, without_nulls
 from codetools.schemas.problems import Invalid, Violation, brief, missing, unexpected
 from codetools.schemas.signature import SignatureShape, result_schema
 from codetools.tools.context import CallContext
@@ -45,6 +47,8 @@ class Prepared(NamedTuple):
 class Contract:
     """Validates one tool's arguments and results. `enforces_result` is False for a schema that is only to be shown."""
 
+    parses_json = False
+
     def __init__(
         self,
         callee: Callee,
@@ -76,8 +80,21 @@ class Contract:
         self._screens_names = bool(self._needed or self._reserved) or self.accepts_extra != shape.accepts_extra
         self.required = (shape.required | self._needed).difference(defaults)
         for name, value in defaults.items():
-            if reason := self.rejects(name, value):
+            if reason := self._rejects_as_given(name, value):
                 raise DefinitionError(f"a default does not fit ({reason}); correct it or remove it")
+
+    def parsing_json(self) -> "Contract":
+        """Give a copy for a tool whose JSON text is parsed."""
+        changed = copy.copy(self)
+        changed.parses_json = True
+        return changed
+
+    def without_nulls(self, arguments: Arguments) -> Arguments:
+        """Leave out each optional argument, at any depth, that is None where its schema has no null."""
+        if type(arguments) is not dict or not holds_none(arguments):
+            return arguments
+        given: Arguments = without_nulls(arguments, self.input_schema)
+        return given
 
     def prepare(self, arguments: Arguments) -> Prepared:
         """Validate the arguments. Raises `ToolError(kind="arguments")`, which lists every problem."""
@@ -101,7 +118,11 @@ class Contract:
         return Prepared(validated, payload, self._callee, self._deliver)
 
     def rejects(self, name: str, value: Any) -> str | None:
-        """Say why `prepare` is sure to refuse this value for this parameter, running none of the user's code."""
+        """Say why a call is sure to be refused with this value for this parameter, running none of the user's code."""
+        given = self.without_nulls({name: value})
+        return self._rejects_as_given(name, given[name]) if given else None
+
+    def _rejects_as_given(self, name: str, value: Any) -> str | None:
         if self._refuses_name(name):
             return str(unexpected((name,), self.parameters))
         return self._shape.rejects(name, value)
@@ -109,7 +130,7 @@ class Contract:
     def finish(self, result: Any) -> tuple[Any, Any]:
         """Open and check a tool's reply. Gives the value for the script, and metadata for the record or None."""
         result, metadata = self.open_reply(result)
-        return self.check_result(result), metadata
+        return self.check_result(parsed(result) if self.parses_json else result), metadata
 
     def open_reply(self, result: Any) -> tuple[Any, Any]:
         """Give the content of a reply, and its metadata. Raises if the reply says that the tool failed."""
@@ -118,6 +139,8 @@ class Contract:
     def check_result(self, result: Any) -> Any:
         """Give the result as its output schema has it. Raises `ToolError` if it does not fit."""
         if self._result and self._enforces_result:
+            if self.parses_json and type(result) in (dict, list) and is_text(self.output_schema):
+                return result  # it was the text that the schema asks for
             try:
                 result = self._result.validate(result)
             except Invalid as invalid:

@@ -19,6 +19,7 @@ _SPELLINGS = {
     "max_runs": ("max_runs", "maxRuns"),
     "run_key": ("run_key", "runKey"),
     "defaults": ("defaults",),
+    "parse_json": ("parse_json",),
 }
 _KNOWN_KEYS = {key for keys in _SPELLINGS.values() for key in keys} | {"execute", "function", "spec", "type"}
 

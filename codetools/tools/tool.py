@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import inspect
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -11,6 +11,7 @@ from codetools.errors import DefinitionError, ToolError
 from codetools.schemas import normalize
 from codetools.schemas.callee import Callee
 from codetools.schemas.docstring import summary
+from codetools.schemas.json_text import is_text, is_undeclared
 from codetools.tools.context import CallContext
 from codetools.tools.contract import Arguments, Contract
 from codetools.tools.rate import parse_rate
@@ -46,6 +47,8 @@ class Tool(Mapping[str, Any]):
         concurrency: The most calls at once, across all of a wrapper's scripts and scopes.
         rate: The most calls in a period, such as "5/s" or "100/min", across the same.
         retries: How often a call that fails is tried again, with back-off. Only for a `read_only` tool.
+        parse_json: Whether text that is a JSON object or array becomes data. The wrapper's choice if left out.
+        examples: The arguments of sample calls, which searches show.
 
     Raises:
         DefinitionError: The tool cannot work as written. The message names the remedy.
@@ -73,6 +76,8 @@ class Tool(Mapping[str, Any]):
         concurrency: int | None = None,
         rate: str | None = None,
         retries: int = 0,
+        parse_json: bool | None = None,
+        examples: Sequence[Mapping[str, Any]] = (),
     ) -> None:
         self._given: dict[str, Any] = {
             "execute": execute,
@@ -90,6 +95,8 @@ class Tool(Mapping[str, Any]):
             "concurrency": concurrency,
             "rate": rate,
             "retries": retries,
+            "parse_json": parse_json,
+            "examples": examples,
         }
         self.needs_approval = needs_approval
         self.read_only = read_only
@@ -109,6 +116,8 @@ class Tool(Mapping[str, Any]):
                 enveloped=self._enveloped,
                 enforces_result=validate_output,
             )
+            self.contract = self.contract.parsing_json() if parse_json else self.contract
+            self.examples = tuple(_read_example(self.contract, each) for each in examples)
         except DefinitionError as error:
             raise DefinitionError(f"Tool {name or getattr(execute, '__name__', execute)!r}: {error}.") from None
 
@@ -125,10 +134,17 @@ class Tool(Mapping[str, Any]):
 
     @cached_property
     def output_schema(self) -> dict[str, Any] | None:
+        """The JSON Schema of the result. Text that is parsed has none, since it may turn out to be anything."""
+        schema = self.contract.output_schema
         if self._returns and self._given["output_schema"] is None:
             with contextlib.suppress(DefinitionError):
-                return normalize(self._returns)
-        return self.contract.output_schema
+                schema = normalize(self._returns)
+        return None if self.contract.parses_json and is_text(schema) else schema
+
+    @property
+    def declares_result(self) -> bool:
+        """Whether its result's type says more than `dict`, `list`, `Any` or `str`."""
+        return not is_undeclared(self.output_schema)
 
     async def execute(self, arguments: Arguments | None = None, /) -> Any:
         """Validate the arguments, run the tool and give its checked result. Raises `ToolError`, or what the tool does.
@@ -138,7 +154,7 @@ class Tool(Mapping[str, Any]):
         arguments = {} if arguments is None else arguments
         if self.route:
             return await self.route(arguments)
-        prepared = self.contract.prepare(arguments)
+        prepared = self.contract.prepare(self.contract.without_nulls(arguments))
         needs = self.needs_approval
         if await _settled(needs(prepared.arguments) if callable(needs) else needs):
             raise ToolError(
@@ -176,6 +192,16 @@ class Tool(Mapping[str, Any]):
         vars(described).pop("output_schema", None)
         return described
 
+    def parsing_json(self) -> Self:
+        """Give a copy with `parse_json`, unless the tool has a setting of its own."""
+        if self._given["parse_json"] is not None:
+            return self
+        changed = copy.copy(self)
+        changed._given, changed.contract = self._given | {"parse_json": True}, self.contract.parsing_json()
+        if is_text(vars(changed).get("output_schema")):
+            changed.output_schema = None
+        return changed
+
     def routed(self, call: Route, name: str | None = None) -> Self:
         """Give a copy whose every call becomes `await call(arguments)`."""
         routed = copy.copy(self)
@@ -211,6 +237,15 @@ async def _settled(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
+def _read_example(contract: Contract, example: Mapping[str, Any]) -> Arguments:
+    """Copy a sample call's arguments. One that would be refused is a mistake, since models copy what they are shown."""
+    faults = [f"{name} is missing" for name in sorted(contract.required - example.keys())]
+    faults += filter(None, (contract.rejects(name, value) for name, value in example.items()))
+    if faults:
+        raise DefinitionError(f"an example does not fit ({faults[0]}); correct it or remove it")
+    return dict(example)
+
+
 def _check_settings(given: dict[str, Any]) -> None:
     max_runs, needs_approval = given["max_runs"], given["needs_approval"]
     timeout, concurrency, rate, retries = (given[name] for name in ("timeout", "concurrency", "rate", "retries"))
@@ -224,6 +259,11 @@ def _check_settings(given: dict[str, Any]) -> None:
         "run_key": (given["run_key"] is None or callable(given["run_key"]), "a function of the argument dict"),
         "defaults": (isinstance(given["defaults"], Mapping | None), "a dict of arguments"),
         "validate_output": (isinstance(given["validate_output"], bool), "a bool"),
+        "parse_json": (isinstance(given["parse_json"], bool | None), "a bool"),
+        "examples": (
+            isinstance(examples := given["examples"], list | tuple) and all(isinstance(e, Mapping) for e in examples),
+            "a list of dicts, each with the arguments of one call",
+        ),
         "timeout": (timeout is None or (type(timeout) in (int, float) and 0 < timeout < 1e9), "a number of seconds"),
         "concurrency": (concurrency is None or (type(concurrency) is int and concurrency > 0), "1 or more, or None"),
         "rate": (rate is None or bool(parse_rate(rate)), 'calls in a period, such as "5/s", "100/min" or "1/10s"'),

@@ -16,7 +16,7 @@ logger = logging.getLogger("codetools.openapi")
 # A schema with no type, so that bytes reach the request as they are.
 BINARY = {"contentMediaType": "application/octet-stream"}
 
-# What is read of a schema. Its examples and extensions can be most of a document.
+# What is read of a schema. Its extensions, and examples of whole objects, can be most of a document.
 _KEYWORDS = (KEYWORDS | {"additionalItems", "dependencies", "nullable"}) - {"$defs", "definitions"}
 _MOST_HOPS = 50
 _SIMPLE_KEYS = frozenset({"type", "description", "format"})
@@ -59,7 +59,10 @@ class _Dialect(Repair):
             self.references.append((referring := {"$ref": str(given["$ref"])}, base))
             return referring
         nullable = True in (given.get("nullable"), given.get("x-nullable"))
+        samples = given["examples"] if isinstance(given.get("examples"), list) else [given.get("example")]
         given = {key: each for key, each in given.items() if key in _KEYWORDS}
+        if samples := [each for each in samples if isinstance(each, str | int) and len(str(each)) <= 100]:
+            given["examples"] = samples
         described = {"description": str(given["description"])} if given.get("description") else {}
         if given.get("type") == "file" or (given.get("format") == "binary" and given.get("type", "string") == "string"):
             return BINARY | described

@@ -3,7 +3,9 @@
 import ast
 
 import pytest
+from pydantic import Field
 
+from codetools import DefinitionError, Tool, create_code_tools
 from codetools.discovery import Entry, Index
 
 SCHEMA = {"properties": {"account": {"type": "integer", "description": "Which account. " * 30}}}
@@ -66,3 +68,42 @@ def test_asking_for_the_tools_in_words_gives_the_overview(query):
 def test_a_tools_name_or_a_subject_is_still_a_search(query, name):
     index = Index([Entry(each, f"tools.{each}", "", {}) for each in ("send_email", name)])
     assert f"async def {name}(" in index.reply(query)
+
+
+def record(name, depth):
+    fields = {f"{name}_{n}": {"type": "string", "description": "A field. " * 8} for n in range(20)}
+    inner = {f"part_{n}": record(f"{name}{n}", depth - 1) for n in range(2)} if depth else {}
+    return {"type": "object", "properties": fields | inner}
+
+
+DEEP = Index(Entry(f"get_{n}", f"tools.get_{n}", "Read a record.", SCHEMA, record(n, 3)) for n in "abcde")
+
+
+def test_depth_is_cut_before_breadth():
+    reply = DEEP.reply("read a record")
+    assert sum(isinstance(node, ast.AsyncFunctionDef) for node in ast.parse(reply).body) == 5
+    assert all(f"{n}_19: NotRequired[str]" in reply for n in "abcde")
+    assert "a0_19" not in reply
+
+
+def test_an_exact_name_shows_more():
+    assert "c11_19: NotRequired[str]" in DEEP.reply("get_c")
+
+
+def test_an_error_shows_the_call_of_a_tool_with_a_large_result():
+    tools = create_code_tools({"read": Tool(lambda account: {}, output_schema=record("a", 3))})
+    assert "async def read(account" in tools.execute_sync("await tools.read()").text
+
+
+def test_examples_are_shown_and_a_tools_own_are_checked():
+    def find(day: str = Field(examples=["2027-01-31"]), limit: int = 5): ...
+
+    schema = {"properties": {"from": {"examples": ["OSL", "BGO"]}}, "examples": [{"from": "OSL"}]}
+    fly = Tool(lambda arguments: None, input_schema=schema)
+    tools = create_code_tools({"find": Tool(find, examples=[{"day": "today", "limit": 1}]), "fly": fly})
+    reply = tools.call_sync("discover_tools", {"query": "find|fly"})
+    for shown in 'e.g. "2027-01-31"', 'find(day="today", limit=1)', 'e.g. "OSL" or "BGO"', 'fly(**{"from": "OSL"})':
+        assert shown in reply
+    for wrong in [{"limit": 1}], [{"day": "x", "limt": 1}], [{"day": 1}], {"day": "x"}:
+        with pytest.raises(DefinitionError, match="example"):
+            Tool(find, examples=wrong)
