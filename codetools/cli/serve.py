@@ -8,6 +8,7 @@ set, only that token can approve calls and save the agent. On SIGTERM, requests 
 
 import argparse
 import contextlib
+import os
 import signal
 from typing import Any
 
@@ -59,7 +60,10 @@ def run(arguments: argparse.Namespace) -> int:
             output.say(f"Serving {count} tool{'s' * (count != 1)} at {url}", "bold")
             if made:
                 output.say(f"CODETOOLS_TOKEN={token}")
-            output.say(f"Console: {url}/" + (f"#token={token}" if made else ""))
+            if os.environ.get("CODETOOLS_OPERATOR_TOKEN", "").strip():
+                output.say(f"Console: {url}/ (sign in with CODETOOLS_OPERATOR_TOKEN)")
+            else:
+                output.say(f"Console: {url}/" + (f"#token={token}" if made else ""))
             server.run([listener])
     return 0
 

@@ -25,6 +25,8 @@ class Choice(Document):
 
 class Selection(ModelSettings):
     tools: list[Choice] = Field(default_factory=list)
+    remove: list[str] = Field(default_factory=list)
+    """The names of tools from other sources that are to go."""
     revision: str = ""
     """As `GET /config` gave it. It is empty while there is no file."""
 
@@ -39,20 +41,21 @@ class Editor:
         ours, others = _split(config, catalog, url)
         settings = (config or AgentConfig.model_construct(model="")).model_dump(include=set(ModelSettings.model_fields))
         return settings | {
-            "tools": [{"name": t.name, "description": t.description, "defaults": t.defaults} for t in ours],
+            "tools": [_choice(tool) for tool in ours],
             "revision": _revision(config),
-            "others": [{"name": tool.name, "source": tool.source} for tool in others],
+            "others": [_choice(tool) | {"source": tool.source} for tool in others],
             "path": self._shown,
         }
 
     def save(self, selection: Selection, catalog: Catalog, url: str) -> dict[str, Any]:
-        """Tools that were added by hand from other sources stay."""
+        """A tool from another source stays, unless it is removed or one of the same name is selected here."""
         chosen = [_tool(choice, catalog, url) for choice in selection.tools]
         with self._lock:
             before = self._load()
             if selection.revision != _revision(before):
                 raise ConfigError(f"{self._shown} has changed since it was read. Reload, and make your change again.")
-            others = _split(before, catalog, url)[1]
+            dropped = {*selection.remove, *(tool.name for tool in chosen)}
+            others = [tool for tool in _split(before, catalog, url)[1] if tool.name not in dropped]
             sources = {tool.source.rstrip("/") for tool in others}
             signatures = {key: each for key, each in before.signatures.items() if key in sources} if before else {}
             config = AgentConfig.read(
@@ -68,6 +71,10 @@ class Editor:
 
     def _load(self) -> AgentConfig | None:
         return AgentConfig.load(self._path) if self._path.exists() else None
+
+
+def _choice(tool: ToolConfig) -> dict[str, Any]:
+    return {"name": tool.name, "description": tool.description, "defaults": tool.defaults}
 
 
 def _revision(config: AgentConfig | None) -> str:

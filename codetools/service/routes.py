@@ -16,6 +16,7 @@ from codetools.results.json_form import call_as_json, jsonable
 from codetools.results.result import Result
 from codetools.runs import journal
 from codetools.runs.owned import OwnedStore
+from codetools.runs.record import CallRecord
 from codetools.runs.stores import RunInfo, StoreError
 from codetools.runs.stores.interface import STATUSES
 from codetools.service.documents import Document
@@ -23,7 +24,9 @@ from codetools.service.editor import Editor, Selection
 from codetools.service.guards import Caller, Role
 from codetools.service.listing import Listing
 from codetools.service.replies import Refusal, reply
-from codetools.tools.catalog import Catalog
+from codetools.tools.catalog import Catalog, bind
+from codetools.tools.rendering import MASK
+from codetools_sandbox import wire
 from codetools_sandbox.host.tasks import in_thread
 from codetools_sandbox.values import CannotCross
 
@@ -42,14 +45,23 @@ class Verdict(Document):
     approved: bool
     arguments: dict[str, Any] | None = None
     """Replaces the arguments of a call that is approved."""
+    keep: list[str] = Field(default_factory=list)
+    """Beside `arguments`, the names of those that stay as they are. JSON cannot carry back bytes or a secret."""
     reason: str | None = None
     """Why a call is denied. The model reads it."""
     by: str | None = None
 
-    def answer(self) -> Answer:
+    def answer(self, call: CallRecord | None, catalog: Catalog) -> Answer:
         if (self.reason if self.approved else self.arguments) is not None:
             raise Refusal("arguments", "Give arguments only with an approval, and a reason only with a denial.")
-        return Approve(self.arguments, by=self.by) if self.approved else Deny(self.reason, by=self.by)
+        if not self.approved:
+            return Deny(self.reason, by=self.by)
+        if self.arguments is None or call is None or call.tool not in catalog.tools:
+            return Approve(self.arguments, by=self.by)
+        known = {name: each for name, each in call.public().arguments.items() if MASK not in repr(each)}
+        known |= bind(catalog.tools[call.tool], *wire.decode(call.request)[1:])
+        wanted = {*self.keep, *self.arguments}
+        return Approve({name: each for name, each in known.items() if name in wanted} | self.arguments, by=self.by)
 
 
 class Decisions(Document):
@@ -125,13 +137,19 @@ class Api:
 
     async def resume_run(self, request: Request, body: Decisions) -> Any:
         """Decide a paused run's calls and go on with it, or go on with a run that was interrupted."""
-        answers = {key: each.answer() if isinstance(each, Verdict) else each for key, each in body.decisions.items()}
         try:
-            decisions.check(await self._scope.read(run_id := request.path_params["run_id"]), answers)
+            record = await self._scope.read(run_id := request.path_params["run_id"])
+            awaiting = {call.id: call for call in record.awaiting()}
+            answers = {
+                key: each.answer(awaiting.get(key), self._scope.catalog()) if isinstance(each, Verdict) else each
+                for key, each in body.decisions.items()
+            }
+            decisions.check(record, answers)
         except LookupError as error:
             raise Refusal("missing", str(error)) from None
         try:
-            return _run(await self._tools.resume(run_id, answers))
+            late = [key for key in answers if key not in awaiting]
+            return _run(await self._tools.resume(run_id, answers)) | {"already_decided": late}
         except decisions.InvalidEdit as error:
             raise Refusal("arguments", str(error)) from None
 

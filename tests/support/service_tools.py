@@ -7,7 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
 from codetools import Tool, ToolError, Toolkit
 
@@ -76,6 +76,13 @@ tools = {
     "opaque": lambda: object(),
     "text": Toolkit("text", [echo, record], guidelines="Keep it short."),
 }
+
+
+def transfer(amount: float, memo: bytes, key: SecretStr, split: Any = None) -> None:
+    record(ascii((amount, memo, key.get_secret_value(), split)))
+
+
+payments = {"transfer": Tool(transfer, needs_approval=True), "pay": tools["pay"], "hold": hold}
 
 marked_up = {
     MARKUP: Tool(

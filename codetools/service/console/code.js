@@ -1,6 +1,7 @@
 // Shows Python and JSON in colour, and edits Python.
 
 import { fill, h } from "./dom.js";
+import { pretty, spelledOut } from "./json.js";
 
 const KEYWORDS = `and as assert async await break class continue def del elif else except finally for from global if
   import in is lambda match nonlocal not or pass raise return try while with yield`.split(/\s+/);
@@ -17,7 +18,7 @@ const PATTERN = new RegExp(Object.values(TOKENS).map((each) => `(${each})`).join
 const LONGEST_COLOURED = 50_000;
 
 function coloured(text) {
-  if (text.length > LONGEST_COLOURED) return text;
+  if (text.length > LONGEST_COLOURED) return h("span.in-order", text);
   const parts = [];
   let end = 0;
   for (const match of text.matchAll(PATTERN)) {
@@ -29,17 +30,8 @@ function coloured(text) {
 }
 
 export const textBlock = (text) => h("pre.block", { tabindex: 0 }, text);
-export const codeBlock = (text) => textBlock(coloured(text));
+export const codeBlock = (text) => textBlock(coloured(spelledOut(text)));
 export const valueBlock = (value) => (typeof value === "string" ? textBlock(value) : codeBlock(pretty(value)));
-
-/** JSON, with each small object or list on one line. */
-function pretty(value, indent = "") {
-  if (value === null || typeof value !== "object" || JSON.isRawJSON?.(value)) return JSON.stringify(value);
-  const isList = Array.isArray(value), [open, close] = isList ? "[]" : "{}", inner = `${indent}  `;
-  const items = Object.entries(value).map(([key, item]) => (isList ? "" : `${JSON.stringify(key)}: `) + pretty(item, inner));
-  const line = open + items.join(", ") + close;
-  return line.length <= 64 ? line : `${open}\n${inner}${items.join(`,\n${inner}`)}\n${indent}${close}`;
-}
 
 /** A transparent textarea over its coloured copy. Tab is left alone, so the keyboard is never trapped. */
 export function editor(label, onchange) {

@@ -34,6 +34,8 @@ export const empty = (title, advice) => h("div.empty", h("strong", title), h("p"
 export const problem = (error) => h("pre.problem", { role: "alert" }, error.message ?? error);
 export const section = (title, ...content) => h("section", h("h2", title), ...content);
 export const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+export const when = (date) =>
+  date.toLocaleString([], date.toDateString() === new Date().toDateString() ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
 export const duration = (seconds) =>
   seconds < 1 ? `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms` : `${seconds.toFixed(2)} s`;
 
@@ -48,6 +50,13 @@ export async function attempt(button, place, work) {
   } finally {
     button.ariaBusy = null;
   }
+}
+
+/** The second click of a double click, and a key that is held down, would repeat a write or decide what nobody has read. */
+export function ignoreRepeats() {
+  const drop = (event) => (event.preventDefault(), event.stopPropagation());
+  addEventListener("click", (event) => event.detail > 1 && event.target.closest(".primary, .danger") && drop(event), true);
+  addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && (event.ctrlKey || event.metaKey || !event.target.closest(".editor")) && drop(event), true);
 }
 
 /** A list of buttons with one tab stop, in which the arrow keys move and choose. */

@@ -1,7 +1,7 @@
 // A form made from a tool's JSON Schema. The service validates; this only turns text into values.
 
-import { parse } from "./api.js";
 import { fill, h, newId, problem } from "./dom.js";
+import { ordered, parse } from "./json.js";
 
 /** A label, a control, a hint, and a place for that control's error. */
 export function field(label, control, { notes, hint } = {}) {
@@ -28,6 +28,13 @@ function resolved(node, root, depth = 0) {
 
 const written = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
+/** Reads a number as people write it, such as .5, +3 or 007, and keeps its digits. */
+function number(text) {
+  const [, sign, whole, fraction, exponent = ""] = text.match(/^([+-]?)(?=\.?\d)0*(\d*)(?:\.(\d*))?(e[+-]?\d+)?$/i) ?? [];
+  if (sign === undefined) throw new Error("Enter a number, such as 12 or 0.5.");
+  return parse(`${sign === "-" ? sign : ""}${whole || 0}${fraction ? `.${fraction}` : ""}${exponent}`);
+}
+
 function parameter(name, type, schema, required, given) {
   const fallback = schema.default == null ? "" : written(schema.default);
   const choices = schema.enum ?? (type === "boolean" ? [true, false] : null);
@@ -51,14 +58,15 @@ function parameter(name, type, schema, required, given) {
   element.read = () => {
     if (control.value === initial) return given; // which the control may be unable to hold, such as "" or null
     if (isText) return control.value || undefined;
-    // A Decimal also takes text, and as a JSON number it would be rounded to a double.
     const digits = control.value.trim();
+    if (control.tagName === "INPUT" && digits && digits !== "null") return number(digits);
+    // A Decimal also takes text, and as a JSON number it would be rounded to a double.
     if (type.includes("string") && /^-?\d+\.\d+$/.test(digits) && String(Number(digits)) !== digits) return digits;
     try {
       return control.value.trim() ? parse(control.value) : undefined;
     } catch {
       if (type === "any" || type.includes("string")) return control.value;
-      throw new Error(control.tagName === "INPUT" ? "Enter a number." : "Enter valid JSON.");
+      throw new Error("Enter valid JSON.");
     }
   };
   return element;
@@ -90,7 +98,7 @@ export function schemaForm(tool, defaults) {
           return each.complain(error.message), each.control.focus(), null;
         }
       });
-      return values.includes(null) ? null : Object.fromEntries(values.filter(([, value]) => value !== undefined));
+      return values.includes(null) ? null : ordered(values.filter(([, value]) => value !== undefined));
     },
   };
 }

@@ -1,8 +1,8 @@
 // Signs in, and switches between the views.
 
 import { agentView } from "./agent.js";
-import { api, token } from "./api.js";
-import { attempt } from "./dom.js";
+import { api, caller, token } from "./api.js";
+import { attempt, fill, h, ignoreRepeats } from "./dom.js";
 import { runsView } from "./runs.js";
 import { scriptView } from "./script.js";
 import { toolsView } from "./tools.js";
@@ -12,15 +12,26 @@ const signIn = find("#sign-in");
 let views;
 
 async function start() {
-  const tools = await api("GET", "tools").catch((error) => {
-    signIn.hidden = false;
+  const [who, tools] = await Promise.all([api("GET", "caller"), api("GET", "tools")]).catch((error) => {
+    showSignIn(true);
     throw error.kind === "token" ? new Error("The service refused that token.") : error;
   });
-  views = { tools: toolsView(tools), script: scriptView(tools), runs: runsView(find("#waiting")), agent: agentView(tools) };
-  find("main").replaceChildren(...Object.values(views));
-  find("nav").hidden = find("#sign-out").hidden = false;
+  // Whoever signs in again finds their work as they left it, and anyone else finds none of it.
+  if (views && (who.role !== caller.role || who.owner !== caller.owner)) return location.reload();
+  Object.assign(caller, who);
+  views ??= { tools: toolsView(tools), script: scriptView(tools), runs: runsView(find("#waiting")), agent: agentView(tools) };
+  fill(find("#views"), Object.values(views));
+  fill(find("#caller"), who.owner ?? who.role);
+  showSignIn(false);
   navigate();
   if (views.runs.hidden) views.runs.refresh();
+}
+
+function showSignIn(shown) {
+  signIn.hidden = !shown;
+  for (const each of ["nav", "#views", "#caller", "#sign-out"]) find(each).hidden = shown;
+  if (shown) find("#token").focus();
+  else find("#token").value = "";
 }
 
 const tryToken = () => attempt(find("#sign-in button"), find("#sign-in-problem"), start);
@@ -42,8 +53,11 @@ function navigate() {
     find(`nav [href="#${each}"]`).ariaCurrent = each === name ? "page" : null;
   }
   views[name].open?.();
+  for (const each of views[name].querySelectorAll(".outcome")) each.redraw();
 }
 
+ignoreRepeats();
+addEventListener("sign-in", ({ detail }) => signIn.hidden && (fill(find("#sign-in-problem"), h("p", { role: "status" }, detail)), showSignIn(true)));
 addEventListener("hashchange", navigate);
 addEventListener("keydown", (event) => {
   const box = find(".view:not([hidden]) [type=search]");
@@ -57,4 +71,4 @@ find("#sign-out").onclick = () => (token.set(null), location.reload());
 
 takeToken();
 if (token.get()) tryToken();
-else (signIn.hidden = false), find("#token").focus();
+else showSignIn(true);

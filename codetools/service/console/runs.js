@@ -1,49 +1,64 @@
 // The Runs view: the stored runs, with those that await approval first.
 
-import { api } from "./api.js";
+import { api, caller } from "./api.js";
 import { codeBlock } from "./code.js";
-import { empty, fill, h, picker, problem, section } from "./dom.js";
-import { outcome, verdict } from "./outcome.js";
+import { empty, fill, h, picker, problem, section, when } from "./dom.js";
+import { outcome, owner, verdict } from "./outcome.js";
 
 const POLL_MS = 5000;
+const PAGE = 50;
 
 /** `badge` shows how many runs are paused, whichever view is open. */
 export function runsView(badge) {
-  const list = picker("Runs"), note = h("div");
+  const list = picker("Runs"), note = h("div"), place = h("span.hint");
   const detail = h("div.detail", empty("No run is open", "Scripts, and calls that await approval, appear in the list."));
-  const view = h("div.view.split", h("aside", h("h1", "Runs"), note, list), detail);
-  let current, listed, allowed = true;
+  let current, listed, page = 0, asked = 0;
 
   const choose = async ({ run_id }) => {
     current = run_id;
-    const shown = await api("GET", `runs/${run_id}`).then((run) => h("div.stack", outcome(run), section("Script", codeBlock(run.code))), problem);
+    const draw = (run) => h("div.stack", outcome(run), run.code && section("Script", codeBlock(run.code)));
+    const shown = await api("GET", `runs/${encodeURIComponent(run_id)}`).then(draw, problem);
     if (current === run_id) fill(detail, shown);
   };
+  const turnTo = (number) => ((page = Math.max(number, 0)), view.refresh().then(() => list.scrollTo(0, 0)));
+  const id = h("input", { type: "search", placeholder: "Open by id", "aria-label": "Run id" });
+  id.onkeydown = (event) => void (event.key === "Enter" && id.value.trim() && (choose({ run_id: id.value.trim() }), view.refresh()));
+  const whose = h("input", { type: "search", placeholder: "Owner", "aria-label": "Owner", hidden: caller.role !== "operator", oninput: () => turnTo(0) });
+  const newer = h("button.quiet", { onclick: () => turnTo(page - 1) }, "Newer"), older = h("button.quiet", { onclick: () => turnTo(page + 1) }, "Older");
+  const pager = h("div.spread.pager", { hidden: true }, newer, place, older);
+  const view = h("div.view.split", h("aside", h("h1", "Runs"), h("div.actions", id, whose), note, list, pager), detail);
+
   const draw = (run) => [
-    h("span.spread", verdict(run.status, run.error), h("time.hint", when(run.created))),
-    h("code.summary", run.tools.join(", ") || "no calls"),
+    h("span.spread", verdict(run, run.error), h("time.hint", when(new Date(run.created * 1000)))),
+    h("span.spread", h("code.summary", run.tools.join(", ") || "no calls"), owner(run)),
   ];
+  const fetchRuns = (query) => api("GET", `runs?${new URLSearchParams({ limit: PAGE + 1, ...query })}`);
   view.refresh = async () => {
+    if (caller.role === "agent") return fill(note, h("p.hint", "Only the operator can list runs. You can open one by its id."));
+    const mine = ++asked, query = { offset: page * PAGE, ...(whose.value.trim() && { owner: whose.value.trim() }) };
     try {
-      const paused = await api("GET", "runs?status=paused&limit=100");
-      fill(badge, paused.length < 100 ? paused.length : "99+").hidden = !paused.length;
+      const waiting = await fetchRuns({ status: "paused" });
+      fill(badge, waiting.length > PAGE ? `${PAGE}+` : waiting.length).hidden = !waiting.length;
       if (view.hidden) return;
-      const runs = [...paused, ...(await api("GET", "runs")).filter((run) => run.status !== "paused")];
-      fill(note, !runs.length && h("p.hint", "None yet."));
+      // A page has its share of the paused runs, however old, and then its share of all runs.
+      const shares = await Promise.all([page || query.owner ? fetchRuns({ status: "paused", ...query }) : waiting, fetchRuns(query)]);
+      if (mine !== asked) return;
+      const runs = [...new Map(shares.flatMap((share) => share.slice(0, PAGE)).map((run) => [run.run_id, run])).values()];
+      [newer.disabled, older.disabled] = [!page, shares.every((share) => share.length <= PAGE)];
+      pager.hidden = newer.disabled && older.disabled;
+      fill(place, `Page ${page + 1}`);
+      fill(note, !runs.length && h("p.hint", query.owner ? "That owner has none." : "None yet."));
       if (!current && runs.length) choose(runs[0]);
-      if (listed !== (listed = JSON.stringify(runs))) list.show(runs, { isCurrent: (run) => run.run_id === current, draw, choose });
+      if (listed !== (listed = JSON.stringify([runs, current]))) list.show(runs, { isCurrent: (run) => run.run_id === current, draw, choose });
     } catch (error) {
-      allowed = error.kind !== "forbidden" && error.kind !== "token";
       if (note.textContent !== error.message) fill(note, problem(error));
     }
   };
-  view.open = () => ((current = listed = undefined), view.refresh());
+  view.open = () => {
+    if (detail.querySelector(".outcome")?.finished !== false) current = undefined;
+    view.refresh();
+  };
   addEventListener("runs-changed", view.refresh);
-  setInterval(() => allowed && !document.hidden && view.refresh(), POLL_MS);
+  setInterval(() => view.parentNode.offsetParent && !document.hidden && view.refresh(), POLL_MS);
   return view;
-}
-
-function when(seconds) {
-  const date = new Date(seconds * 1000), today = date.toDateString() === new Date().toDateString();
-  return date.toLocaleString([], today ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
 }

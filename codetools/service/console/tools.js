@@ -14,7 +14,7 @@ export function toolsView(tools) {
   let current;
   const choose = (tool) => {
     if (!pages.has((current = tool))) pages.set(tool, page(tool));
-    fill(detail, pages.get(tool));
+    fill(detail, pages.get(tool)).querySelector(".outcome")?.redraw();
   };
   const show = (found) => {
     fill(count, countOf(found, tools));

@@ -7,9 +7,10 @@ import jsonschema
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from codetools import create_code_tools
 from support.programs import need
-from support.service_tools import MARKUP
-from support.serving import TOKEN, TOOLS, command, scripted_model, serve
+from support.service_tools import MARKUP, payments
+from support.serving import TOKEN, TOOLS, command, scripted_model, serve, until
 
 expect.set_options(timeout=30_000)
 
@@ -158,6 +159,183 @@ def test_a_double_click_approves_one_request(page, service):
     button(page, "Deny").click()
     expect(shown(page)).to_contain_text("Failed: denied")
     assert service.effects() == ["first"]
+
+
+def pause(service, code):
+    return service.http.post("/runs", json={"code": code}).json()
+
+
+BOTH = "import asyncio\nawait asyncio.gather(tools.pay('a'), tools.pay('b'), tools.pay('c'), return_exceptions=True)"
+PAYMENTS = "--tools", TOOLS.replace(":tools", ":payments"), "--store", "runs.db"
+
+
+def test_marks_outlast_a_view_a_failed_send_and_approve_all(page, service):
+    pause(service, BOTH)
+    enter(page, service, "Runs")
+    page.get_by_label("Reason").first.fill("Too much")
+    button(page, "Deny").first.click()
+    go(page, "Tools")
+    go(page, "Runs")
+    page.get_by_label("Your name").fill("kim")
+    page.route("**/resume", lambda route: route.abort(), times=1)
+    button(page, "Approve all others").click()
+    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+    expect(page.locator("[aria-pressed=true]")).to_have_text(["Deny", "Approve", "Approve"])
+    button(page, "Send as marked").click()
+    expect(page.locator(".decisions")).to_contain_text(re.compile("denied by kim, and was not made.*Too much"))
+    assert service.effects() == ["b", "c"]
+
+
+def test_a_double_click_a_held_key_and_a_resend_each_write_once(page, service):
+    def twice(name):
+        button(page, name).click()
+        expect(shown(page).locator(".verdict")).to_contain_text("Finished")
+        page.mouse.down(click_count=2)
+        page.mouse.up(click_count=2)
+
+    enter(page, service)
+    page.get_by_role("button", name="record Write").first.click()
+    page.get_by_label("text", exact=True).fill("call")
+    twice("Call")
+    go(page, "Script")
+    script = page.get_by_role("textbox", name="Script")
+    script.fill("await tools.record('run')")
+    twice("Run")
+    script.fill("return await tools.record('held')")
+    page.keyboard.down("Control")
+    for _ in range(2):
+        page.keyboard.down("Enter")
+        expect(shown(page).locator(".outcome")).to_contain_text("recorded held")
+    page.keyboard.up("Enter")
+    page.keyboard.up("Control")
+    page.route("**/runs", lambda route: (route.fetch(), route.abort()), times=1)
+    run(page, "return await tools.record('lost')")
+    expect(page.get_by_role("alert")).to_contain_text("may have had its effect")
+    button(page, "Run").click()
+    expect(shown(page).locator(".outcome")).to_contain_text("recorded lost")
+    assert service.effects() == ["call", "run", "held", "lost"]
+
+
+@pytest.mark.parametrize("denies", [False, True])
+def test_a_run_that_was_approved_elsewhere_says_so(page, service, denies):
+    paused = pause(service, "await tools.pay('once')")
+    enter(page, service, "Runs")
+    expect(button(page, "Deny")).to_be_visible()
+    if denies:
+        page.route(f"**/runs/{paused['run_id']}", lambda route: route.abort())
+    decisions = {paused["pending"][0]["id"]: {"approved": True, "by": "lee"}}
+    service.http.post(f"/runs/{paused['run_id']}/resume", json={"decisions": decisions})
+    if denies:
+        button(page, "Deny").click()
+        expect(page.get_by_role("alert")).to_contain_text("too late. pay was already approved by lee, and was made")
+    expect(page.locator(".decisions")).to_contain_text("pay was approved by lee, and was made")
+
+
+def test_an_approver_sees_what_will_run_and_an_edit_changes_nothing_else(page, tmp_path):
+    split = {1042: 2**53 + 1, 1041: 1.0, "t": "a\u2060\xa0\U000e0041\u200f", "r": ["א", 1, 2, "ב"]}
+    with serve(tmp_path, *PAYMENTS) as service:
+        pause(service, f"await tools.transfer(80, b'\\xff', 'hush', {split!a})")
+        enter(page, service, "Runs")
+        block = page.locator(".request .block")
+        expect(block).to_contain_text(r'"1042": 9007199254740993, "1041": 1.0, "t": "a\u2060\u00a0\udb40\udc41\u200f"')
+        one, two = (block.get_by_text(each, exact=True).bounding_box()["x"] for each in "12")
+        assert one < two
+        button(page, "Edit").click()
+        text = page.get_by_label("Arguments to use")
+        original = text.input_value()
+        for edit, said in {"[": "not a JSON object", original.replace("80.0", '"x"'): "nothing was decided"}.items():
+            text.fill(edit)
+            button(page, "Approve").click()
+            expect(page.get_by_role("alert")).to_contain_text(said)
+        text.fill(original.replace("80.0", "50"))
+        button(page, "Approve").click()
+        expect(page.locator(".decisions")).to_contain_text("edited and approved")
+        assert service.effects() == [ascii((50.0, b"\xff", "hush", split))]
+
+
+def test_a_run_whose_host_was_killed_can_be_resumed(page, tmp_path):
+    with serve(tmp_path, *PAYMENTS) as first:
+        enter(page, first, "Script")
+        run(page, "try:\n    await tools.hold('once')\nexcept Exception:\n    return 'went on'")
+        until(first.effects)
+    with serve(tmp_path, *PAYMENTS, "--port", first.url.rpartition(":")[2]) as service:
+        go(page, "Runs")
+        expect(shown(page).locator(".verdict")).to_contain_text("Interrupted")
+        button(page, "Resume").click()
+        expect(shown(page).locator(".outcome")).to_contain_text("went on")
+        assert service.effects() == ["once"]
+
+
+def test_runs_are_paged_and_found_by_id_and_by_owner(page, tmp_path):
+    with create_code_tools(payments, store=tmp_path / "runs.db") as tools:
+        ids = [tools.scoped(f"user{n}").execute_sync(f"await tools.pay('n{n}')").run_id for n in range(102)]
+    with serve(tmp_path, *PAYMENTS) as service:
+        enter(page, service, "Runs")
+        owners = page.locator(".picker .owner")
+        for first in (101, 51):
+            expect(owners).to_have_text([f"for user{first - n}" for n in range(50)])
+            button(page, "Older").click()
+        expect(owners).to_have_text(["for user1", "for user0"])
+        expect(button(page, "Older")).to_be_disabled()
+        page.get_by_label("Owner").fill("user7")
+        expect(owners).to_have_text(["for user7"])
+        for given, said in {"no such": "no such", f" {ids[3]} ": "for user3"}.items():
+            page.get_by_label("Run id").fill(given)
+            page.keyboard.press("Enter")
+            expect(shown(page).locator(".detail")).to_contain_text(said)
+
+
+def test_an_edit_during_a_save_is_not_called_saved_and_tools_move_from_another_port(page, service):
+    old = [{"name": name, "source": "http://127.0.0.1:1"} for name in ("add", "gone", "kept")]
+    old[0]["parameters"] = {"b": {"default": 4}}
+    (file := service.folder / "agent.json").write_text(json.dumps({"version": 1, "model": "m", "tools": old}))
+    enter(page, service, "Agent")
+    page.get_by_role("checkbox", name="add", exact=True).check()
+    page.get_by_label("Keep gone").uncheck()
+    page.route("**/config", lambda route: (page.get_by_label("Instructions").fill("late"), route.continue_()), times=1)
+    button(page, "Save").click()
+    expect(page.get_by_label("Keep gone")).to_have_count(0)
+    expect(page.locator(".savebar")).to_contain_text("Not saved yet")
+    add, kept = json.loads(file.read_text())["tools"]
+    assert (add["source"], add["parameters"]["b"]["default"], kept) == (service.url, 4, old[2])
+
+
+def test_an_agent_gets_no_buttons_and_an_expired_token_gets_a_sign_in(page, tmp_path):
+    def sign_in(token):
+        page.get_by_label("Token").fill(token)
+        page.keyboard.press("Enter")
+
+    with serve(tmp_path, *PAYMENTS, CODETOOLS_OPERATOR_TOKEN="first") as service:
+        enter(page, service, "Script")
+        run(page, BOTH)
+        expect(page.locator(".request")).to_have_count(3)
+        assert button(page, "Approve").count() == 0
+        button(page, "Sign in as operator").click()
+        sign_in("first")
+        expect(page.locator("#caller")).to_have_text("operator")
+        go(page, "Runs")
+        button(page, "Deny").first.click()
+    port = service.url.rpartition(":")[2]
+    with serve(tmp_path, *PAYMENTS, "--port", port, CODETOOLS_TOKEN="", CODETOOLS_OPERATOR_TOKEN="second") as service:
+        assert "#token" not in service.printed and "second" not in service.printed
+        expect(page.locator("#sign-in")).to_contain_text("no longer takes your token")
+        sign_in("second")
+        button(page, "Approve all others").click()
+        expect(page.locator(".decisions")).to_be_visible()
+        assert service.effects() == ["b", "c"]
+
+
+def test_a_number_field_takes_numbers_as_people_write_them_and_nothing_else(page, service):
+    enter(page, service)
+    a = page.get_by_label("a", exact=True)
+    for text in ("true", '"1"', "[1]", "1,5", ".", "0x10"):
+        a.fill(text)
+        a.press("Enter")
+        expect(a).to_have_accessible_description(re.compile("Enter a number"))
+    for text, total in {".5e1": "6", "+007": "8", "-3.": "-2", "0": "1"}.items():
+        a.fill(text)
+        a.press("Enter")
+        expect(page.locator(".verdict + .block")).to_have_text(total)
 
 
 def test_markup_stays_text_and_a_dead_service_is_said_to_be(page, tmp_path):
