@@ -98,7 +98,7 @@ def assemble(
             f"parse_json is {parse_json!r:.80}; make it a bool, and set it on a Tool to single one out."
         )
     catalog = Catalog(read_tools(tools), embed, parse_json=parse_json)
-    kept = _read_keep(keep, catalog)
+    kept = read_keep(keep, catalog)
     if store is not None:  # last, so that a wrong option creates no file
         settings = replace(settings, store=open_store(store))
     return CodeTools(
@@ -106,7 +106,8 @@ def assemble(
     )
 
 
-def _read_keep(keep: Any, catalog: Catalog) -> bool | frozenset[str]:
+def read_keep(keep: Any, catalog: Catalog) -> bool | frozenset[str]:
+    """Check the option `keep`. Raises `DefinitionError`."""
     if isinstance(keep, bool):
         return keep
     if isinstance(keep, str) or not hasattr(keep, "__iter__"):

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from codetools.errors import DefinitionError, ToolError
 from codetools.execution.context import NO_DATA, RunContext
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from codetools.execution.engine import Engine
     from codetools.execution.session import SessionRunner
     from codetools.runs.record import Record
+    from codetools_sandbox.host.messages import Request
 
 _AGENT_RUNS_KEPT = 1000
 _LONGEST_OWNER = 200
@@ -31,11 +32,22 @@ _LONGEST_OWNER = 200
 _agent_runs: ContextVar[Mapping[tuple["Shared", str | None], Quota] | None] = ContextVar("agent_runs", default=None)
 
 
+class Runner(Protocol):
+    """Whatever runs a wrapper's scripts and calls: the `Engine` in this process, or workers elsewhere."""
+
+    async def execute(self, context: RunContext, code: object, retry_of: object, run_id: str | None) -> Result: ...
+    async def call(
+        self, context: RunContext, request: "Request", approval: "Approval", run_id: str | None
+    ) -> "Called": ...
+    async def resume(self, context: RunContext, run_id: str, answers: Mapping[str, Answer]) -> Result: ...
+    async def read(self, context: RunContext, run_id: str) -> "Record": ...
+
+
 class Shared:
     """What all the scopes and sessions of one wrapper have in common."""
 
-    def __init__(self, catalog: Catalog, settings: Settings, *, owns_store: bool) -> None:
-        self.settings = settings
+    def __init__(self, catalog: Catalog, settings: Settings, *, owns_store: bool, remote: Runner | None = None) -> None:
+        self.settings, self.remote = settings, remote
         self._catalog, self._owns_store = catalog, owns_store
         self._quotas: OrderedDict[Hashable, Quota] = OrderedDict()
         self.shapes = ObservedShapes()
@@ -47,6 +59,14 @@ class Shared:
             self._catalog = self._catalog.refreshed()
         return self._catalog
 
+    def runner(self, *, for_a_script: bool = False) -> Runner:
+        return self.remote or self.engine(for_a_script=for_a_script)
+
+    def only_here(self, what: str, remedy: str) -> None:
+        """Raise `DefinitionError` if scripts run elsewhere, where `what` is not supported."""
+        if self.remote:
+            raise DefinitionError(f"{what} cannot be used when runs are on Temporal. {remedy}")
+
     def engine(self, *, for_a_script: bool = False) -> "Engine":
         """Give the engine, which is slow to import and so is made on first use."""
         if self._engine is None:
@@ -54,8 +74,10 @@ class Shared:
                 if for_a_script:
                     self.settings.pool.prepare()  # the fork server loads while this process imports the rest
                 from codetools.execution.engine import Engine
+                from codetools.execution.services import Services
+                from codetools.execution.workers import Workers
 
-                self._engine = self._engine or Engine(self.settings)
+                self._engine = self._engine or Engine(Services.of(self.settings), Workers(self.settings))
         return self._engine
 
     def quota(self, owner: str | None, key: Hashable, outer: Quota | None) -> Quota:
@@ -93,6 +115,8 @@ class Scope:
             raise DefinitionError(f"The owner is {owner!r:.80}; make it 1 to {_LONGEST_OWNER} printable characters.")
         if self.owner not in (None, owner):
             raise DefinitionError("A scope cannot change its owner; make the other's from the unscoped wrapper.")
+        if data is not NO_DATA:
+            self.shared.only_here("A scope's data", "Give the workers load_data.")
         added = None if only is None else self._patterns("only", only), self._patterns("exclude", exclude or ())
         filters = self.filters if added == (None, ()) else (*self.filters, added)
         return Scope(self.shared, str.__str__(owner), self.data if data is NO_DATA else data, filters)
@@ -108,6 +132,7 @@ class Scope:
     def with_session(self, idle_seconds: float) -> "Scope":
         from codetools.execution.session import SessionRunner
 
+        self.shared.only_here("A session", "Its variables would live in one machine; send whole scripts.")
         return replace(self, session=SessionRunner(self.shared.engine(), idle_seconds), session_id=os.urandom(8).hex())
 
     def catalog(self) -> Catalog:
@@ -137,11 +162,15 @@ class Scope:
     async def execute(
         self, code: str, retry_of: str | None, key: str | None, *, outlasts_cancel: bool = False
     ) -> Result:
-        engine = self.shared.engine(for_a_script=True)
-        if not self.session:
-            self.shared.settings.pool.wake_next()
-        run_id = None if key is None else self.run_id(key, code, retry_of)
-        return await engine.execute(self.context(outlasts_cancel=outlasts_cancel), code, retry_of, run_id, self.session)
+        runner, run_id = (
+            self.shared.runner(for_a_script=True),
+            None if key is None else self.run_id(key, code, retry_of),
+        )
+        context = self.context(outlasts_cancel=outlasts_cancel)
+        if self.session:
+            return await self.shared.engine().execute(context, code, retry_of, run_id, self.session)
+        self.shared.settings.pool.wake_next()
+        return await runner.execute(context, code, retry_of, run_id)
 
     async def call(self, name: str, arguments: Any, approval: "Approval" = "here", key: str | None = None) -> "Called":
         """Make a direct call. Raises `ToolError`, `ApprovalRequired`, or `Deferred` if approval is "elsewhere"."""
@@ -153,14 +182,14 @@ class Scope:
             raise ToolError("Invalid arguments: they must be an object, with names as keys", kind="arguments")
         request = request_for(name, arguments)
         run_id = None if key is None else self.run_id(key, (name, canonical(wire.decode(request.body)), approval))
-        return await self.shared.engine().call(self.context(), request, approval, run_id)
+        return await self.shared.runner().call(self.context(), request, approval, run_id)
 
     async def resume(self, run_id: str, decisions: Mapping[str, Answer]) -> Result:
-        return await self.shared.engine().resume(self.context(), run_id, decisions)
+        return await self.shared.runner().resume(self.context(), run_id, decisions)
 
     async def read(self, run_id: str) -> "Record":
         """Read one of this scope's runs. Raises `LookupError` or `StoreError`."""
-        return await self.shared.engine().read(self.context(), run_id)
+        return await self.shared.runner().read(self.context(), run_id)
 
     @contextmanager
     def agent_run(self, key: Hashable | None) -> Iterator[None]:

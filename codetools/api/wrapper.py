@@ -73,7 +73,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
 
     def execute_sync(self, code: str, *, retry_of: str | None = None, idempotency_key: str | None = None) -> Result:
         """Do as `execute` does, from synchronous code."""
-        self._scope.shared.engine(for_a_script=True)
+        self._scope.shared.runner(for_a_script=True)
         return _run_sync(self.execute, code, retry_of=retry_of, idempotency_key=idempotency_key)
 
     async def resume(self, run_id: str, decisions: Mapping[str, Answer] | None = None) -> Result:
@@ -154,7 +154,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
             The text to send back. A failure or a pause is text too.
         """
         if name == "execute_tools":
-            self._scope.shared.engine(for_a_script=True)
+            self._scope.shared.runner(for_a_script=True)
         from codetools.api.names import original_name
         from codetools.api.replies import answer
 
@@ -217,6 +217,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
 
     def isolation(self) -> set[str]:
         """Try the protections in a real worker, and give those that held. Raises `RuntimeError` if none can start."""
+        self._scope.shared.only_here("isolation()", "Run `codetools doctor` on the workers' machines.")
         return _run_sync(self._scope.shared.engine(for_a_script=True).workers.isolation)
 
     def close(self) -> None:

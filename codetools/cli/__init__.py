@@ -27,6 +27,7 @@ COMMANDS = {
     "serve": "serve the tools and a console over HTTP",
     "agent": "run a configured agent",
     "runs": "list, show, approve and deny stored runs",
+    "worker": "serve tools and run scripts for a Temporal task queue",
     "doctor": "try each of the sandbox's protections on this machine",
 }
 

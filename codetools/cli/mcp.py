@@ -22,7 +22,8 @@ _IDLE_SECONDS = 24 * 3600
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_tools(parser, required=True)
+    options.add_tools(parser)
+    options.add_temporal(parser)
     parser.add_argument("--session", action="store_true", help="let variables last from one script to the next")
     parser.add_argument("--port", type=options.port, help="serve HTTP on this port; 0 takes any free one")
     parser.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
@@ -34,6 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.port is None and (arguments.host or arguments.allow_host):
         raise UsageError("--host and --allow-host are for HTTP; add --port.")
+    if not arguments.tools and arguments.temporal is None:
+        raise UsageError("Give --tools with the tools to serve, or --temporal.")
     require("mcp", "mcp")
     from codetools.integrations.mcp import serving
     from codetools.integrations.mcp.server import build_server

@@ -2,15 +2,19 @@
 
 import argparse
 from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from codetools.api.create import create_code_tools
 from codetools.api.wrapper import CodeTools
 from codetools.cli.terminal import Progress, UsageError, remark
+from codetools.extras import require
 from codetools.integrations.sources import load_source
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import Toolkit
 from codetools_sandbox.limits import Limits
+
+if TYPE_CHECKING:
+    from temporalio.client import Client
 
 _LIMITS = [field.name for field in fields(Limits)]
 
@@ -25,12 +29,40 @@ def add_tools(parser: argparse.ArgumentParser, *, required: bool = False, runs: 
         metavar="SOURCE",
         help="path.py:name, module:name, an mcpServers file, an OpenAPI document or a tool service's URL; repeatable",
     )
-    parser.set_defaults(store=None, limit=[])
+    parser.set_defaults(store=None, limit=[], temporal=None)
     if runs:
         parser.add_argument("--store", help="keep runs in this SQLite file or postgresql:// database")
         parser.add_argument(
             "--limit", action="append", default=[], metavar="NAME=VALUE", help=f"set one of {', '.join(_LIMITS)}"
         )
+
+
+def add_temporal(parser: argparse.ArgumentParser, *, serves: bool = False) -> None:
+    """Add `--temporal` and its queues, for a command that uses the workers' tools or else `serves` its own."""
+    parser.add_argument(
+        "--temporal", metavar="ADDRESS", help="Temporal's server" + ", whose workers have the tools" * (not serves)
+    )
+    parser.add_argument("--task-queue", default="codetools", metavar="NAME", help="its task queue (default: codetools)")
+    if not serves:
+        parser.add_argument(
+            "--tool-queue", action="append", default=[], metavar="NAME", help="another queue with tools; repeatable"
+        )
+
+
+async def temporal_client(address: str) -> "Client":
+    """Connect to Temporal, with the namespace, TLS and API key of its own client configuration."""
+    require("temporalio", "temporal")
+    from temporalio.client import Client
+    from temporalio.envconfig import ClientConfig
+
+    try:
+        configuration = ClientConfig.load_client_connect_config()
+        configuration["target_host"] = address
+        return await Client.connect(**configuration)
+    except (RuntimeError, ValueError) as error:
+        raise UsageError(
+            f"Cannot connect to Temporal at {address}: {error!s:.300}. Check that it is running."
+        ) from None
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -62,6 +94,22 @@ def read_limits(settings: list[str]) -> Limits:
 
 
 def open_tools(arguments: argparse.Namespace, **settings: Any) -> CodeTools:
+    """Give the tools of Temporal's workers if there is a `--temporal`, and else those of `--tools`."""
+    if arguments.temporal is None:
+        return open_local_tools(arguments, **settings)
+    if arguments.tools or arguments.limit or arguments.store is not None:
+        raise UsageError(
+            "With --temporal, the workers have the tools, limits and runs. Leave out --tools, --limit and --store."
+        )
+    from codetools.integrations.loop import submit
+    from codetools.temporal import connect
+
+    with Progress(f"Connecting to {arguments.temporal}"):
+        client, keep = submit(temporal_client(arguments.temporal)).result(), settings.get("keep", True)
+        return submit(connect(client, arguments.task_queue, tool_queues=arguments.tool_queue, keep=keep)).result()
+
+
+def open_local_tools(arguments: argparse.Namespace, **settings: Any) -> CodeTools:
     """Load and wrap the tools.
 
     `settings` go to `create_code_tools`, unless the source is a `CodeTools`, which is used as it is.

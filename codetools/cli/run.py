@@ -17,6 +17,7 @@ from codetools.observability.events import Event
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("script", metavar="SCRIPT", help="a file, or - for standard input")
     options.add_tools(parser)
+    options.add_temporal(parser)
     parser.add_argument("--retry-of", metavar="RUN", help="do not repeat the calls that this stored run completed")
     options.add_json(parser)
 

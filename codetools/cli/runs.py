@@ -39,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", nargs="?", default="list", choices="list show approve deny resume prune".split())
     parser.add_argument("ids", nargs="*", metavar="ID", help="a run's id; for approve and deny, or ids of its calls")
     options.add_tools(parser)
+    options.add_temporal(parser)
     parser.add_argument("--status", choices=STATUSES, help="list only these runs")
     parser.add_argument("--owner", help="list only this owner's runs")
     parser.add_argument("--by", metavar="NAME", help="who decides, for the record")
@@ -59,7 +60,7 @@ def _age(text: str) -> float:
 def run(arguments: argparse.Namespace) -> int:
     output = claim_stdout()
     _check(arguments)
-    tools = options.open_tools(arguments) if arguments.tools else None
+    tools = options.open_tools(arguments) if _has_tools(arguments) else None
     if tools and not journal.is_durable(tools.store):
         raise UsageError("These tools keep their runs only in memory; give the --store that holds the runs.")
     with closing(tools or open_store(arguments.store)) as opened:
@@ -73,20 +74,24 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _has_tools(arguments: argparse.Namespace) -> bool:
+    return bool(arguments.tools) or arguments.temporal is not None
+
+
 def _check(arguments: argparse.Namespace) -> None:
     action, store = arguments.action, arguments.store
     takes_ids = action not in ("list", "prune")
     rules = {
         "Give --store, with the SQLite file or postgresql:// URL that holds the runs.": store is None
-        and not arguments.tools,
+        and not _has_tools(arguments),
         f"{action} takes no id.": not takes_ids and arguments.ids,
         f"{action} takes the ids of one run; `codetools runs` lists them.": takes_ids
         and len({each.partition("-")[0] for each in arguments.ids}) != 1,
-        "resume needs the --tools with which the run began.": action == "resume" and not arguments.tools,
+        "resume needs the --tools with which the run began.": action == "resume" and not _has_tools(arguments),
         "prune needs --older-than, such as --older-than 30d.": action == "prune" and arguments.older_than is None,
         "--reason goes with deny.": arguments.reason is not None and action != "deny",
         "--arguments goes with approve, and needs the --tools that check them.": arguments.arguments is not None
-        and not (action == "approve" and arguments.tools),
+        and not (action == "approve" and _has_tools(arguments)),
         "-n must be from 1 to 1000000000.": not 1 <= arguments.count <= 10**9,
     }
     for message, broken in rules.items():
@@ -168,7 +173,7 @@ def _decide(output: Output, store: Store, tools: CodeTools | None, arguments: ar
             )
         decisions = dict.fromkeys(chosen, arguments.action == "approve")
         answers = dict.fromkeys(chosen, _answer(arguments, len(chosen)))
-        if arguments.arguments is None:
+        if tools is None or (arguments.arguments is None and arguments.temporal is None):
             left = [call.id for call in store_only(store, run_id, answers).awaiting()]
     if tools:
         with Progress("Running"):

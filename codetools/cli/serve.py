@@ -26,6 +26,7 @@ _READ_BYTES = 8192
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_tools(parser)
+    options.add_temporal(parser)
     add = parser.add_argument
     add("--port", type=options.port, default=8000, metavar="N", help="0 takes any free one (%(default)s)")
     add("--host", default="127.0.0.1", help="the address to listen on (%(default)s)")

@@ -17,7 +17,6 @@ from codetools.execution.quota import Quota
 from codetools.execution.run import Run
 from codetools.execution.script import ScriptRun
 from codetools.execution.services import Services
-from codetools.execution.settings import Settings
 from codetools.execution.workers import Workers
 from codetools.results.call import Answer
 from codetools.results.failure import describe
@@ -47,8 +46,8 @@ class Engine:
         held: The session in whose worker each paused run waits, by the run's id.
     """
 
-    def __init__(self, settings: Settings) -> None:
-        self.services, self.workers = Services.of(settings), Workers(settings)
+    def __init__(self, services: Services, workers: Workers) -> None:
+        self.services, self.workers, settings = services, workers, services.settings
         self.held: dict[str, SessionRunner] = {}
         self._settings, self._store = settings, settings.store
         self._quotas: dict[str, Quota] = {}  # of paused runs, which go on counting where they began
@@ -131,13 +130,15 @@ class Engine:
         return await with_store(self._store, journal.load)
 
     async def _with_data(self, context: RunContext) -> RunContext:
-        if context.data is not NO_DATA:
-            return context
-        if context.owner is None or (load := self._settings.load_data) is None:
-            return replace(context, data=None)
+        return replace(context, data=await self.load_data(context.owner)) if context.data is NO_DATA else context
+
+    async def load_data(self, owner: str | None) -> object:
+        """Give an owner's `CallContext.data`."""
+        if owner is None or (load := self._settings.load_data) is None:
+            return None
         is_async = inspect.iscoroutinefunction(load)
-        data = load(context.owner) if is_async else await self.services.threads.run(partial(load, context.owner))
-        return replace(context, data=await data if inspect.isawaitable(data) else data)
+        data = load(owner) if is_async else await self.services.threads.run(partial(load, owner))
+        return await data if inspect.isawaitable(data) else data
 
     async def _open(
         self, context: RunContext, journal: Journal, code: object, retry_of: object, in_session: bool
@@ -181,7 +182,7 @@ class Engine:
         context, session = self._context_of(record, caller), self.held.get(record.run_id)
         obstacle = None if session else self._obstacle(context, journal, answers)
         if not obstacle:
-            decisions.add(journal, answers, context.catalog)
+            await decisions.add(journal, answers, context.catalog, self.services.validator)
         if obstacle or (record.state is RunState.PAUSED and len(record.awaiting()) == len(record.unsettled())):
             await journal.flush()  # nothing can be made, and a replay would only come to the same pause
             return record.result(max_chars, error=obstacle and describe(obstacle, ""))
@@ -217,7 +218,7 @@ class Engine:
             obstacle = Failure.of("validation", change, advice)
         else:
             return None
-        decisions.add(journal, {key: each for key, each in answers.items() if not decisions.is_approval(each)}, None)
+        decisions.add_unedited(journal, {key: each for key, each in answers.items() if not decisions.is_approval(each)})
         left = record.unsettled()
         return None if left and all(call.is_denied for call in left) and not record.opened.in_session else obstacle
 

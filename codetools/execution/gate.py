@@ -16,6 +16,7 @@ from codetools.execution import approval, decisions, outcomes
 from codetools.execution.context import RunContext
 from codetools.execution.fingerprints import fingerprint
 from codetools.execution.invocation import Invocation, Progress
+from codetools.execution.invoker import Relayed
 from codetools.execution.quota import Quota
 from codetools.execution.scheduler import Scheduler
 from codetools.execution.services import Services
@@ -23,11 +24,11 @@ from codetools.observability.events import Event, Observer
 from codetools.runs.deduplication import Deduplicator
 from codetools.runs.entries import Asked, Effect, Requested, Settled, Started
 from codetools.runs.journal import Journal
-from codetools.runs.record import CallRecord, arguments_of
+from codetools.runs.record import CallRecord
 from codetools.runs.states import CallState
 from codetools.runs.stores import StoreError
 from codetools.schemas.problems import shorten
-from codetools.tools.arguments import Frozen, freeze, restore
+from codetools.tools.arguments import Frozen
 from codetools.tools.catalog import bind
 from codetools.tools.context import CallContext
 from codetools.tools.rendering import snapshot
@@ -35,7 +36,6 @@ from codetools.tools.tool import Tool
 from codetools_sandbox import wire
 from codetools_sandbox.host.messages import Request
 
-LARGE_REQUEST = 10_000  # bytes; anything longer is validated in a thread, so that the event loop goes on
 _LARGE_READ = 100_000  # a read's result waits in memory for the store's next write, unless it has more bytes than this
 _MOST_NOTES, _NOTE_CHARS = 5, 500
 _SHAPES_SAMPLED = 25  # a run learns from so many of a tool's results, and then from one in so many
@@ -89,10 +89,7 @@ class Gate:
         try:
             tool = catalog.tools[name := catalog.resolve(request.path)]
             sent = bind(tool, request.positional, request.keywords)
-            validate = partial(freeze, tool, sent)
-            arguments: Frozen | Exception = (
-                validate() if len(request.body) < LARGE_REQUEST else await self._services.threads.run(validate)
-            )
+            arguments: Frozen | Exception = await self._services.validator.freeze(name, tool, sent, len(request.body))
         except Exception as error:
             arguments = error
         shown, identities = (arguments.shown, arguments.identities) if isinstance(arguments, Frozen) else (None, ())
@@ -104,7 +101,7 @@ class Gate:
         )
         call = self._journal.record.calls[-1]
         if approved:
-            self._journal.add(decisions.entry_for(call, True, tool)[0])
+            self._journal.add(decisions.entry_for(call, True))
         if isinstance(arguments, Frozen):
             self._admit(call, arguments, is_new=True)
         else:
@@ -115,7 +112,8 @@ class Gate:
         """Go on with a call as the journal left it."""
         if call.is_denied and call.state is not CallState.SETTLED:  # even if its tool has changed or is gone
             return self.fail(call, outcomes.denial(call))
-        if call.state is CallState.SETTLED or (call.state is CallState.STARTED and not call.read_only):
+        was_made = call.state is CallState.STARTED and not call.read_only
+        if call.state is CallState.SETTLED or (was_made and not self._services.invoker.reattaches):
             tool = self._context.catalog.tools.get(call.tool)
             counts = call.started is not None or (call.reused is not None and not self._context.quota)
             if tool is not None and tool.max_runs is not None and counts:
@@ -125,7 +123,7 @@ class Gate:
         try:
             self._admit(call, await self._restore(call), is_new=call.state is CallState.REQUESTED)
         except Exception as error:
-            self.fail(call, error)
+            self.abandon(call) if was_made else self.fail(call, error)
 
     async def reconsider(self) -> None:
         """Act on the decisions that have been made about parked calls."""
@@ -137,13 +135,8 @@ class Gate:
                 self._admit(call.record, call.arguments, is_new=False)
 
     async def _restore(self, call: CallRecord) -> Frozen:
-        tool, edit = self._context.catalog.tools[call.tool], call.decided and call.decided.edit
-
-        def work() -> Frozen:
-            sent = wire.decode(edit[0]) if edit else bind(tool, *wire.decode(call.request)[1:])
-            return restore(tool, sent, arguments_of(call), legacy=self._journal.record.opened.version == 1)
-
-        return work() if len(call.request) < LARGE_REQUEST else await self._services.threads.run(work)
+        tool, is_legacy = self._context.catalog.tools[call.tool], self._journal.record.opened.version == 1
+        return await self._services.validator.restore(call, tool, legacy=is_legacy)
 
     def _as_sent(self, call: CallRecord | Effect) -> dict[str, Any] | None:
         try:
@@ -159,7 +152,7 @@ class Gate:
                 if not self._context.quota:  # a session or an agent run has counted it already
                     self._quota.count(call, arguments, enforce=False)
                 return self._settle(call, settled)
-            self._quota.count(call, arguments)
+            self._quota.count(call, arguments, enforce=call.state is not CallState.STARTED)
         except ToolError as error:
             return self.fail(call, error)
         if call.state is CallState.ASKED:
@@ -198,8 +191,8 @@ class Gate:
             return self.scheduler.wake()
         with self.asking.running(record.number):
             answer = await approver.ask(record.public())
-        entry, edited = decisions.entry_for(record, answer, call.arguments.tool)
-        self._journal.add(entry)
+        edited = await decisions.edit_of(record, answer, call.arguments.tool, self._services.validator)
+        self._journal.add(decisions.entry_for(record, answer, edited))
         if edited:
             call.arguments = edited
             self._quota.count(record, edited)
@@ -211,6 +204,8 @@ class Gate:
         result = await self._services.invoker(call, caller, self)
         if record.number not in self.active:
             return
+        if isinstance(result, Relayed):
+            return self._settle(record, result.settled)
         call.progress = Progress.RETURNED  # middleware may have answered in the tool's place
         payload = await self._pack(record, result := result if tool.route else tool.contract.check_result(result))
         self._learn_shape(record.tool, tool, result)
@@ -228,7 +223,7 @@ class Gate:
         if (note := f"{tool}: {shorten(text, _NOTE_CHARS)}") not in self.notes and len(self.notes) <= _MOST_NOTES:
             self.notes.append(note if len(self.notes) < _MOST_NOTES else "Further remarks of tools are left out.")
 
-    async def record_intent(self, call: Invocation) -> None:
+    async def record_intent(self, call: Invocation, *, even_for_a_read: bool = False) -> None:
         """Note that the call is about to be made, and for a write, wait until the store has that."""
         record = call.record
         if record.number not in self.active:
@@ -237,7 +232,7 @@ class Gate:
             return
         call.has_intent = True
         self._journal.add(Started(record.number, monotonic() - self._began))
-        if not record.read_only and not await self._flush():
+        if (even_for_a_read or not record.read_only) and not await self._flush():
             raise ToolError("The call was not made, since the run's store could not be written.")
         if self._observer and record.number in self.active:
             self._observer.call_started(self._journal.run_id, record.public())

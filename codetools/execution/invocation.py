@@ -46,7 +46,8 @@ class Invocation:
 
     def __init__(self, record: CallRecord, arguments: Frozen) -> None:
         self.record, self.arguments = record, arguments
-        self.progress = Progress.WAITING
+        was_started = record.started is not None and not record.read_only  # by a host that has since died
+        self.progress = Progress.ENTERED if was_started else Progress.WAITING
         self.has_intent = False  # whether the journal has been told, in this process, that the call is about to start
         self.metadata: object = None
         self.leases: list[Lease] = []

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import anyio
 
@@ -13,6 +13,7 @@ from codetools.execution.invocation import Invocation, Lease, Progress
 from codetools.execution.settings import Middleware
 from codetools.execution.throttle import Throttle
 from codetools.schemas.json_text import parsed
+from codetools.runs.entries import Settled
 from codetools.tools.context import CallContext
 from codetools_sandbox.host.tasks import Threads
 
@@ -22,22 +23,38 @@ _FIRST_BACK_OFF, _LONGEST_BACK_OFF = 0.1, 10.0
 class Supervisor(Protocol):
     """What an invoker needs of the run whose call it makes."""
 
-    async def record_intent(self, call: Invocation) -> None:
+    async def record_intent(self, call: Invocation, *, even_for_a_read: bool = False) -> None:
         """Store, once, that the call is about to be made. Raises `ToolError` if it must not be."""
 
     def allow(self, call: Invocation, seconds: float | None) -> None:
         """Give the call up unless it has settled within so long. None stops that clock."""
 
 
-class Invoker:
+class Relayed(NamedTuple):
+    """The outcome of a call that was made, checked and packed on another host."""
+
+    settled: Settled
+
+
+class Invoker(Protocol):
+    """Makes calls. One that `reattaches` can find a call that was started before its run lost its host."""
+
+    reattaches: bool
+
+    async def __call__(self, call: Invocation, context: CallContext, supervisor: Supervisor) -> Any:
+        """Make the call, and give `Relayed`, or else its result before the output schema has been applied."""
+
+
+class LocalInvoker:
     """Calls a wrapper's tools in this process."""
+
+    reattaches = False
 
     def __init__(self, middleware: Sequence[Middleware], tool_seconds: float, threads: Threads) -> None:
         self._middleware, self._tool_seconds, self._threads = tuple(middleware), tool_seconds, threads
         self._throttles: dict[tuple[str, int | None, str | None], Throttle] = {}
 
     async def __call__(self, call: Invocation, context: CallContext, supervisor: Supervisor) -> Any:
-        """Make the call, and give its result before the output schema has been applied."""
         tool = call.arguments.tool
         seconds = tool.timeout or self._tool_seconds
         proceed: Callable[[], Awaitable[Any]] = partial(

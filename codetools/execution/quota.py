@@ -2,6 +2,8 @@
 
 import inspect
 import threading
+from collections import Counter
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from codetools.errors import ToolError
@@ -17,19 +19,28 @@ _Key = tuple[str, Any]
 class Quota:
     """The counts of one script, session or agent run. A call is counted before it is made, so the cap is exact."""
 
-    def __init__(self, extent: str) -> None:
-        self._extent = extent
-        self._counts: dict[_Key, int] = {}
-        self._keys: dict[str, _Key] = {}  # by the call's id, so that a resumed run counts none twice
+    def __init__(self, extent: str, counted: Mapping[str, _Key] | None = None) -> None:
+        """Counts that travel between hosts begin with those `counted` so far, and keep every key as text."""
+        self._extent, self._travels = extent, counted is not None
         self._lock = threading.Lock()
+        self.counted = dict(counted or {})
+
+    @property
+    def counted(self) -> dict[str, _Key]:
+        """What each call was counted under, by its id, so that a resumed run counts none twice."""
+        return self._keys.copy()
+
+    @counted.setter
+    def counted(self, keys: dict[str, _Key]) -> None:
+        self._keys, self._counts = keys, Counter(keys.values())
 
     def count(self, call: "CallRecord", arguments: "Frozen", *, enforce: bool = True) -> None:
         """Count a call, in the place of any earlier count of it. Raises `ToolError`, of kind "limit" past the cap."""
         if (cap := arguments.tool.max_runs) is None:
             return
-        value = _run_key(arguments)
+        value = run_key(arguments)
         try:
-            hash(key := (call.tool, value))
+            hash(key := (call.tool, canonical(value) if self._travels else value))
         except TypeError:
             key = call.tool, canonical(value)
         with self._lock:
@@ -54,7 +65,8 @@ class Quota:
                 self._counts[key] -= 1
 
 
-def _run_key(arguments: "Frozen") -> Any:
+def run_key(arguments: "Frozen") -> Any:
+    """Give what the call is counted under, beside its tool. Raises `ToolError`."""
     if arguments.tool.run_key is None:
         return None
     try:

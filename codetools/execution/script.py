@@ -8,12 +8,12 @@ import anyio
 
 from codetools.execution.context import RunContext
 from codetools.execution.delivery import LARGE, Delivery
-from codetools.execution.gate import LARGE_REQUEST
 from codetools.execution.invocation import Progress
 from codetools.execution.preflight import check
 from codetools.execution.replay import DIVERGED, Replay
 from codetools.execution.run import Ending, Run, facts
 from codetools.execution.services import Services
+from codetools.execution.validation import LARGE_REQUEST
 from codetools.observability.events import Event
 from codetools.results.clip import clip_text
 from codetools.results.failure import describe
@@ -128,6 +128,7 @@ class ScriptRun(Run):
             for call in sorted(self.record.calls, key=lambda call: call.state is not CallState.SETTLED):
                 await self.gate.revive(call)
         requests, self._requests, rest_at = self._requests, [], monotonic() + _SLICE_SECONDS
+        await self.services.validator.foresee(self.context.catalog, requests)
         for request in requests:
             if len(request.body) < LARGE_REQUEST:
                 await self.gate.request(request)

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from codetools.execution.approval import Approver
-from codetools.execution.invoker import Invoker
+from codetools.execution.invoker import Invoker, LocalInvoker
 from codetools.execution.settings import Settings
+from codetools.execution.validation import Validator
 from codetools_sandbox.host.tasks import Threads
 
 
@@ -13,13 +14,18 @@ class Services(NamedTuple):
 
     settings: Settings
     threads: Threads
+    validator: Validator
     invoker: Invoker
     approver: Approver | None
 
     @classmethod
     def of(cls, settings: Settings) -> "Services":
         threads = Threads()
-        invoker = Invoker(settings.middleware, settings.limits.tool_seconds, threads)
+        invoker = LocalInvoker(settings.middleware, settings.limits.tool_seconds, threads)
         return cls(
-            settings, threads, invoker, None if settings.approve is None else Approver(settings.approve, threads)
+            settings,
+            threads,
+            Validator(threads),
+            invoker,
+            None if settings.approve is None else Approver(settings.approve, threads),
         )

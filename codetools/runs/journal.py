@@ -44,15 +44,24 @@ def no_such_run(run_id: object) -> LookupError:
     return LookupError(f"There is no run {run_id!r:.80} in this store. It may have been pruned, or be in another.")
 
 
+def is_plausible(run_id: object) -> bool:
+    """Say whether a store may be asked about this id, which may have come from a model."""
+    return isinstance(run_id, str) and run_id.isascii() and run_id.isalnum() and len(run_id) <= 64
+
+
 def read(store: Store, run_id: str) -> Record:
     """Read a stored run. Raises `LookupError` or `StoreError`."""
-    plausible = isinstance(run_id, str) and run_id.isascii() and run_id.isalnum() and len(run_id) <= 64
     with _as_store_error():
-        stored = store.read(run_id) if plausible else None
+        stored = store.read(run_id) if is_plausible(run_id) else None
     if stored is None:
         raise no_such_run(run_id)
+    return record_of(run_id, stored, durable=is_durable(store))
+
+
+def record_of(run_id: str, stored: list[bytes], *, durable: bool = True) -> Record:
+    """Give the record that a store's entries make. Raises `StoreError`."""
     record = Record(run_id)
-    tuples = map(wire.decode, stored) if is_durable(store) else (each for part in stored for each in pickle.loads(part))
+    tuples = map(wire.decode, stored) if durable else (each for part in stored for each in pickle.loads(part))
     try:
         for each in tuples:
             record.apply(entries.from_tuple(each))
@@ -90,10 +99,7 @@ class Journal:
 
     def abandon(self, call: CallRecord) -> None:
         """Settle a call that nobody will go on with."""
-        if call.state is CallState.STARTED:
-            self.add(Settled(call.number, "unknown", None, (HOST_STOPPED, "unknown"), False, None, None, 0.0))
-        else:
-            self.add(Settled(call.number, "error", None, (NOT_REACHED, "tool"), False, None, None, 0.0))
+        self.add(abandoned(call))
 
     def cut_short(self, why: str) -> None:
         """Finish a run that nobody will resume, so that a retry of it and a resume cannot both happen."""
@@ -188,6 +194,13 @@ class Journal:
 
     def __exit__(self, *_: object) -> None:
         self.release()
+
+
+def abandoned(call: CallRecord) -> Settled:
+    """Give the outcome of a call that nobody will go on with."""
+    if call.state is CallState.STARTED:
+        return Settled(call.number, "unknown", None, (HOST_STOPPED, "unknown"), False, None, None, 0.0)
+    return Settled(call.number, "error", None, (NOT_REACHED, "tool"), False, None, None, 0.0)
 
 
 def is_interrupted(store: Store, record: Record) -> bool:

@@ -1,14 +1,17 @@
 """One owner's view of a store."""
 
+from typing import cast
+
 from codetools.runs import journal
-from codetools.runs.stores import Claim, MemoryStore, RunInfo, Store, StoreError
-from codetools.runs.stores.tables import TableStore
+from codetools.runs.stores import Claim, RunInfo, Store, StoreError
 
 _READ_ONLY = "A scope's store is read-only. Use that of the unscoped wrapper."
 
 
 class OwnedStore:
     """Lists and reads only this owner's runs, and changes nothing."""
+
+    knows_owners = True  # so `runs` takes `owner`
 
     def __init__(self, store: Store, owner: str) -> None:
         self._store, self._owner = store, owner
@@ -22,8 +25,8 @@ class OwnedStore:
     def runs(self, status: str | None = None, limit: int = 100, *, owner: str | None = None) -> list[RunInfo]:
         if owner not in (None, self._owner):
             return []
-        if isinstance(self._store, MemoryStore | TableStore | OwnedStore):
-            return self._store.runs(status, limit, owner=self._owner)
+        if getattr(type(self._store), "knows_owners", False):
+            return cast(OwnedStore, self._store).runs(status, limit, owner=self._owner)
         # A user's own store need not know of owners, so its journals are asked, in ever longer lists.
         found: list[RunInfo] = []
         seen: set[str] = set()

@@ -15,3 +15,22 @@ class PythonResult(dict[str, Any]):
 
 def as_it_arrives(schema: dict[str, Any]) -> dict[str, Any]:
     return schema.arriving if isinstance(schema, PythonResult) else schema
+
+
+def to_data(schema: dict[str, Any]) -> tuple[str, str]:
+    """Give a result's schema and its twin as JSON, with each class as a list that holds its name."""
+    import json
+
+    return json.dumps(schema), json.dumps(as_it_arrives(schema), default=lambda kind: [kind.__name__])
+
+
+def from_data(data: tuple[str, str]) -> PythonResult:
+    """Reverse `to_data`. A class is only ever shown by its name, so an empty one of that name stands for it."""
+    import json
+
+    def node(given: dict[str, Any]) -> dict[str, Any]:
+        return given | {ARRIVES_AS: type(kind[0], (), {})} if isinstance(kind := given.get(ARRIVES_AS), list) else given
+
+    schema = PythonResult(json.loads(data[0]))
+    schema.arriving = json.loads(data[1], object_hook=node)
+    return schema

@@ -105,7 +105,7 @@ def storable(frozen: Frozen) -> bytes:
     fault, plain = "one is a secret" if renderer.masked else renderer.fault, wire.decode(sent)
     try:
         repr(plain)  # Python will not write out a huge integer, and a person has to read it
-        if not fault and not _is_same_data(plain, frozen.sent):
+        if not fault and not frozen.tool.route and not _is_same_data(plain, frozen.sent):
             restore(frozen.tool, plain, wire.decode(frozen.shown or sent))
     except (ToolError, ValueError) as error:
         fault = str(error)

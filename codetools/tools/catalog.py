@@ -64,7 +64,7 @@ class Catalog:
         view_of: "tuple[Catalog, tuple[Filter, ...]] | None" = None,
     ) -> None:
         """Without `strict`, a clash of names hides the later tool. `view_of` is for `narrowed`."""
-        self._given, self._embed, self._view_of = given, embed, view_of
+        self.given, self._embed, self._view_of = given, embed, view_of
         self.parse_json = parse_json
         self._views = lru_cache(_VIEWS_KEPT)(self._view)
         self.kits = {name: kit for name, kit in given.items() if isinstance(kit, Toolkit)}
@@ -96,14 +96,14 @@ class Catalog:
             return self._view_of[0].refreshed().narrowed(self._view_of[1])
         if all(kit.tools is self._members[name] for name, kit in self.kits.items()):
             return self
-        return Catalog(self._given, self._embed, parse_json=self.parse_json, strict=False)
+        return Catalog(self.given, self._embed, parse_json=self.parse_json, strict=False)
 
     def narrowed(self, filters: tuple[Filter, ...]) -> "Catalog":
         """Give the catalog of the tools that pass every filter. It shares this one's index, and names no other tool."""
         return self._views(filters) if filters else self
 
     def _view(self, filters: tuple[Filter, ...]) -> "Catalog":
-        return Catalog(self._given, strict=False, view_of=(self, filters))
+        return Catalog(self.given, strict=False, view_of=(self, filters))
 
     def _hide(self, whole: "Catalog", filters: tuple[Filter, ...]) -> Mapping[str, Tool | Toolkit]:
         """Drop the members and toolkits that do not pass, and give the tools and toolkits that are left."""
@@ -116,7 +116,7 @@ class Catalog:
                 del self._members[kit], self.kits[kit]
         return {
             name: each
-            for name, each in self._given.items()
+            for name, each in self.given.items()
             if (name in self.kits if isinstance(each, Toolkit) else _passes(filters, name))
         }
 

@@ -26,6 +26,8 @@ class _Run:
 class MemoryStore(ForkSafe):
     """Past either bound it forgets finished runs, oldest first, and then unfinished ones. Claimed runs always stay."""
 
+    knows_owners = True
+
     def __init__(self, max_runs: int = 1000, max_bytes: int = 256 * 2**20) -> None:
         if max_runs < 1 or max_bytes < 1:
             raise ValueError(f"max_runs is {max_runs} and max_bytes is {max_bytes}. Make both 1 or more.")

@@ -89,6 +89,8 @@ def append(run_id: str, entries: Sequence[bytes], status: str, owner: str | None
 class TableStore(ABC):
     """A store on these tables. A database adds its transactions and its locks. `name` is safe to show."""
 
+    knows_owners = True
+
     def __init__(self, name: str) -> None:
         self._name = name
         self._claims: set[HeldClaim] = set()

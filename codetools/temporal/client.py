@@ -1,0 +1,191 @@
+"""`connect`: a `CodeTools` whose scripts and calls run on Temporal's workers."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import AsyncExitStack, suppress
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from temporalio.client import Client
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from codetools.api.create import read_keep
+from codetools.api.scope import Scope, Shared
+from codetools.api.wrapper import CodeTools
+from codetools.errors import DefinitionError, ToolError
+from codetools.execution import decisions, direct
+from codetools.execution.context import RunContext
+from codetools.execution.direct import Approval, Called
+from codetools.execution.quota import Quota
+from codetools.execution.settings import Settings
+from codetools.integrations.loop import on_asyncio
+from codetools.results.call import Answer, Approve, Deny
+from codetools.results.result import Error, Result
+from codetools.runs import journal
+from codetools.runs.record import Record
+from codetools.runs.states import RunState
+from codetools.runs.stores import StoreError
+from codetools.temporal import descriptions
+from codetools.temporal.calls import LARGEST_PAYLOAD, NEEDS_STORAGE
+from codetools.temporal.driver import REFUSALS, Order, Queues, Report
+from codetools.temporal.history import History, pack, unreachable
+from codetools.temporal.store import Runs
+from codetools.temporal.workflows import ORDER, RUN
+from codetools.tools.arguments import Pinned
+from codetools.tools.catalog import Catalog
+from codetools.tools.rendering import Renderer, dumped
+from codetools_sandbox.host.messages import Request
+from codetools_sandbox.host.tasks import Slots
+from codetools_sandbox.limits import Limits
+
+if TYPE_CHECKING:
+    from codetools.discovery import Embed
+
+
+async def connect(
+    client: Client,
+    task_queue: str = "codetools",
+    *,
+    tool_queues: Iterable[str] = (),
+    keep: bool | Iterable[str] = True,
+    embed: "Embed" = None,
+    timeout: float = 30,
+) -> CodeTools:
+    """Give the tools that Temporal's workers serve. Limits, approval and middleware are the workers' own.
+
+    Args:
+        client: Its data converter, with any codec and external storage, must be that of the workers.
+        task_queue: The queue whose workers run scripts.
+        tool_queues: Other queues, whose workers' tools the scripts can call too.
+        keep: As for `create_code_tools`.
+        embed: As for `create_code_tools`. Search runs in this process.
+        timeout: How many seconds to wait for each queue's workers to describe their tools.
+
+    Returns:
+        A `CodeTools` with the tools as they are now. It has no sessions, and its scopes take no `data`.
+
+    Raises:
+        DefinitionError: A queue has no worker, or two have a tool of one name.
+        StoreError: Temporal cannot be reached.
+    """
+    queues = dict.fromkeys([task_queue, *([tool_queues] if isinstance(tool_queues, str) else tool_queues)])
+    try:
+        described = [await descriptions.fetch(client, task_queue, queue, timeout) for queue in queues]
+    except TimeoutError as error:
+        raise DefinitionError(f"{error}. Start one with `codetools worker`, or check the queue's name.") from None
+    except RPCError as error:
+        raise unreachable(error) from error
+    catalog, facts = Catalog(descriptions.remote_tools(described, {}), embed), described[0].facts
+    # Nothing here calls `approve`. It tells the SDK exports that the workers' function decides.
+    settings = Settings(Limits(**facts["limits"]), Runs(client, task_queue), bool if facts["decides"] else None)
+    others = tuple((each.queue, each.workflow_id) for each in described[1:])
+    remote = _Remote(client, task_queue, others, settings.limits, facts["heartbeat"])
+    return CodeTools(Scope(Shared(catalog, settings, owns_store=False, remote=remote)), read_keep(keep, catalog))
+
+
+class _Remote:
+    """Gives a run's workflow an order, and follows its history until a driver has carried that out."""
+
+    def __init__(self, client: Client, task_queue: str, queues: Queues, limits: Limits, heartbeat: float) -> None:
+        self._client, self._task_queue, self._queues = client, task_queue, queues
+        self._limits, self._heartbeat = limits, heartbeat
+        self._turns: WeakKeyDictionary[Quota, Slots] = WeakKeyDictionary()
+
+    async def execute(self, context: RunContext, code: object, retry_of: object, run_id: str | None) -> Result:
+        source = code[: self._limits.max_code_chars + 1] if isinstance(code, str) else dumped(code)
+        work = "execute", source, None if retry_of is None else str(retry_of)[:200]
+        return (await on_asyncio(self._perform(context, run_id, work)))[1]
+
+    async def call(self, context: RunContext, request: Request, approval: Approval, run_id: str | None) -> Called:
+        (renderer := Renderer(private=False)).render(sent := request.keywords, None)
+        if fault := "one is a secret" if renderer.masked else renderer.fault:
+            raise ToolError(
+                f"The arguments cannot be sent to a worker, since {fault}. Pass plain data.", kind="arguments"
+            )
+        if len(request.body) > LARGEST_PAYLOAD / 2 and not self._client.data_converter.external_storage:
+            raise ToolError(f"The call was not made, since its arguments are too large. {NEEDS_STORAGE}", kind="limit")
+        work = "call", request.body, sent.shown if isinstance(sent, Pinned) else None, approval
+        return direct.outcome(*await on_asyncio(self._perform(context, run_id, work)), sent)
+
+    async def resume(self, context: RunContext, run_id: str, answers: Mapping[str, Answer]) -> Result:
+        decisions.check_form(answers)
+        await self.read(context, run_id)
+        work = "resume", {key: _as_data(each) for key, each in answers.items()}
+        record, result = await on_asyncio(self._perform(context, run_id, work))
+        decisions.check(record, answers)
+        return result
+
+    async def read(self, context: RunContext, run_id: str) -> Record:
+        if not journal.is_plausible(run_id):
+            raise journal.no_such_run(run_id)
+        record = await on_asyncio(self._record(History(self._client, run_id), read=True))
+        if not context.can_see(record):
+            raise journal.no_such_run(run_id)
+        return record
+
+    async def _record(self, history: History, *, read: bool = False) -> Record:
+        with suppress(LookupError):
+            if read:
+                await history.read()
+            if stored := await history.journal(results=False):
+                return journal.record_of(history.run_id, stored)
+        raise journal.no_such_run(history.run_id)
+
+    async def _perform(self, context: RunContext, run_id: str | None, work: tuple[Any, ...]) -> tuple[Record, Result]:
+        history = History(self._client, run_id or os.urandom(8).hex())
+        quota = context.quota if any(tool.max_runs is not None for tool in context.catalog.tools.values()) else None
+        async with AsyncExitStack() as stack:
+            if quota:  # an agent run's counts travel with its runs, so those take turns
+                await stack.enter_async_context(self._turns.setdefault(quota, Slots(1)))
+            order = Order(work, context.owner, context.filters, self._queues, quota.counted if quota else None)
+            try:
+                token = await self._send(history.run_id, order)
+                await history.read(until=lambda: history.has_ended(token))
+            except RPCError as error:
+                raise unreachable(error) from error
+            except LookupError:
+                raise journal.no_such_run(history.run_id) from None
+            report = Report(*await history.result(token) or (None, None, None))
+            if quota and report.counted is not None:
+                quota.counted = report.counted
+        if report.refusal:
+            raise REFUSALS.get(report.refusal[0], RuntimeError)(report.refusal[1])
+        try:
+            record = await self._record(history)
+        except LookupError:
+            raise StoreError(
+                f"The workflow of run {history.run_id} ended before it began ({history.ending})."
+            ) from None
+        known = {"error": Error(*report.obstacle)} if report.obstacle and record.state is not RunState.FINISHED else {}
+        return record, record.result(self._limits.max_output_chars, **known)
+
+    async def _send(self, run_id: str, order: Order) -> str:
+        """Give the id of the activity that will carry the order out. For a run that exists, any order is a resume."""
+        if order.work[0] != "resume":
+            try:
+                await self._client.start_workflow(
+                    RUN,
+                    args=[pack(order), self._heartbeat],
+                    id=run_id,
+                    task_queue=self._task_queue,
+                    memo={"owner": order.owner},
+                    id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                )
+                return "drive"
+            except WorkflowAlreadyStartedError:
+                order = order._replace(work=("resume", {}))
+        token = f"resume-{os.urandom(8).hex()}"
+        try:
+            await self._client.get_workflow_handle(run_id).signal(ORDER, args=[token, pack(order)])
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:  # which it is once it has closed
+                raise
+        return token
+
+
+def _as_data(answer: Answer) -> tuple[bool, Any, str | None]:
+    if isinstance(answer, Approve):
+        return True, dumped(answer.arguments), answer.by
+    return (False, answer.reason, answer.by) if isinstance(answer, Deny) else (answer, None, None)

@@ -1,0 +1,197 @@
+"""Reads a run from its workflow's history, which is the only place where it is kept.
+
+The journal is in the drivers' signals, and each call's outcome is its activity's result. A result is not copied into
+the journal, so it is stored once.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+
+from temporalio.api.enums.v1 import TimeoutType
+from temporalio.api.history.v1 import HistoryEvent
+from temporalio.client import Client
+from temporalio.converter import ActivitySerializationContext, WorkflowSerializationContext
+from temporalio.service import RPCError, RPCStatusCode
+
+from codetools.runs import entries
+from codetools.runs.entries import Entry, Finished, Settled
+from codetools.runs.journal import abandoned
+from codetools.runs.record import Record
+from codetools.runs.states import RunState
+from codetools.runs.stores import StoreError
+from codetools.temporal.workflows import ADVANCE, FORMAT, RUN
+from codetools_sandbox import wire
+
+IN_THE_HISTORY = b""  # in the place of a `Settled` entry's payload
+
+_OUTAGE_SECONDS = 120  # how long a reader waits for a server that has gone
+_PASSING = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED, RPCStatusCode.UNKNOWN)
+_ACTIVITY_ENDS = tuple(
+    f"activity_task_{end}_event_attributes" for end in ("completed", "failed", "timed_out", "canceled")
+)
+_WORKFLOW_ENDS = {
+    f"workflow_execution_{end}_event_attributes": end.replace("_", " ")
+    for end in ("completed", "failed", "timed_out", "canceled", "terminated")
+}
+
+
+def pack(value: Any) -> bytes:
+    """Encode what goes into a history, with its format's version."""
+    return wire.encode((FORMAT, value))
+
+
+def unpack(data: bytes) -> Any:
+    version, value = wire.decode(data)
+    if version > FORMAT:
+        raise StoreError(f"Temporal holds data in format {version}, from a newer codetools. Upgrade this one.")
+    return value
+
+
+def activity_id(number: int) -> str:
+    return f"call-{number + 1}"
+
+
+@dataclass
+class Activity:
+    """The events that scheduled an activity and ended it."""
+
+    scheduled: Any
+    ending: Any = None
+
+
+class History:
+    """What has been read so far of one run's history.
+
+    Attributes:
+        epoch: That of the newest driver to have been heard from.
+        ending: How the workflow closed, or None while it is open.
+        size: Roughly how many bytes the history has.
+    """
+
+    def __init__(self, client: Client, run_id: str) -> None:
+        self.run_id = run_id
+        self.activities: dict[str, Activity] = {}
+        self.epoch: list[int] = []
+        self.ending: str | None = None
+        self.events = self.size = 0
+        self._client = client
+        self._converter = client.data_converter.with_context(WorkflowSerializationContext(client.namespace, run_id))
+        self._by_event: dict[int, Activity] = {}
+        self._parts: list[Any] = []  # of a batch of entries that is not yet whole
+        self._batches: list[list[Any]] = []
+
+    async def read(self, until: Callable[[], object] | None = None) -> None:
+        """Read all that there is, or else wait for events until the condition holds or the workflow closes."""
+        async for _ in self.follow(wait=until is not None):
+            if until and until():
+                return
+
+    async def follow(self, *, wait: bool = True) -> AsyncIterator[None]:
+        """Yield after each new event. Raises `LookupError` if there is no such run, or `StoreError`."""
+        handle, failing_since = self._client.get_workflow_handle(self.run_id), None
+        while True:
+            try:
+                async for event in handle.fetch_history_events(wait_new_event=wait):
+                    failing_since = None
+                    if event.event_id > self.events:
+                        await self._take(event)
+                        yield
+                return
+            except RPCError as error:
+                if error.status == RPCStatusCode.NOT_FOUND:
+                    raise LookupError(self.run_id) from None
+                failing_since = failing_since or monotonic()
+                if not wait or error.status not in _PASSING or monotonic() - failing_since > _OUTAGE_SECONDS:
+                    raise unreachable(error) from error
+                await asyncio.sleep(0.5)
+
+    async def _take(self, event: HistoryEvent) -> None:
+        self.events, self.size = event.event_id, self.size + event.ByteSize()
+        facts = getattr(event, kind := event.WhichOneof("attributes") or "")
+        if kind == "workflow_execution_started_event_attributes" and facts.workflow_type.name != RUN:
+            raise LookupError(self.run_id)
+        if kind == "workflow_execution_signaled_event_attributes" and facts.signal_name == ADVANCE:
+            [step] = await self._converter.decode(facts.input.payloads[:1])
+            if step["epoch"] >= self.epoch:  # as the workflow has it
+                parts = [*(self._parts if step["epoch"] == self.epoch else ()), facts.input.payloads[1]]
+                self.epoch, self._parts = step["epoch"], parts if step["more"] else []
+                self._batches += [] if step["more"] else [parts]
+        elif kind == "activity_task_scheduled_event_attributes":
+            self.activities[facts.activity_id] = self._by_event[event.event_id] = Activity(facts)
+        elif kind in _ACTIVITY_ENDS:
+            self._by_event[facts.scheduled_event_id].ending = facts
+        elif kind in _WORKFLOW_ENDS:
+            self.ending = f"{_WORKFLOW_ENDS[kind]}: {getattr(facts, 'reason', '')}".removesuffix(": ")
+
+    def has_ended(self, name: str) -> bool:
+        """Say whether the activity with this id has an outcome."""
+        return name in self.activities and self.activities[name].ending is not None
+
+    async def result(self, name: str) -> Any:
+        """Give what the activity returned, or None if it has not."""
+        if not (activity := self.activities.get(name)) or not hasattr(activity.ending, "result"):
+            return None
+        context = ActivitySerializationContext(
+            namespace=self._client.namespace,
+            activity_id=name,
+            activity_type=activity.scheduled.activity_type.name,
+            activity_task_queue=activity.scheduled.task_queue.name,
+            workflow_id=self.run_id,
+            workflow_type=RUN,
+            is_local=False,
+        )
+        [data] = await self._client.data_converter.with_context(context).decode(activity.ending.result.payloads)
+        return unpack(data)
+
+    async def outcome(self, number: int, *, read_only: bool) -> tuple[Settled, list[str]]:
+        """Give the outcome of a call whose activity has ended, and the remarks that its tool made."""
+        if returned := await self.result(activity_id(number)):
+            return Settled(*returned[0]), returned[1]
+        activity = self.activities[activity_id(number)]
+        failure = getattr(activity.ending, "failure", None)
+        timeout = failure.timeout_failure_info if failure and failure.HasField("timeout_failure_info") else None
+        if timeout and timeout.timeout_type == TimeoutType.TIMEOUT_TYPE_SCHEDULE_TO_START:
+            why = (
+                f"No worker of the task queue {activity.scheduled.task_queue.name!r} took the call, so it was not made."
+            )
+        elif timeout and not timeout.last_heartbeat_details.payloads:  # `calls.py` records these before the tool
+            why = "The worker that took the call was lost before it began, so it was not made."
+        else:
+            why = f"The call's worker was lost ({failure.message if failure else 'it was cancelled'})"
+            if not read_only:
+                return Settled(
+                    number, "unknown", None, (f"{why}; it may have had its effect.", "unknown"), False, None, None, 0.0
+                ), []
+        return Settled(number, "error", None, (why, "tool"), False, None, None, 0.0), []
+
+    async def journal(self, *, results: bool) -> list[bytes]:
+        """Give the journal's entries as a store would. Without `results`, the calls' payloads are left empty."""
+        record, found = Record(self.run_id), []
+        for parts in self._batches:
+            for stored in unpack(b"".join(await self._converter.decode(parts))):
+                entry = entries.from_tuple(wire.decode(stored))
+                if results and type(entry) is Settled and entry.payload == IN_THE_HISTORY:
+                    entry = entry._replace(payload=(await self.outcome(entry.call, read_only=False))[0].payload)
+                record.apply(entry)
+                found.append(entry)
+        if self.ending and found and record.state is not RunState.FINISHED:
+            found += await self._cut_short(record)
+        return [wire.encode(entries.as_tuple(entry)) for entry in found]
+
+    async def _cut_short(self, record: Record) -> list[Entry]:
+        """Give the entries that end a run whose workflow was closed from outside."""
+        settled = [
+            (await self.outcome(call.number, read_only=call.read_only))[0]
+            if self.has_ended(activity_id(call.number))
+            else abandoned(call)
+            for call in record.unsettled()
+        ]
+        why = f"The run's workflow was ended in Temporal ({self.ending})"
+        return [*settled, Finished(record.stdout, None, ("crash", why, None, why), [])]
+
+
+def unreachable(error: Exception) -> StoreError:
+    return StoreError(f"Temporal cannot be used ({error}). Check the server, its address and the namespace.")

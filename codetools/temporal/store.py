@@ -1,0 +1,151 @@
+"""The workflows of one task queue, seen as a `Store`."""
+
+from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, TypeVar
+
+from temporalio.client import Client, WorkflowExecutionDescription
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from codetools.integrations.loop import submit
+from codetools.runs import entries
+from codetools.runs.stores import Claim, RunInfo, StoreError
+from codetools.runs.stores.checks import check_status
+from codetools.temporal.history import History, unreachable
+from codetools.temporal.workflows import LINK, RUN
+from codetools_sandbox import wire
+
+T = TypeVar("T")
+
+
+class Runs:
+    """Lists and reads runs. Only a run's driver can write to it, and Temporal's retention deletes it."""
+
+    knows_owners = True
+
+    def __init__(self, client: Client, task_queue: str) -> None:
+        self._client, self._task_queue = client, task_queue
+
+    def claim(self, run_id: str) -> Claim | None:
+        return None
+
+    def read(self, run_id: str) -> list[bytes] | None:
+        return _blocking(self._read(run_id, results=False))
+
+    async def _read(self, run_id: str, *, results: bool) -> list[bytes] | None:
+        history = History(self._client, run_id)
+        try:
+            await history.read()
+        except LookupError:
+            return None
+        return await history.journal(results=results) or None
+
+    def runs(self, status: str | None = None, limit: int = 100, *, owner: str | None = None) -> list[RunInfo]:
+        """List runs from Temporal's visibility store, which may be a moment behind."""
+        if status is not None:
+            check_status(status)
+        return _blocking(self._runs(status, limit, owner)) if limit > 0 else []
+
+    async def _runs(self, status: str | None, limit: int, owner: str | None) -> list[RunInfo]:
+        query = f"WorkflowType = '{RUN}'" + {None: "", "finished": " AND ExecutionStatus != 'Running'"}.get(
+            status, _OPEN
+        )
+        found = []
+        async for each in self._client.list_workflows(query):
+            memo, created = await each.memo(), each.start_time.timestamp()
+            state = "finished" if each.close_time else memo.get("status", "running")
+            run = RunInfo(
+                each.id, state, created, each.close_time.timestamp() if each.close_time else created, memo.get("owner")
+            )
+            if each.task_queue == self._task_queue and status in (None, run.status) and owner in (None, run.owner):
+                found.append(run)
+                if len(found) == limit:
+                    break
+        return sorted(found, key=lambda run: -run.created)
+
+    def prune(self, older_than_seconds: float, *, paused: bool = False) -> int:
+        raise StoreError("Temporal deletes finished runs by itself. Set the namespace's retention period there.")
+
+    def close(self) -> None:
+        """Do nothing: the client is its owner's."""
+
+
+@dataclass
+class _Claim:
+    append: Callable[[Sequence[bytes], str], None]
+
+    def release(self) -> None:
+        pass
+
+
+class DriversRuns(Runs):
+    """The store of one driver's engine. It writes to the driver's own run, and links finished ones to their retries."""
+
+    def __init__(
+        self,
+        client: Client,
+        task_queue: str,
+        run_id: str,
+        own: list[bytes],
+        append: Callable[[Sequence[bytes], str], None],
+    ) -> None:
+        """`own` has the entries of the run `run_id` so far, and `append` takes its new ones."""
+        super().__init__(client, task_queue)
+        self._run_id, self._own, self._append = run_id, own, append
+        self._links: dict[str, int] = {}  # how many each run had when it was read
+
+    def claim(self, run_id: str) -> Any:
+        if run_id == self._run_id:
+            return _Claim(self._append)
+        if (known := _blocking(self._describe(run_id))) and not known.close_time:
+            return None
+        return _Claim(lambda added, _: _blocking(self._link(run_id, added)))
+
+    def read(self, run_id: str) -> list[bytes] | None:
+        return self._own or None if run_id == self._run_id else _blocking(self._read_with_links(run_id))
+
+    async def _read_with_links(self, run_id: str) -> list[bytes] | None:
+        if (stored := await self._read(run_id, results=True)) is not None:
+            for self._links[run_id] in count():
+                if not (link := await self._describe(self._link_id(run_id))):
+                    break
+                stored.append(wire.encode(entries.as_tuple(entries.Retried((await link.memo())["retry"]))))
+        return stored
+
+    def _link_id(self, run_id: str) -> str:
+        return f"{run_id}-retry-{self._links[run_id] + 1}"
+
+    async def _link(self, run_id: str, added: Sequence[bytes]) -> None:
+        """Only one workflow can have an id, so of two retries that race, one is refused."""
+        [(_, retry)] = map(wire.decode, added)
+        try:
+            await self._client.start_workflow(
+                LINK,
+                id=self._link_id(run_id),
+                task_queue=self._task_queue,
+                memo={"retry": retry},
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+            )
+        except WorkflowAlreadyStartedError:
+            raise StoreError(f"Another retry of run {run_id} is still running.") from None
+
+    async def _describe(self, workflow_id: str) -> WorkflowExecutionDescription | None:
+        try:
+            return await self._client.get_workflow_handle(workflow_id).describe()
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            return None
+
+
+_OPEN = " AND ExecutionStatus = 'Running'"
+
+
+def _blocking(work: Coroutine[Any, Any, T]) -> T:
+    try:
+        return submit(work).result()
+    except RPCError as error:
+        raise unreachable(error) from error
