@@ -107,7 +107,7 @@ class Scope:
     data: Any = NO_DATA
     filters: tuple[Filter, ...] = ()
     session: "SessionRunner | None" = None
-    session_id: str = ""
+    key_space: str = ""  # keeps the idempotency keys of sessions, and of task queues, apart
 
     def narrowed(self, owner: str, data: Any, only: Iterable[str] | None, exclude: Iterable[str] | None) -> "Scope":
         """Give an owner's view, which never has more tools than this one. Raises `DefinitionError`."""
@@ -115,11 +115,13 @@ class Scope:
             raise DefinitionError(f"The owner is {owner!r:.80}; make it 1 to {_LONGEST_OWNER} printable characters.")
         if self.owner not in (None, owner):
             raise DefinitionError("A scope cannot change its owner; make the other's from the unscoped wrapper.")
+        if self.session:
+            raise DefinitionError("A session cannot be scoped; make the scope first, and then its session.")
         if data is not NO_DATA:
             self.shared.only_here("A scope's data", "Give the workers load_data.")
         added = None if only is None else self._patterns("only", only), self._patterns("exclude", exclude or ())
         filters = self.filters if added == (None, ()) else (*self.filters, added)
-        return Scope(self.shared, str.__str__(owner), self.data if data is NO_DATA else data, filters)
+        return replace(self, owner=str.__str__(owner), data=self.data if data is NO_DATA else data, filters=filters)
 
     def _patterns(self, option: str, given: Iterable[str]) -> tuple[str, ...]:
         """A plain name must exist, since a misspelt `exclude` would leave the tool in reach."""
@@ -133,7 +135,7 @@ class Scope:
         from codetools.execution.session import SessionRunner
 
         self.shared.only_here("A session", "Its variables would live in one machine; send whole scripts.")
-        return replace(self, session=SessionRunner(self.shared.engine(), idle_seconds), session_id=os.urandom(8).hex())
+        return replace(self, session=SessionRunner(self.shared.engine(), idle_seconds), key_space=os.urandom(8).hex())
 
     def catalog(self) -> Catalog:
         """Give the visible tools, as they are now."""
@@ -157,7 +159,7 @@ class Scope:
         """Give the id of this scope's one run of a script under an idempotency key."""
         from codetools.runs.journal import keyed_id
 
-        return keyed_id(key, code, retry_of, self.session_id + ("" if self.owner is None else ascii(self.owner)))
+        return keyed_id(key, code, retry_of, self.key_space + ("" if self.owner is None else ascii(self.owner)))
 
     async def execute(
         self, code: str, retry_of: str | None, key: str | None, *, outlasts_cancel: bool = False
@@ -167,25 +169,38 @@ class Scope:
             None if key is None else self.run_id(key, code, retry_of),
         )
         context = self.context(outlasts_cancel=outlasts_cancel)
+        while run_id and retry_of and await self._was_refused(run_id):  # its sender was told to wait and send it again
+            run_id = self.run_id(run_id, code, retry_of)
         if self.session:
             return await self.shared.engine().execute(context, code, retry_of, run_id, self.session)
         self.shared.settings.pool.wake_next()
         return await runner.execute(context, code, retry_of, run_id)
 
+    async def _was_refused(self, run_id: str) -> bool:
+        try:
+            return (await self.read(run_id)).was_refused
+        except LookupError:
+            return False
+
     async def call(self, name: str, arguments: Any, approval: "Approval" = "here", key: str | None = None) -> "Called":
         """Make a direct call. Raises `ToolError`, `ApprovalRequired`, or `Deferred` if approval is "elsewhere"."""
         from codetools.execution.direct import request_for
         from codetools.schemas.canonical import canonical
+        from codetools.tools.arguments import Pinned
         from codetools_sandbox import wire
 
         if not isinstance(arguments, Mapping) or not all(isinstance(each, str) for each in arguments):
             raise ToolError("Invalid arguments: they must be an object, with names as keys", kind="arguments")
-        request = request_for(name, arguments)
-        run_id = None if key is None else self.run_id(key, (name, canonical(wire.decode(request.body)), approval))
-        return await self.shared.runner().call(self.context(), request, approval, run_id)
+        request, context = request_for(name, arguments), self.context()
+        if isinstance(arguments, Pinned) and (outer := arguments.context) and self.owner is None and outer.owner:
+            context = replace(context, owner=outer.owner, data=outer.data)  # another wrapper calls for its owner
+        run_id = None
+        if key is not None and context.catalog.find(request.path):  # a hidden tool has no result to give again
+            run_id = self.run_id(key, (name, canonical(wire.decode(request.body)), approval))
+        return await self.shared.runner().call(context, request, approval, run_id)
 
-    async def resume(self, run_id: str, decisions: Mapping[str, Answer]) -> Result:
-        return await self.shared.runner().resume(self.context(), run_id, decisions)
+    async def resume(self, run_id: str, decisions: Mapping[str, Answer], *, outlasts_cancel: bool = False) -> Result:
+        return await self.shared.runner().resume(self.context(outlasts_cancel=outlasts_cancel), run_id, decisions)
 
     async def read(self, run_id: str) -> "Record":
         """Read one of this scope's runs. Raises `LookupError` or `StoreError`."""

@@ -8,6 +8,7 @@ from time import monotonic
 from typing import Any
 
 from codetools.errors import ToolError
+from codetools.execution.callbacks import callback_failed
 from codetools.execution.settings import ApproveFunction
 from codetools.results.call import Answer, Call
 from codetools.tools.arguments import Frozen
@@ -23,7 +24,7 @@ async def is_needed(arguments: Frozen) -> bool:
     except ToolError:
         raise
     except Exception as error:
-        raise ToolError(f"The call was not made, since needs_approval raised {error!r:.200}", kind="denied") from error
+        raise callback_failed("needs_approval", error, "denied") from error
     if needed and arguments.fault:
         raise ToolError(
             f"Invalid arguments: the call needs approval and cannot be shown as it would run, since {arguments.fault}. "
@@ -51,7 +52,7 @@ class Approver:
                 answer = await self._threads.run(partial(self._approve, call), self._turn.release)
             answer = await answer if inspect.isawaitable(answer) else answer
         except Exception as error:
-            raise ToolError(f"The call was not made, since approve raised {error!r:.200}", kind="denied") from error
+            raise callback_failed("approve", error, "denied") from error
         if not isinstance(answer, Answer):
             message = f"The call was not made, since approve gave {answer!r:.80} and not a bool, Approve or Deny"
             raise ToolError(message, kind="denied")

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 
 from codetools.errors import ToolError
+from codetools.execution.edits import unmasked
 from codetools.execution.validation import Validator
 from codetools.results.call import Answer, Approve, Deny
 from codetools.runs.entries import Decided
@@ -29,7 +30,7 @@ async def edit_of(call: CallRecord, answer: Answer, tool: Tool, validator: Valid
     """Give the call's new value, if the answer edits it. Raises `ToolError` for an edit that does not fit."""
     if not isinstance(answer, Approve) or answer.arguments is None:
         return None
-    edited = await validator.freeze(call.tool, tool, dict(answer.arguments))
+    edited = await validator.freeze(call.tool, tool, unmasked(call, tool, answer.arguments))
     if edited.fault:
         raise ToolError(f"Invalid arguments: {edited.fault}", kind="arguments")
     return edited

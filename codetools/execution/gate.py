@@ -192,6 +192,8 @@ class Gate:
         with self.asking.running(record.number):
             answer = await approver.ask(record.public())
         edited = await decisions.edit_of(record, answer, call.arguments.tool, self._services.validator)
+        if edited and call.arguments.is_pinned:
+            raise ToolError("The call was not made: another wrapper has recorded it, so it can only be edited there.")
         self._journal.add(decisions.entry_for(record, answer, edited))
         if edited:
             call.arguments = edited
@@ -206,7 +208,7 @@ class Gate:
             return
         if isinstance(result, Relayed):
             return self._settle(record, result.settled)
-        call.progress = Progress.RETURNED  # middleware may have answered in the tool's place
+        call.answered()
         payload = await self._pack(record, result := result if tool.route else tool.contract.check_result(result))
         self._learn_shape(record.tool, tool, result)
         self._settle(record, outcomes.succeeded(call, payload, self._elapsed(record)))

@@ -62,6 +62,11 @@ class Invocation:
                 raise ToolError("The call was given up, and was not made.")
             self.progress = Progress.ENTERED
 
+    def answered(self) -> None:
+        """Note that the call has a result. One that middleware gave without entering the tool stands for the tool's."""
+        if self.revoke() is Progress.REVOKED:
+            self.progress = Progress.RETURNED
+
     def revoke(self) -> Progress:
         """Make sure that a tool which has not been entered never is, and say how far the call has got."""
         with self._lock:

@@ -58,7 +58,7 @@ class LocalInvoker:
         tool = call.arguments.tool
         seconds = tool.timeout or self._tool_seconds
         proceed: Callable[[], Awaitable[Any]] = partial(
-            self._with_retries if tool.retries else self._attempt, call, context, supervisor, seconds
+            self._with_retries if tool.retries and not tool.route else self._attempt, call, context, supervisor, seconds
         )
         if self._middleware:  # it may have effects of its own
             await supervisor.record_intent(call)

@@ -15,15 +15,19 @@ _LONGEST_ERROR = 20_000
 
 
 def succeeded(call: Invocation, payload: bytes | None, seconds: float) -> Settled:
+    """Give the outcome of a call that has a result, which middleware may have put in the place of an error."""
     try:
         metadata = None if call.metadata is None else snapshot(call.metadata)
     except ToolError:
         metadata = wire.encode("The metadata is cyclic, or nested too deeply.")
-    return Settled(call.record.number, "ok", payload, None, True, None, metadata, seconds)
+    status: CallStatus = "unknown" if call.progress is Progress.ENTERED else "ok"
+    return Settled(
+        call.record.number, status, payload, None, call.progress is Progress.RETURNED, None, metadata, seconds
+    )
 
 
 def failed(call: CallRecord, error: BaseException, progress: Progress, seconds: float) -> Settled:
-    """The status follows from how far the tool got, whatever the error has been turned into since."""
+    """Give the outcome of a call that has an error. Its status follows from how far the tool got."""
     kind: ToolErrorKind = "tool"
     if isinstance(error, ToolError):
         message, kind = _text(error), str.__str__(error.kind) if isinstance(error.kind, str) else kind  # type: ignore[assignment]
@@ -33,7 +37,9 @@ def failed(call: CallRecord, error: BaseException, progress: Progress, seconds: 
     in_doubt = progress is Progress.ENTERED or (kind in ("timeout", "unknown") and progress is not Progress.RETURNED)
     if in_doubt and kind == "tool":
         message, kind = f"{message[:_LONGEST_ERROR].rstrip('.')}. The call may have had its effect.", "unknown"
-    status: CallStatus = "unknown" if in_doubt else "denied" if kind == "denied" else "error"
+    status: CallStatus = (
+        "unknown" if in_doubt else "denied" if kind == "denied" and progress is not Progress.RETURNED else "error"
+    )
     seconds = 0.0 if progress is Progress.REVOKED else seconds
     error_ = message[: _LONGEST_ERROR + 100], kind
     return Settled(call.number, status, None, error_, progress is Progress.RETURNED, None, None, seconds)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from codetools.errors import ToolError
+from codetools.execution.callbacks import callback_failed
 from codetools.schemas.canonical import canonical
 
 if TYPE_CHECKING:
@@ -72,7 +73,7 @@ def run_key(arguments: "Frozen") -> Any:
     try:
         value = arguments.tool.run_key(arguments.copy())
     except Exception as error:
-        raise ToolError(f"The call was not made, since run_key raised {error!r:.200}") from error
+        raise callback_failed("run_key", error, "tool") from error
     if inspect.iscoroutine(value):  # each would be a key of its own, and the cap would never apply
         value.close()
         raise ToolError("The call was not made, since run_key is async. The host can make it a plain function.")

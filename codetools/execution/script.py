@@ -114,6 +114,7 @@ class ScriptRun(Run):
         if self._problems:
             raise Stopped(Failure("validation", ()))
         if self._requested > self.services.settings.limits.max_calls:
+            await checkpoint()  # the calls before it start, as they do at once where tasks are eager
             self._conversation.exceed("max_calls")
         if not (self._replay and self._replay.has(request)):
             self._requests.append(request)

@@ -27,7 +27,7 @@ def reply(result: "Result", earlier: Sequence["Call"], retry_with: str, budget: 
     elif not result.ok:
         parts.insert(0, _pause(result))
     else:
-        parts += _loose_ends(result.calls)
+        parts += _loose_ends([*(call for call in earlier if call.status == "unknown"), *result.calls])
     room = budget - sum(len(part) + 2 for part in parts)
     if not result.ok:
         if result.stdout and room > 60:

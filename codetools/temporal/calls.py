@@ -14,6 +14,7 @@ from temporalio.common import RawValue
 from codetools.api.scope import Shared
 from codetools.errors import ToolError
 from codetools.execution import approval, delivery, outcomes
+from codetools.execution.callbacks import callback_failed
 from codetools.execution.fingerprints import fingerprint
 from codetools.execution.invocation import Invocation, Progress
 from codetools.execution.quota import run_key
@@ -107,14 +108,15 @@ class ToolActivities:
         try:
             frozen = await self._freeze(given.tool, given.version, given.sent, given.pinned)
             data = await self._shared.engine().load_data(given.owner)
+            if not frozen.tool.read_only:
+                # The server takes this only while the activity is open, and reports it if the activity times out. So a
+                # write with no such mark has not begun and never will.
+                await self._client.get_async_activity_handle(task_token=activity.info().task_token).heartbeat(_BEGUN)
         except Exception as error:
-            return pack((outcomes.failed(record, error, Progress.REVOKED, 0.0), []))
+            refusal = error if isinstance(error, ToolError) else callback_failed("its worker", error, "tool")
+            return pack((outcomes.failed(record, refusal, Progress.REVOKED, 0.0), []))
         shown = frozen.shown or wire.encode(given.sent)
         record = replace(record, shown=shown, read_only=frozen.tool.read_only, decided=decided, edited=given.edited)
-        if not record.read_only:
-            # The server takes this only while the activity is open, and reports it if the activity times out. So a
-            # write with no such mark has not begun and never will.
-            await self._client.get_async_activity_handle(task_token=activity.info().task_token).heartbeat(_BEGUN)
         notes: list[str] = []
         context = CallContext(given.owner, data, given.run_id, record.id, self._shared.settings.limits, notes.append)
         async with heartbeating(self._heartbeat_seconds, _BEGUN):
@@ -158,7 +160,7 @@ class _Attempt:
         tool = call.arguments.tool
         try:
             result = await self._services.invoker(call, self._context, self)
-            call.progress = Progress.RETURNED
+            call.answered()
             checked = result if tool.route else tool.contract.check_result(result)
             payload = await delivery.pack(checked, self._limits, lambda _: None, storable=True)
             self._settled = outcomes.succeeded(call, payload, self._seconds())

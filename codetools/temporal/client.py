@@ -82,7 +82,8 @@ async def connect(
     settings = Settings(Limits(**facts["limits"]), Runs(client, task_queue), bool if facts["decides"] else None)
     others = tuple((each.queue, each.workflow_id) for each in described[1:])
     remote = _Remote(client, task_queue, others, settings.limits, facts["heartbeat"])
-    return CodeTools(Scope(Shared(catalog, settings, owns_store=False, remote=remote)), read_keep(keep, catalog))
+    scope = Scope(Shared(catalog, settings, owns_store=False, remote=remote), key_space=ascii(task_queue))
+    return CodeTools(scope, read_keep(keep, catalog))
 
 
 class _Remote:

@@ -15,6 +15,7 @@ from codetools.schemas import arrival
 from codetools.temporal.history import pack, unpack
 from codetools.temporal.workflows import ASK, DESCRIBE
 from codetools.tools.catalog import Catalog
+from codetools.tools.rendering import dumped
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import Toolkit
 
@@ -42,7 +43,7 @@ def describe(catalog: Catalog, settings: Settings, heartbeat_seconds: float) -> 
             "name": (entry := catalog.entry(name)).short_name,
             "kit": entry.toolkit,
             "given": {"description": entry.description, "input_schema": entry.input_schema}
-            | {"needs_approval": entry.needs_approval}
+            | {"needs_approval": entry.needs_approval, "examples": dumped(list(tool.examples)) or None}
             | {setting: getattr(tool, setting) for setting in ("read_only", "max_runs", "timeout", "retries")},
             "returns": entry.output_schema and arrival.to_data(entry.output_schema),
             "version": fingerprint(tool),

@@ -118,7 +118,8 @@ class Driver:
             return own
         if (catalog := self._catalogs.get((own, queues))) is None:
             described = [await self._description(*each) for each in queues]
-            catalog = self._catalogs[own, queues] = Catalog(descriptions.remote_tools(described, own.given))
+            tools = descriptions.remote_tools(described, own.given)
+            catalog = self._catalogs[own, queues] = Catalog(tools, parse_json=own.parse_json)
             if len(self._catalogs) > _CATALOGS_KEPT:
                 self._catalogs.popitem(last=False)
         return catalog

@@ -97,7 +97,7 @@ class History:
                 async for event in handle.fetch_history_events(wait_new_event=wait):
                     failing_since = None
                     if event.event_id > self.events:
-                        await self._take(event)
+                        await self.take(event)
                         yield
                 return
             except RPCError as error:
@@ -108,7 +108,8 @@ class History:
                     raise unreachable(error) from error
                 await asyncio.sleep(0.5)
 
-    async def _take(self, event: HistoryEvent) -> None:
+    async def take(self, event: HistoryEvent) -> None:
+        """Add the next event."""
         self.events, self.size = event.event_id, self.size + event.ByteSize()
         facts = getattr(event, kind := event.WhichOneof("attributes") or "")
         if kind == "workflow_execution_started_event_attributes" and facts.workflow_type.name != RUN:

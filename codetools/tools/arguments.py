@@ -28,9 +28,10 @@ from codetools_sandbox import wire
 class Pinned(dict[str, Any]):
     """Arguments as they were sent, which must validate to a value that has already been shown to someone."""
 
-    def __init__(self, sent: Arguments, shown: bytes) -> None:
+    def __init__(self, sent: Arguments, shown: bytes, context: CallContext | None = None) -> None:
+        """`context` is that of the call in another wrapper, if that is where they come from."""
         super().__init__(sent)
-        self.shown = shown
+        self.shown, self.context = shown, context
 
 
 class Frozen(NamedTuple):
@@ -40,6 +41,8 @@ class Frozen(NamedTuple):
         shown: The value as plain data, or None if it is exactly what was sent.
         identities: What a retry matches, where that is not `shown`: secrets count, and generated defaults need not.
         fault: Why `shown` is not everything that the tool will read. Nobody may be asked to approve such a call.
+        stood_in_for: The types of the values that `shown` has as something else.
+        is_pinned: The value has been recorded elsewhere, so it cannot be edited.
     """
 
     tool: Tool
@@ -48,6 +51,8 @@ class Frozen(NamedTuple):
     shown: bytes | None = None
     identities: tuple[bytes, ...] = ()
     fault: str | None = None
+    stood_in_for: tuple[type, ...] = ()
+    is_pinned: bool = False
 
     def copy(self) -> Arguments:
         """Give the validated arguments to code that only looks at them."""
@@ -56,14 +61,16 @@ class Frozen(NamedTuple):
     def invoke(self, context: CallContext) -> Any:
         """Enter the tool, and give its result or its awaitable. Another wrapper's tool is held to the same value."""
         if route := self.tool.route:
-            return route(self.sent if self.shown is None else Pinned(self.sent, self.shown))
+            return route(self.sent if self.shown is None else Pinned(self.sent, self.shown, context))
+        if self.tool.retries:  # an attempt may change what it is given
+            return self.prepared.amended(lambda value: private_copy({"it": value})["it"]).invoke(context)
         return self.prepared.invoke(context)
 
 
 def freeze(tool: Tool, sent: Arguments) -> Frozen:
     """Validate a call's arguments. Raises `ToolError`."""
     if isinstance(sent, Pinned):
-        return restore(tool, dict(sent), wire.decode(sent.shown))
+        return restore(tool, dict(sent), wire.decode(sent.shown))._replace(is_pinned=True)
     written, sent = sent, tool.contract.without_nulls(sent)
     if not tool.needs_approval and not tool.route:
         prepared = tool.contract.prepare(sent)
@@ -81,10 +88,14 @@ def restore(tool: Tool, sent: Arguments, shown: Arguments, *, legacy: bool = Fal
     back. `legacy` is for a call in journal format 1, which was shown as its arguments dump.
     """
     given = sent = tool.contract.without_nulls(sent)
+    differing: list[Any] = []
+    kinds = None
     for _ in range(2):
         prepared = _prepare_apart(tool, given).amended(lambda value: _put_back(tool, value, sent, shown, top=True))
         frozen = _frozen(tool, sent, prepared)
-        now = wire.decode(frozen.shown or b"")
+        if kinds not in (None, frozen.stood_in_for):  # the tool would get the text in the place of the object
+            break
+        now, kinds = wire.decode(frozen.shown or b""), frozen.stood_in_for
         differing = [name for name in now | shown if _differs(now, shown, name)]
         if legacy:
             dump = dumped(prepared.arguments)
@@ -157,7 +168,7 @@ def _frozen(tool: Tool, sent: Arguments, prepared: Prepared) -> Frozen:
                 identities.append(render(Renderer(private=True, secrets=True, generated=False)))
     except RecursionError:
         raise ToolError("Invalid arguments: they are cyclic, or nested too deeply", kind="arguments") from None
-    return Frozen(tool, sent, prepared, shown, tuple(identities), renderer.fault)
+    return Frozen(tool, sent, prepared, shown, tuple(identities), renderer.fault, tuple(renderer.stood_in_for))
 
 
 def _arguments(tool: Tool, payload: Any, sent: Arguments) -> Iterator[Member]:
@@ -170,7 +181,9 @@ def _arguments(tool: Tool, payload: Any, sent: Arguments) -> Iterator[Member]:
         if name in sent:
             yield Member(name, name, value, sent[name])
         elif not is_atom(value):
-            yield Member(name, "", dumped(value), LEFT_OUT)
+            yield Member(
+                name, "", dumped(value), LEFT_OUT, tool.contract.is_signature and name in tool.contract.generated
+            )
         else:
             yield Member(name, name, value, LEFT_OUT, generated=name in tool.contract.generated)
 

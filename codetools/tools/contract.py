@@ -70,6 +70,7 @@ class Contract:
         self._build: Callable[[Arguments], tuple[Arguments, Any]] | None = None
         self._needed: frozenset[str] = frozenset()  # optional in the schema, but not to the callable
         self._reserved: frozenset[str] = frozenset()  # the callable's keywords that are not the script's to pass
+        self.is_signature = input_schema is None  # so no validator sees more than one argument
         self.is_async = callee.is_async
         self.parameters = shape.parameters
         self.accepts_extra = shape.accepts_extra

@@ -40,6 +40,7 @@ class Renderer:
 
     Attributes:
         fault: Why the rendering does not show everything that the tool will read, or None.
+        stood_in_for: The type of each value that is shown as something else, such as a path as text.
         masked: Whether there was a secret.
         withheld: Whether a secret was masked or a private attribute left out.
         met_generated: Whether a default factory made any of the values.
@@ -48,6 +49,7 @@ class Renderer:
     def __init__(self, *, private: bool, secrets: bool = False, generated: bool = True) -> None:
         """The flags say what to include: private attributes, a digest of each secret, and what factories made."""
         self.fault: str | None = None
+        self.stood_in_for: list[type] = []
         self.masked = self.withheld = self.met_generated = False
         self._private, self._secrets, self._generated = private, secrets, generated
 
@@ -108,15 +110,17 @@ class Renderer:
 
     def _other(self, value: Any, sent: Any) -> Any:
         with suppress(CannotCross):
-            return value if take_apart(value) else self.render(simplify(value), sent)
+            if take_apart(value):
+                return value
+        self.stood_in_for.append(type(value))
+        with suppress(CannotCross):
+            return self.render(simplify(value), sent)
         if isinstance(value, re.Pattern):
             return value.pattern
         if type(value).__module__.startswith(_WHOLE_AS_TEXT) or sent is LEFT_OUT:
             return str(value)
-        if sent is not None and _is_data(
-            sent
-        ):  # a validator made it from this, which says more than its repr is sure to
-            return sent
+        if sent is not None and _is_data(sent):  # a validator made it from that, which serves if its text is no good
+            return sent if re.search(r"\.\.\.| at 0x", text := str(value)) else text
         self.fault = f"it holds a {type(value).__name__}, which is not data"
         return str(value)
 
@@ -151,13 +155,15 @@ def members(record: Any, sent: Any, parameters: Collection[str] = ()) -> Iterato
             yield from _init_variable(key, kind.__dataclass_fields__[name], part)
         elif (value := getattr(record, name, LEFT_OUT)) is not LEFT_OUT:
             is_set = name in record.model_fields_set if hasattr(kind, "model_fields") else part is not LEFT_OUT
-            if not is_set and not is_atom(value) and not callable(field.default_factory) and _is_default(value, field):
-                if key in parameters or not getattr(field, "exclude", False):
-                    yield Member(key, "", dumped(value), LEFT_OUT)
+            is_static = not is_set and not callable(field.default_factory)
+            if key in parameters and is_static and not is_atom(value) and _is_default(value, field):
+                yield Member(key, "", dumped(value), LEFT_OUT)
             elif is_set or key in parameters or not getattr(field, "exclude", False) or not _is_default(value, field):
                 has_factory = callable(field.default_factory) or getattr(field, "init", None) is False
                 part = _UNTRACED if is_set and part is LEFT_OUT else part
-                yield Member(key, name, value, part, has_factory and not is_set and is_atom(value))
+                yield Member(
+                    key, name, value, part, has_factory and not is_set and (is_atom(value) or _varies(value, field))
+                )
     for name, value in (getattr(record, "__pydantic_extra__", None) or {}).items():
         yield Member(name, name, value, sent.get(name, _UNTRACED) if type(sent) is dict else _UNTRACED)
     undeclared = {name: value for name, value in getattr(record, "__dict__", {}).items() if name not in declared}
@@ -189,6 +195,13 @@ def _names(name: str, field: Any) -> list[str]:
 def _is_default(value: Any, field: Any) -> bool:
     with suppress(Exception):  # the factory and the comparison are the user's code
         return bool(value == (field.default_factory() if callable(field.default_factory) else field.default))
+    return False
+
+
+def _varies(container: Any, field: Any) -> bool:
+    """Say whether a field's factory fills its container differently each time, which a validator need not have."""
+    with suppress(Exception):
+        return bool(container) and not is_record(container) and bool(field.default_factory() != field.default_factory())
     return False
 
 

@@ -96,7 +96,7 @@ def test_the_gate_checks_every_call_again(hostile):
     assert len(hostile(calls(*requests)).calls) == 4
     assert made == [2]
     assert hostile(calls(*[("pay", {"amount": 1})] * 9)).error.kind == "limit"
-    assert len(made) <= LIMITS.max_calls  # those that had not started when the limit was reached are not made
+    assert len(made) == LIMITS.max_calls
 
 
 def test_the_hosts_loop_runs_while_a_large_value_is_read():

@@ -25,7 +25,7 @@ class Server:
 
     def start(self):
         self._process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        deadline = time.monotonic() + 60
+        self.pid, deadline = self._process.pid, time.monotonic() + 60
         while subprocess.run(self._check, capture_output=True).returncode:
             assert self._process.poll() is None and time.monotonic() < deadline, "Temporal did not start"
             time.sleep(0.1)

@@ -77,13 +77,15 @@ class _Handlers:
         client = getattr(context.request, "headers", {}).get("mcp-session-id")
         given = {name: value for name, value in (request.arguments or {}).items() if value is not None}
         with self._resends.attempt((client, canonical(given))) as attempt:
-            is_resent = attempt.is_resent
+            is_resent = attempt.is_resent and request.request_state is None
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(_report_progress, context)
+                tasks.start_soon(attempt.notice_cancel)
                 result = await self._execute(context, request, attempt.key)
                 tasks.cancel_scope.cancel()
-        if is_resent and isinstance(result, types.CallToolResult):
-            result.content.append(types.TextContent(text=resends.NOTE))
+            if isinstance(result, types.CallToolResult):
+                attempt.deliver()
+                result.content += [types.TextContent(text=resends.NOTE)] * is_resent
         return result
 
     async def _execute(
@@ -97,7 +99,7 @@ class _Handlers:
             given = (request.input_responses or {}).get(_QUESTION)
             _, asked, *ids, _ = request.request_state.split(" ")
             rounds, decisions = int(asked), _decisions(given, ids)
-            reply = await resume(self._scope, run_id, decisions)
+            reply = await resume(self._scope, run_id, decisions, outlasts_cancel=True)
             if not decisions:
                 return await self._last_word(reply)
         else:
@@ -116,7 +118,7 @@ class _Handlers:
                 break
             if not (decisions := _decisions(given, ids)):
                 break
-            reply = await resume(self._scope, reply.run_id, decisions)
+            reply = await resume(self._scope, reply.run_id, decisions, outlasts_cancel=True)
         return await self._last_word(reply)
 
     async def _last_word(self, reply: Reply) -> types.CallToolResult:

@@ -8,6 +8,7 @@ from codetools.api.replies import Reply, answer, shown, without_null_options
 from codetools.api.scope import Scope
 from codetools.errors import ToolError
 from codetools.execution import approval
+from codetools.execution.decisions import InvalidEdit
 from codetools.execution.direct import Deferred
 from codetools.results.call import Answer
 from codetools.runs.stores import StoreError
@@ -34,10 +35,10 @@ async def kept_call(
         return await answer(scope, name, deferred.pinned, approval="granted", key=key)
 
 
-async def resume(scope: Scope, run_id: str, decisions: Mapping[str, Answer]) -> Reply:
+async def resume(scope: Scope, run_id: str, decisions: Mapping[str, Answer], *, outlasts_cancel: bool = False) -> Reply:
     try:
-        return Reply.of(await scope.resume(run_id, decisions))
-    except (LookupError, StoreError) as error:
+        return Reply.of(await scope.resume(run_id, decisions, outlasts_cancel=outlasts_cancel))
+    except (LookupError, StoreError, InvalidEdit) as error:
         return lost(str(error))
 
 

@@ -15,6 +15,7 @@ from codetools.api.replies import Reply, answer
 from codetools.api.scope import Scope
 from codetools.api.sync import run_sync
 from codetools.integrations.outbound.calls import DENIED, kept_call, resume
+from codetools.results.call import Answer, Approve, Deny
 from codetools.tools.catalog import META_TOOLS
 
 
@@ -41,20 +42,26 @@ class Interruptible:
         call = partial(kept_call, self._scope, name, arguments, self._key, self._id)
         reply = await self._step("start", call)
         while reply.pending:
-            if not self._ask(reply)[self._id]:
-                return DENIED
+            given = self._ask(reply)[self._id]
+            if given is False or isinstance(given, Deny):
+                reason = given.reason if isinstance(given, Deny) else None
+                return DENIED._replace(text=f"{DENIED.text} Reason: {reason}") if reason else DENIED
+            if isinstance(given, Approve) and given.arguments is not None:
+                return DENIED._replace(text="Error: The call was not made: a kept tool's call cannot be edited here.")
             reply = await self._step("approved", partial(call, approved=True, seen=reply.pending[0]["arguments"]))
         return reply
 
-    def _ask(self, reply: Reply) -> dict[str, bool]:
+    def _ask(self, reply: Reply) -> dict[str, Answer]:
         """Interrupt until an answer decides at least one of the calls."""
         ids = [call["id"] for call in reply.pending]
         wanted = "a dict from each pending call's id to True or False" + ", or one bool for all" * self._alone
         while True:
             given = interrupt({"run_id": reply.run_id, "pending": list(reply.pending), "resume_with": wanted})
-            if type(given) is bool and self._alone:
+            if isinstance(given, Answer) and self._alone:
                 return dict.fromkeys(ids, given)
-            if isinstance(given, dict) and (known := {key: given[key] for key in ids if type(given.get(key)) is bool}):
+            if isinstance(given, dict) and (
+                known := {key: given[key] for key in ids if isinstance(given.get(key), Answer)}
+            ):
                 return known
 
     async def _step(self, label: str, work: Callable[[], Awaitable[Reply]]) -> Reply:

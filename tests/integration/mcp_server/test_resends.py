@@ -3,9 +3,9 @@
 import asyncio
 
 import pytest
-from mcp import Client, MCPError
+from mcp import Client, MCPError, types
 
-from codetools import create_code_tools
+from codetools import Tool, create_code_tools
 from codetools.integrations.mcp.server import build_server
 
 SCRIPT = {"code": "import uuid\n[await tools.pay(n, str(uuid.uuid4())) for n in range(3)]"}
@@ -64,3 +64,31 @@ def test_a_script_that_is_cancelled_and_not_sent_again_starts_no_further_call(pa
 
     asyncio.run(host())
     assert made == [0, 1]
+
+
+@pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
+def test_a_timeout_after_an_approval_neither_cuts_the_call_off_nor_repeats_it(mode):
+    made, entered = [], asyncio.Event()
+
+    async def pay() -> str:
+        entered.set()
+        await asyncio.sleep(0.3)
+        made.append("pay")
+        return "paid"
+
+    async def person(_context, question):
+        return types.ElicitResult(action="accept", content=dict.fromkeys(question.requested_schema["properties"], True))
+
+    async def host():
+        server = build_server(
+            create_code_tools({"ship": lambda: made.append("ship"), "pay": Tool(pay, needs_approval=True)})
+        )
+        script = {"code": "await tools.ship()\nawait tools.pay()"}
+        async with Client(server, mode=mode, elicitation_callback=person) as client:
+            first = asyncio.create_task(client.call_tool("execute_tools", script))
+            await entered.wait()
+            first.cancel()
+            await asyncio.sleep(0.05)
+            return (await client.call_tool("execute_tools", script)).content[0].text
+
+    assert (asyncio.run(host()), made) == ("paid", ["ship", "pay"])

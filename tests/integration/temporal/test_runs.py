@@ -185,6 +185,7 @@ async def test_max_concurrency_calls_run_at_once(cluster):
     assert result.value == list(range(32))
 
 
+@pytest.mark.long
 async def test_a_script_makes_two_thousand_calls(cluster, shop):
     tools = await cluster(shop.definitions())
     result = await tools.execute("import asyncio\nlen(await asyncio.gather(*map(tools.write, range(2000))))")

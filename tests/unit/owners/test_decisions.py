@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 import pytest
+from pydantic import SecretStr
 
 from codetools import Approve, Deny, Tool, create_code_tools
 from support.effects import statuses
@@ -98,3 +99,16 @@ def test_the_model_is_told_of_a_kept_tools_edit_or_denial(wrap):
 def test_an_answer_that_is_malformed_is_refused_when_it_is_made(make):
     with pytest.raises(TypeError, match="make it a"):
         make()
+
+
+def test_an_edit_that_copies_a_mask_keeps_the_secret(store):
+    def pay(amount: int, pins: list[SecretStr], key: SecretStr = SecretStr("the host's")) -> list:  # noqa: B008
+        return [amount, pins[0].get_secret_value(), key.get_secret_value()]
+
+    tools = create_code_tools([Tool(pay, needs_approval=True)], store=store)
+    paused = tools.execute_sync("await tools.pay(500, ['1234'])")
+    [call] = paused.pending
+    with pytest.raises(ValueError, match="stands for a secret"):
+        tools.resume_sync(paused.run_id, {call.id: Approve(call.arguments | {"pins": call.arguments["pins"] * 2})})
+    edit = Approve(call.arguments | {"amount": 50})
+    assert tools.resume_sync(paused.run_id, {call.id: edit}).value == [50, "1234", "the host's"]

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import anyio
 import pytest
 
-from codetools import DefinitionError, Limits, Tool, ToolError, create_code_tools
+from codetools import CallContext, DefinitionError, Limits, Tool, ToolError, create_code_tools
 from support.effects import all_of, statuses
 
 
@@ -193,3 +193,43 @@ def test_a_schema_that_is_not_enforced_is_still_shown():
         "text",
         True,
     )
+
+
+@pytest.mark.parametrize(("error", "status", "calls"), [(ValueError, "ok", 2), (TimeoutError, "unknown", 1)])
+def test_a_value_in_the_place_of_an_error_does_not_make_the_write_complete(error, status, calls):
+    made = []
+
+    def pay():
+        made.append(1)
+        raise error
+
+    async def fall_back(call, context, proceed):
+        try:
+            return await proceed()
+        except error:
+            return "fallback"
+
+    tools = create_code_tools([pay], middleware=[fall_back])
+    result = tools.execute_sync("await tools.pay()")
+    retry = tools.execute_sync("try: await tools.pay()\nexcept ToolError: pass", retry_of=result.run_id)
+    assert (result.value, statuses(result), len(made)) == ("fallback", [status], calls)
+    assert ("may have had their effect" in retry.text) == (status == "unknown")
+
+
+def test_a_write_that_was_made_is_never_called_denied(shop):
+    async def too_late(call, context, proceed):
+        raise ToolError(f"Not {await proceed()}.", kind="denied")
+
+    assert statuses(shop.tools(middleware=[too_late]).execute_sync("await tools.write(1)")) == ["error"]
+
+
+def test_each_attempt_gets_the_same_arguments_and_a_second_wrapper_adds_none():
+    seen = []
+
+    def fetch(context: CallContext, ids: list[int]) -> None:
+        seen.append((context.owner, ids.pop()))
+        raise OSError
+
+    inner = create_code_tools([Tool(fetch, read_only=True, retries=1)])
+    create_code_tools([inner["fetch"]]).scoped("ann").execute_sync("await tools.fetch([1, 2])")
+    assert seen == [("ann", 2)] * 2

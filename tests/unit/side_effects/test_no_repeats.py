@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from functools import partial
 
 import anyio
 import httpx
@@ -159,3 +160,25 @@ async def test_a_direct_call_is_made_once_for_each_key(shop, store):
     tools = shop.tools(store=store)
     sent = [("a", {"n": 1}), ("a", {"n": 1}), ("b", {"n": 1}), ("a", {"n": 2})]
     assert [await tools.invoke("write", given, idempotency_key=key) for key, given in sent] == [1, 1, 2, 3]
+
+
+@pytest.mark.parametrize("order", [("refuses", "hangs"), ("hangs", "refuses")])
+def test_a_failover_is_in_doubt_if_either_request_may_have_arrived(order):
+    with server(order[0]) as first, server(order[1]) as second:
+
+        def pay():
+            try:
+                by_httpx(first)
+            except httpx.HTTPError:
+                by_httpx(second)
+
+        assert statuses(create_code_tools([pay]).execute_sync("await tools.pay()")) == ["unknown"]
+
+
+def test_a_retry_that_was_told_to_wait_can_be_sent_again_under_its_key(shop, store):
+    tools = shop.tools(store=store)
+    paused = tools.execute_sync("await tools.refund(1)")
+    send = partial(tools.execute_sync, "await tools.write(1)", retry_of=paused.run_id, idempotency_key="k")
+    assert "awaits a person" in send().text
+    tools.resume_sync(paused.run_id, all_of(paused))
+    assert (send().value, send().value) == (2, 2)

@@ -235,3 +235,26 @@ def test_a_predicate_sees_the_init_variable_that_was_sent_and_not_its_default():
 
     tool = Tool(pay, input_schema=Transfer, needs_approval=lambda given: given["account"] != "mine")
     assert create_code_tools([tool]).execute_sync("await tools.pay(amount=1, account='other')").status == "paused"
+
+
+def test_a_factorys_object_never_reaches_the_tool_as_its_text():
+    numbers, got = itertools.count(), []
+
+    def save(where: Annotated[Any, Field(default_factory=lambda: Path(str(next(numbers))))]) -> None:
+        got.append(where)
+
+    tools = create_code_tools([Tool(save, needs_approval=True)])
+    paused = tools.execute_sync("await tools.save()")
+    assert ("no longer validates" in tools.resume_sync(paused.run_id, all_of(paused)).text, got) == (True, [])
+
+
+def test_a_list_that_a_factory_fills_anew_makes_no_difference_to_a_retry():
+    class Parcel(BaseModel):
+        count: int
+        tags: list[str] = Field(default_factory=lambda: [uuid.uuid4().hex])
+
+    def ship(parcel: Parcel, tags: Annotated[list, Field(default_factory=lambda: [uuid.uuid4()])]) -> None: ...
+
+    tools = create_code_tools([ship])
+    failed = tools.execute_sync("await tools.ship(parcel={'count': 1})\n1 / 0")
+    assert tools.execute_sync("await tools.ship(parcel={'count': '1'})", retry_of=failed.run_id).calls[0].reused
