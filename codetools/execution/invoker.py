@@ -12,8 +12,8 @@ from codetools.execution.doubt import may_have_arrived
 from codetools.execution.invocation import Invocation, Lease, Progress
 from codetools.execution.settings import Middleware
 from codetools.execution.throttle import Throttle
-from codetools.schemas.json_text import parsed
 from codetools.runs.entries import Settled
+from codetools.schemas.json_text import parsed
 from codetools.tools.context import CallContext
 from codetools_sandbox.host.tasks import Threads
 
