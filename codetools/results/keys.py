@@ -19,5 +19,9 @@ def are_numbered(names: Collection[str]) -> bool:
 
 
 def are_proper_names(names: Collection[str]) -> bool:
-    """Tell whether each starts with a capital or has a space, as people, places and codes do."""
-    return all(name[0].isupper() or " " in name for name in names)
+    """Tell whether each starts with a capital or has a space, as people, places and codes do.
+
+    A lone word such as `Items` is more likely an envelope's field.
+    """
+    is_lone_word = len(names) == 1 and all(name.isalpha() and not name.isupper() for name in names)
+    return not is_lone_word and all(name[0].isupper() or " " in name for name in names)

@@ -66,7 +66,8 @@ def _chat(step, call_id):
         call = {"id": call_id, "type": "function", "function": {"name": step[0], "arguments": json.dumps(step[1])}}
         message |= {"content": None, "tool_calls": [call]}
     choice = {"index": 0, "message": message, "finish_reason": "stop" if isinstance(step, str) else "tool_calls"}
-    return {"id": call_id, "object": "chat.completion", "created": 1, "model": "scripted", "choices": [choice]}
+    facts = {"id": call_id, "object": "chat.completion", "created": 1, "model": "scripted"}
+    return facts | {"choices": [choice], "usage": {"prompt_tokens": 7, "completion_tokens": 3, "total_tokens": 10}}
 
 
 def _responses(step, call_id):

@@ -43,6 +43,7 @@ class Visit:
         (['{"a": 1}', "Error: no such user"], 'str (JSON text of {"a": int}) | str'),
         ([json.dumps([{"a": 1, "b": "x"}] * 9000)], 'str (long JSON text, which starts as [{"a": int, "b": str}])'),
         ([Visit(User(), date.min)], '{"user": {"userName": str}, "day": date}'),
+        ([{"Items": [{"Kim": 1, "Ana": 2}]}], '{"Items": [dict[str, int]]}'),
         ([{1: (1, 2)}], "dict[int, tuple[int, ...]]"),
         ([{"address1": "x", "sha256": "x", "First Name": "x"}], '{"address1": str, "sha256": str, "First Name": str}'),
         ([{"from": {"city": "x"}, "to": {"city": "x"}}], '{"from": {"city": str}, "to": {"city": str}}'),
