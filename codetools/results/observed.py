@@ -3,9 +3,10 @@
 import threading
 from collections import OrderedDict
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from codetools.results.shape import Shape, shape_of
+if TYPE_CHECKING:
+    from codetools.results.shape import Shape
 
 _KEPT = 2000  # pairs of an owner and a tool
 _LONGEST = 1500
@@ -20,6 +21,8 @@ class ObservedShapes:
 
     def learn(self, owner: str | None, tool: str, result: Any) -> None:
         """Merge in a result's shape. It never raises, since the call has been made."""
+        from codetools.results.shape import shape_of  # late, to keep it out of a program's start-up
+
         with suppress(Exception):
             shape = shape_of(result)
             with self._lock:
