@@ -93,7 +93,7 @@ def update_wrapper(wrapper: Any, wrapped: Any, assigned: Any = None, updated: An
 
 
 def wraps(wrapped: Any, assigned: Any = None, updated: Any = None) -> Callable[[Any], Any]:
-    return lambda wrapper: update_wrapper(wrapper, wrapped, assigned, updated)
+    return functools.partial(update_wrapper, wrapped=wrapped, assigned=assigned, updated=updated)
 
 
 def deepcopy(x: Any, memo: Any = None) -> Any:
