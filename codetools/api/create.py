@@ -38,6 +38,7 @@ def create_code_tools(
     middleware: Sequence[Middleware] = (),
     load_data: Callable[[str], Any] | None = None,
     parse_json: bool = False,
+    reuse_workers: bool = False,
 ) -> CodeTools:
     """Give a model `discover_tools` and `execute_tools`, with which it searches `tools` and calls them from scripts.
 
@@ -59,6 +60,7 @@ def create_code_tools(
         load_data: Gives an owner's `CallContext.data`, where a scope has none or the operator resumes an owned run. It
             may be async.
         parse_json: Turns a result that is a JSON object or array as text into data. A tool's own setting wins.
+        reuse_workers: Lets one confined process run successive scripts of one owner. SECURITY.md says what that costs.
 
     Returns:
         A mapping of names to tools, which also runs scripts and exports the tools to each SDK.
@@ -75,6 +77,7 @@ def create_code_tools(
         max_workers=max_workers,
         middleware=middleware,
         load_data=load_data,
+        reuse_workers=reuse_workers,
     )
     return assemble(tools, settings, keep=keep, store=store, embed=embed, parse_json=parse_json)
 

@@ -1,7 +1,7 @@
 """Packs tools' results for a script, and bounds the memory that they take afterwards."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from codetools.errors import ToolError
@@ -52,12 +52,12 @@ class Delivery:
         """Whether results are being dropped for want of memory, so that the run could not be replayed."""
         return self._room < 0
 
-    async def pack(self, call: CallRecord, value: Any) -> bytes:
+    def pack(self, call: CallRecord, value: Any) -> Awaitable[bytes]:
         def offer(piece: bytes) -> None:
             self.slices.append((call, piece))
             self._wake()
 
-        return await pack(value, self._limits, offer, storable=self._journal.durable)
+        return pack(value, self._limits, offer, storable=self._journal.durable)
 
     def next_slice(self) -> tuple[int, bytes] | None:
         """Give the next slice as the worker takes it, unless its call has settled meanwhile."""

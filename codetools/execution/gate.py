@@ -11,6 +11,8 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
+import anyio
+
 from codetools.errors import ToolError
 from codetools.execution import approval, decisions, outcomes
 from codetools.execution.context import RunContext
@@ -35,10 +37,12 @@ from codetools.tools.rendering import snapshot
 from codetools.tools.tool import Tool
 from codetools_sandbox import wire
 from codetools_sandbox.host.messages import Request
+from codetools_sandbox.host.tasks import detach
 
 _LARGE_READ = 100_000  # a read's result waits in memory for the store's next write, unless it has more bytes than this
 _MOST_NOTES, _NOTE_CHARS = 5, 500
 _SHAPES_SAMPLED = 25  # a run learns from so many of a tool's results, and then from one in so many
+_RESULT_DELAY_SECONDS = 0.003
 
 Pack = Callable[[CallRecord, Any], Awaitable[bytes | None]]
 
@@ -71,6 +75,7 @@ class Gate:
         self.allow = self.scheduler.allow
         self._services, self._context, self._journal, self._pack = services, context, journal, pack
         self._resumable, self._durable = resumable, stored and journal.durable
+        self._cancel_flush: Callable[[], object] | None = None
         self._observer: Observer | None = None
         self._results: dict[str, int] = {}  # how many each tool has given
         self._quota = context.quota or Quota("script")
@@ -83,11 +88,11 @@ class Gate:
 
     async def request(self, request: Request, *, approved: bool = False) -> CallRecord:
         """Record a new call and send it on its way. `approved` says that a person has agreed to it elsewhere."""
-        if self._context.catalog.find(request.path) is None:  # an earlier call may have unlocked it
-            self._context = replace(self._context, catalog=self._context.catalog.refreshed())
-        name, tool, sent, catalog = ".".join(request.path), None, None, self._context.catalog
+        name, sent = ".".join(request.path), None
         try:
-            tool = catalog.tools[name := catalog.resolve(request.path)]
+            if (tool := self._context.catalog.tools.get(name)) is None:  # an earlier call may have unlocked it
+                self._context = replace(self._context, catalog=(catalog := self._context.catalog.refreshed()))
+                tool = catalog.tools[name := catalog.resolve(request.path)]
             sent = bind(tool, request.positional, request.keywords)
             arguments: Frozen | Exception = await self._services.validator.freeze(name, tool, sent, len(request.body))
         except Exception as error:
@@ -152,7 +157,8 @@ class Gate:
                 if not self._context.quota:  # a session or an agent run has counted it already
                     self._quota.count(call, arguments, enforce=False)
                 return self._settle(call, settled)
-            self._quota.count(call, arguments, enforce=call.state is not CallState.STARTED)
+            if arguments.tool.max_runs is not None:
+                self._quota.count(call, arguments, enforce=call.state is not CallState.STARTED)
         except ToolError as error:
             return self.fail(call, error)
         if call.state is CallState.ASKED:
@@ -212,8 +218,22 @@ class Gate:
         payload = await self._pack(record, result := result if tool.route else tool.contract.check_result(result))
         self._learn_shape(record.tool, tool, result)
         self._settle(record, outcomes.succeeded(call, payload, self._elapsed(record)))
-        if not record.read_only or len(payload or b"") > _LARGE_READ:
-            await self._flush()
+        if self._durable and not self._cancel_flush and (not record.read_only or len(payload or b"") > _LARGE_READ):
+            self._cancel_flush = detach(
+                self.scheduler.context.copy(), self._flush_soon, len(payload or b"") > _LARGE_READ
+            )
+
+    async def _flush_soon(self, at_once: bool) -> None:
+        """Store results, after a moment in which the next call's intent may take them along in one synced write."""
+        await anyio.sleep(0 if at_once else _RESULT_DELAY_SECONDS)
+        self._cancel_flush = None
+        await self._flush()
+
+    def stop_flushing(self) -> None:
+        """Leave the results that are not yet stored to the write that ends the run."""
+        cancel, self._cancel_flush = self._cancel_flush, None
+        if cancel:
+            cancel()
 
     def _learn_shape(self, name: str, tool: Tool, result: Any) -> None:
         count = self._results[name] = self._results.get(name, 0) + 1
@@ -234,14 +254,14 @@ class Gate:
             return
         call.has_intent = True
         self._journal.add(Started(record.number, monotonic() - self._began))
-        if (even_for_a_read or not record.read_only) and not await self._flush():
+        if self._durable and (even_for_a_read or not record.read_only) and not await self._flush():
             raise ToolError("The call was not made, since the run's store could not be written.")
         if self._observer and record.number in self.active:
             self._observer.call_started(self._journal.run_id, record.public())
 
     async def _flush(self) -> bool:
         try:
-            if self._durable:
+            if not self.store_error:
                 await self._journal.flush()
         except StoreError as error:
             self.store_error = self.store_error or error

@@ -4,6 +4,8 @@ from collections import deque
 
 from codetools.runs.record import CallRecord, Record
 from codetools.runs.states import CallState, RunState
+from codetools.schemas.canonical import canonical
+from codetools_sandbox import wire
 from codetools_sandbox.host.conversation import Stopped
 from codetools_sandbox.host.messages import Request, Turn
 from codetools_sandbox.outcome import Failure
@@ -31,9 +33,15 @@ class Replay:
     def has(self, request: Request) -> bool:
         """Say whether the script's next request is one that the record has."""
         number, self._requested = self._requested, self._requested + 1
-        if (is_known := number < len(self._record.calls)) and request.body != self._record.calls[number].request:
+        if (is_known := number < len(self._record.calls)) and not self._is_same(request.body, number):
             raise Stopped(DIVERGED)
         return is_known
+
+    def _is_same(self, body: bytes, number: int) -> bool:
+        recorded = self._record.calls[number].request
+        if body == recorded or self._record.opened.version > 1:
+            return body == recorded
+        return canonical(wire.decode(body)) == canonical(wire.decode(recorded))  # format 1 wrote long lists otherwise
 
     def answer(self, turn: Turn) -> list[CallRecord]:
         """Give the calls whose outcomes this turn was answered with."""

@@ -117,6 +117,7 @@ class Run(ABC):
         elif self.ending is Ending.FINISHED:
             gate.close()
             journal.add(self._finished())
+        gate.stop_flushing()
         errors: list[StoreError] = []
         try:
             if journal.durable or gate.scheduler.tasks:

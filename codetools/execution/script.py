@@ -61,7 +61,8 @@ class ScriptRun(Run):
         opened, limits = self.record.opened, self.services.settings.limits
         bounds = float(limits.cpu_seconds), float(limits.memory_mb), int(limits.max_calls), limits.transfer_bytes
         replay = self._is_replayable, tuple(self.record.ticks)
-        return Job(opened.code, opened.seed, *bounds, opened.in_session, *replay, spinning.resting_until)
+        reusable = self.services.settings.reuse_workers and not opened.in_session
+        return Job(opened.code, opened.seed, *bounds, opened.in_session, *replay, spinning.resting_until, reusable)
 
     async def converse(self, conversation: Conversation) -> None:
         """Talk with the worker until the script ends or pauses. Raises `Stopped` where the worker has to go."""
@@ -89,9 +90,17 @@ class ScriptRun(Run):
             else:
                 return await self._end(message)
 
+    @property
+    def ran_to_its_end(self) -> bool:
+        """Whether the script gave its value or raised, and was neither refused, stopped nor paused."""
+        return not self._problems and (
+            self._value is not None or (self.failure is not None and self.failure.kind == "runtime")
+        )
+
     def _next_look(self) -> float:
         """Say when the gate next needs attention, and move the deadline on by the time spent on `approve`."""
-        self._conversation.deadline += self.gate.asking.take()
+        if self.services.approver:
+            self._conversation.deadline += self.gate.asking.take()
         return self.gate.scheduler.next_deadline(monotonic()) if self.gate.active else math.inf
 
     def _printed(self, text: str) -> None:
@@ -129,7 +138,8 @@ class ScriptRun(Run):
             for call in sorted(self.record.calls, key=lambda call: call.state is not CallState.SETTLED):
                 await self.gate.revive(call)
         requests, self._requests, rest_at = self._requests, [], monotonic() + _SLICE_SECONDS
-        await self.services.validator.foresee(self.context.catalog, requests)
+        if len(requests) > 1:
+            await self.services.validator.foresee(self.context.catalog, requests)
         for request in requests:
             if len(request.body) < LARGE_REQUEST:
                 await self.gate.request(request)

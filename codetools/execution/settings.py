@@ -30,6 +30,7 @@ class Settings:
     max_workers: int = 32
     middleware: Sequence[Middleware] = ()
     load_data: Callable[[str], Any] | None = None
+    reuse_workers: bool = False
     pool: Pool = shared
 
     def __post_init__(self) -> None:
@@ -48,6 +49,7 @@ class Settings:
                 isinstance(self.middleware, list | tuple) and all(map(callable, self.middleware)),
                 "a list of async functions, each of (call, context, proceed)",
             ),
+            "reuse_workers": (isinstance(self.reuse_workers, bool), "a bool"),
             "load_data": (self.load_data is None or callable(self.load_data), "a function of the owner"),
         }
         for name, (holds, wanted) in rules.items():

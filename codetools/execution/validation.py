@@ -1,6 +1,6 @@
 """Makes a call's frozen value: from a request, from a person's edit, or again from a journal."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from codetools.runs.record import CallRecord, arguments_of
@@ -34,13 +34,9 @@ class Validator:
 
     async def freeze(self, name: str, tool: Tool, sent: Arguments, size: int = 0) -> Frozen:
         """Validate new arguments, which came in a request of `size` bytes."""
-        return await self._run(partial(freeze, tool, sent), size)
+        return freeze(tool, sent) if size < LARGE_REQUEST else await self._threads.run(partial(freeze, tool, sent))
 
     async def restore(self, call: CallRecord, tool: Tool, *, legacy: bool) -> Frozen:
         """Give the value that is recorded for a call."""
-        return await self._run(
-            lambda: restore(tool, sent_for(call, tool), arguments_of(call), legacy=legacy), len(call.request)
-        )
-
-    async def _run(self, work: Callable[[], Frozen], size: int) -> Frozen:
-        return work() if size < LARGE_REQUEST else await self._threads.run(work)
+        work = partial(restore, tool, sent_for(call, tool), arguments_of(call), legacy=legacy)
+        return work() if len(call.request) < LARGE_REQUEST else await self._threads.run(work)

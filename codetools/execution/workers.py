@@ -1,5 +1,9 @@
 """Gives each script a confined worker from the pool."""
 
+import weakref
+from contextlib import suppress
+
+from codetools.execution.kept_workers import KeptWorkers
 from codetools.execution.run import callers
 from codetools.execution.script import ScriptRun
 from codetools.execution.settings import Settings
@@ -21,14 +25,29 @@ class Workers:
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._pool = settings, settings.pool
-        self._slots = Slots(settings.max_workers)
+        self._slots, self._kept = Slots(settings.max_workers), KeptWorkers(settings.max_workers)
+        weakref.finalize(self, self._kept.close)
 
     async def run_alone(self, run: ScriptRun) -> None:
         """Run the script on a worker of its own, once fewer than `max_workers` are running."""
         if callers.get():  # the script that called the tool holds a slot, and waits for this one
-            return soon((await self.start(run)).worker.close)
+            return await self._run(run)
         async with self._slots:
-            soon((await self.start(run)).worker.close)
+            await self._run(run)
+
+    async def _run(self, run: ScriptRun) -> None:
+        worker, scripts = await self._on_a_kept_worker(run) or ((await self.start(run)).worker, 0)
+        if self._settings.reuse_workers and run.ran_to_its_end:
+            self._kept.put(run.context.owner, worker, scripts + 1)
+        else:
+            soon(worker.close)
+
+    async def _on_a_kept_worker(self, run: ScriptRun) -> tuple[pool.Worker, int] | None:
+        while kept := self._kept.take(run.context.owner):
+            with suppress(WorkerStartError):  # it ended itself, for being idle or for what its last script left
+                await self._converse(kept[0], run)
+                return kept
+        return None
 
     async def start(self, run: ScriptRun | None) -> Conversation:
         """Take a worker and run the script on it, if there is one. The worker is closed if anything goes wrong."""
@@ -44,6 +63,13 @@ class Workers:
             worker = self._pool.take(self)
         except OSError as error:
             raise Stopped(Failure.of("crash", f"The sandbox could not start: {error}")) from None
+        try:
+            return await self._converse(worker, run)
+        finally:
+            _warn_once(worker)
+            soon(self._pool.refill)
+
+    async def _converse(self, worker: pool.Worker, run: ScriptRun | None) -> Conversation:
         try:
             pool.busy.add(worker)
             conversation = Conversation(worker, self._settings.limits, run.transcript if run else Transcript())
@@ -61,8 +87,6 @@ class Workers:
             raise
         finally:
             pool.busy.discard(worker)
-            _warn_once(worker)
-            soon(self._pool.refill)
 
     async def isolation(self) -> set[str]:
         """Give the protections that held in a real worker. Raises `RuntimeError` if none can be started."""
@@ -74,6 +98,7 @@ class Workers:
         return set(worker.protections)
 
     def close(self) -> None:
+        self._kept.close()
         self._pool.leave(self)
 
 

@@ -16,7 +16,7 @@ from codetools.runs.record import CallRecord, Record
 from codetools.runs.states import CallState, RunState
 from codetools.runs.stores import Claim, MemoryStore, Store, StoreError
 from codetools_sandbox import wire
-from codetools_sandbox.host.tasks import Slots, in_thread
+from codetools_sandbox.host.tasks import checkpoint, in_thread
 
 T = TypeVar("T")
 
@@ -90,12 +90,15 @@ class Journal:
         self._claim: Claim | None = None
         self._released = False
         self._lock = threading.RLock()
-        self._writer: Slots | None = None
+        self._added = self._taken = 0  # how many entries have joined `_unwritten`, and have left it for the store
+        self._writing: anyio.Event | None = None
+        self._failure: StoreError | None = None  # of the last write that several waited for
 
     def add(self, entry: Entry) -> None:
         """Apply an entry to the record, and keep it for the next write. Raises `IllegalTransition`."""
         self.record.apply(entry)
         self._unwritten.append((entry, self.record.state))
+        self._added += 1
 
     def abandon(self, call: CallRecord) -> None:
         """Settle a call that nobody will go on with."""
@@ -141,24 +144,36 @@ class Journal:
         """Go on under the claim of another journal of this run, with the decisions that were stored meanwhile."""
         self._claim, self._released, other._claim = other._claim, False, None
         self._unwritten += other._unwritten
+        self._added += len(other._unwritten)
         for call, stored in zip(self.record.calls, other.record.calls, strict=True):
             if stored.decided and not call.decided:
                 self.record.apply(stored.decided)
 
     async def flush(self) -> None:
         """Wait until every entry so far is stored. Calls that wait together share one write. Raises `StoreError`."""
-        with_mine = self._unwritten[-1:]
-        self._writer = self._writer or Slots(1)
-        async with self._writer:
-            if with_mine and any(each is with_mine[0] for each in self._unwritten[:]):
+        wanted = self._added
+        while self._taken < wanted:
+            if self._writing:
+                await self._writing.wait()
+                if self._failure:
+                    raise self._failure
+                continue
+            self._writing, self._failure = (done := anyio.Event()), None
+            try:
+                await checkpoint()  # the other calls of a `gather` add their entries meanwhile
                 await with_store(self._store, self.write)
+            except StoreError as error:
+                self._failure = error
+                raise
+            finally:
+                self._writing = None
+                done.set()
 
     def write(self) -> None:
         """Block until every entry so far is stored. Raises `StoreError`."""
         with self._lock, _as_store_error():
             if self._in_doubt and (self._store.read(self.run_id) or [])[-len(self._in_doubt) :] == self._in_doubt:
-                del self._unwritten[: len(self._in_doubt)]
-                self.is_stored = True
+                self._mark_stored(len(self._in_doubt))
             self._in_doubt = []
             if not (batch := self._unwritten[:]):
                 return
@@ -172,8 +187,11 @@ class Journal:
             else:  # one pickle of the batch is far cheaper, and never leaves the process that made it
                 encoded = [pickle.dumps(tuples, 5)]
             self._claim.append(encoded, batch[-1][1].value)
-            del self._unwritten[: len(batch)]
-            self.is_stored, self._in_doubt = True, []
+            self._mark_stored(len(batch))
+
+    def _mark_stored(self, count: int) -> None:
+        del self._unwritten[:count]
+        self.is_stored, self._in_doubt, self._taken = True, [], self._taken + count
 
     def close(self) -> None:
         """Write what is left and give up the claim, unless that has been done. Raises `StoreError`."""

@@ -39,7 +39,9 @@ class CallRecord:
 
     def apply(self, entry: CallEntry, inherited: list[Effect]) -> None:
         """Move the call on by one entry. Raises `IllegalTransition`, and then changes nothing."""
-        self.state = states.after(states.CALL, self.state, entry)
+        if (state := states.CALL[self.state].get(type(entry))) is None:
+            raise states.IllegalTransition(self.state, entry)
+        self.state = state
         if type(entry) is entries.Started:
             self.started = entry.seconds
         elif type(entry) is entries.Settled:
@@ -112,7 +114,8 @@ class Record:
 
     def apply(self, entry: Entry) -> None:
         """Move the run on by one entry. Raises `IllegalTransition`, and then changes nothing."""
-        state = states.after(states.RUN, self.state, entry)
+        if (state := states.RUN[self.state].get(type(entry))) is None:
+            raise states.IllegalTransition(self.state, entry)
         match entry:
             case entries.Started() | entries.Settled() | entries.Asked() | Decided():
                 self.calls[entry.call].apply(entry, self.opened.inherited)

@@ -5,7 +5,6 @@ So nothing can start a call that has settled, and nothing can decide a call twic
 """
 
 from enum import Enum
-from typing import TypeVar
 
 from codetools.runs.entries import (
     Asked,
@@ -31,6 +30,8 @@ class RunState(Enum):
     PAUSED = "paused"
     FINISHED = "finished"
 
+    __hash__ = object.__hash__  # an Enum's own is written in Python, and every entry looks one up
+
 
 class CallState(Enum):
     """A call's state."""
@@ -40,6 +41,8 @@ class CallState(Enum):
     DECIDED = "decided"
     STARTED = "started"
     SETTLED = "settled"
+
+    __hash__ = object.__hash__
 
 
 _BOOKKEEPING = (Requested, Asked, Decided, Settled, Ticked, Retried)
@@ -72,16 +75,9 @@ CALL: dict[CallState, dict[type, CallState]] = {
     CallState.SETTLED: {},
 }
 
-State = TypeVar("State", RunState, CallState)
-
 
 class IllegalTransition(ValueError):
     """An entry cannot follow those before it."""
 
-
-def after(table: dict[State, dict[type, State]], state: State, entry: Entry) -> State:
-    """Give the state that the entry leads to. Raises `IllegalTransition`."""
-    try:
-        return table[state][type(entry)]
-    except KeyError:
-        raise IllegalTransition(f"{type(entry).__name__} cannot follow the state {state.value}") from None
+    def __init__(self, state: RunState | CallState, entry: Entry) -> None:
+        super().__init__(f"{type(entry).__name__} cannot follow the state {state.value}")

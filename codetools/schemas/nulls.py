@@ -7,10 +7,13 @@ from codetools.schemas.references import Schema, always_in_force
 
 _CONTAINERS = frozenset({dict, list, tuple})
 _MAX_DEPTH = 200
+_SCALARS = frozenset({str, int, float, bool})
 
 
 def holds_none(value: Any) -> bool:
     """Tell whether there is a None at any depth. It needs no schema, and most arguments have none."""
+    if type(value) is dict and _SCALARS.issuperset(map(type, value.values())):
+        return False
     level = [value]
     for _ in range(_MAX_DEPTH):
         members = list(chain.from_iterable(each.values() if type(each) is dict else each for each in level))

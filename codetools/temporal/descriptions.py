@@ -43,7 +43,7 @@ def describe(catalog: Catalog, settings: Settings, heartbeat_seconds: float) -> 
             "name": (entry := catalog.entry(name)).short_name,
             "kit": entry.toolkit,
             "given": {"description": entry.description, "input_schema": entry.input_schema}
-            | {"needs_approval": entry.needs_approval, "examples": dumped(list(tool.examples)) or None}
+            | {"needs_approval": entry.needs_approval, "examples": dumped(list(tool.examples))}
             | {setting: getattr(tool, setting) for setting in ("read_only", "max_runs", "timeout", "retries")},
             "returns": entry.output_schema and arrival.to_data(entry.output_schema),
             "version": fingerprint(tool),

@@ -41,6 +41,7 @@ class Job(NamedTuple):
     recorded: bool = False  # the run may be replayed, so its clock is logged
     ticks: tuple[int, ...] = ()  # the log so far, when this is a replay
     resting_until: float = 0  # the host's, from `spinning`
+    reusable: bool = False  # another script may follow, with none of this one's state
 
 
 def frame(kind: int, body: bytes) -> bytes:

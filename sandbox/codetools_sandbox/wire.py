@@ -6,6 +6,7 @@ A value is a tag and a little-endian body:
     i f         an 8-byte integer, an 8-byte float
     s b I       a 4-byte length, then UTF-8 text, bytes, or a two's-complement integer
     l t e z d   a 4-byte count, then the items of a list, tuple, set or frozenset, or the pairs of a dict
+    L D         a long list or dict of plain data, as `chunks` of JSON: each after a 4-byte length, and then a zero
     r           a tuple, as `values.take_apart` gives it
 
 Reading runs no code that the writer chose, and costs time and memory in proportion to a budget.
@@ -17,14 +18,17 @@ from enum import Enum
 from struct import Struct
 from typing import Any
 
+from codetools_sandbox import chunks
+from codetools_sandbox.chunks import NODE_COST, TABLE_COST
 from codetools_sandbox.values import CannotCross, put_together, simplify, take_apart
 
 MAX_DEPTH = 200
 _TOO_DEEP = f"cyclic, or nested more than {MAX_DEPTH} deep"
 _MAX_KEY_BYTES = 4096  # for keys other than text, whose comparisons can be made slow
 _MEMORY_PER_BYTE = 4  # how far decoded objects may outgrow the byte budget
-_NODE_COST, _TABLE_COST = 40, 200  # about what CPython spends on an object, and on a hash table
-_SECONDS_PER_COST = 5e-6 / _NODE_COST  # several times what honest data takes to read
+_FEWEST_IN_CHUNKS = 64
+_DEEPEST_IN_CHUNKS = 6  # each level that is not plain data is looked through in vain
+_SECONDS_PER_COST = 5e-6 / NODE_COST  # several times what honest data takes to read
 
 _sized = Struct("<cI").pack
 _integer = Struct("<cq").pack
@@ -60,6 +64,9 @@ def _write(out: bytearray, value: Any, budget: int, convert: Callable[[Any], Any
             raise CannotCross(_TOO_DEEP)
         if is_key and kind is not tuple and kind is not frozenset:
             raise CannotCross(f"keyed by an object that would arrive as a {kind.__name__}")
+        is_long = len(value) >= _FEWEST_IN_CHUNKS and depth < _DEEPEST_IN_CHUNKS and (kind is dict or kind is list)
+        if is_long and _write_chunks(out, value, budget, depth):
+            return
         keyed, hashed = kind is dict, kind is set or kind is frozenset
         out += _sized(b"d" if keyed else _TAGS[kind], len(value))
         # The two commonest cases are written in line, since a call would cost more than they do.
@@ -110,6 +117,21 @@ def _write(out: bytearray, value: Any, budget: int, convert: Callable[[Any], Any
         _write(out, convert(value), budget, convert, depth + 1, is_key)
 
 
+def _write_chunks(out: bytearray, value: list[Any] | dict[Any, Any], budget: int, depth: int) -> bool:
+    """Write plain data the fast way. For any other, write nothing and say so."""
+    start = len(out)
+    out += b"D" if type(value) is dict else b"L"
+    for chunk in chunks.encode(value, MAX_DEPTH - depth):
+        if chunk is None:
+            del out[start:]
+            return False
+        out += len(chunk).to_bytes(4, "little") + chunk
+        if len(out) > budget:
+            raise TooLarge
+    out += bytes(4)
+    return True
+
+
 def _write_key(out: bytearray, key: Any, budget: int, convert: Callable[[Any], Any], depth: int) -> None:
     start = len(out)
     _write(out, key, budget, convert, depth, True)
@@ -151,7 +173,7 @@ class Decoder:
             raise Malformed("nested too deep")
         if size > len(data) - at:
             raise Malformed("cut short")
-        self._memory -= _TABLE_COST + 2 * _NODE_COST * size if hashed else _NODE_COST * (size + 1)
+        self._memory -= TABLE_COST + 2 * NODE_COST * size if hashed else NODE_COST * (size + 1)
         if self._memory < 0:
             raise TooLarge
         found: Any = {} if keyed else set() if hashed else []
@@ -186,6 +208,8 @@ class Decoder:
         if tag == b"r" and data[at + 1] == 116:
             parts, end = self._read(data, at + 1, depth + 1)
             return put_together(*parts), end
+        if tag == b"L" or tag == b"D":
+            return self._read_chunks(data, at + 1, depth, [] if tag == b"L" else {})
         if tag not in (b"s", b"b", b"I"):
             raise Malformed("unknown tag")
         end = at + 5 + _size_at(data, at + 1)[0]
@@ -193,6 +217,19 @@ class Decoder:
         if tag == b"s":
             return body.decode("utf-8", "surrogatepass"), end
         return body if tag == b"b" else int.from_bytes(body, "little", signed=True), end
+
+    def _read_chunks(self, data: bytes, at: int, depth: int, found: Any) -> tuple[Any, int]:
+        while size := _size_at(data, at)[0]:
+            if size > chunks.LONGEST_CHUNK:
+                raise Malformed("an oversized chunk")
+            chunk, at = data[at + 4 : at + 4 + size], at + 4 + size
+            self._memory -= chunks.cost_of(chunk)
+            if self._memory < 0:
+                raise TooLarge
+            if type(part := chunks.decode(chunk, MAX_DEPTH + 8 - depth)) is not type(found):
+                raise Malformed("a chunk of another type")
+            (found.extend if type(found) is list else found.update)(part)
+        return found, at + 4
 
     def _read_key(self, data: bytes, at: int, depth: int) -> tuple[Any, int]:
         key, end = self._read(data, at, depth)
@@ -209,7 +246,7 @@ class Decoder:
         now, self._unchecked = time.thread_time(), 0
         if self._lap:
             then, position = self._lap
-            allowed = min(at - position, 100_000) * _NODE_COST / 9 * _SECONDS_PER_COST
+            allowed = min(at - position, 100_000) * NODE_COST / 9 * _SECONDS_PER_COST
             self._delay = max(0.0, self._delay + min(now - then, 0.01) - allowed)  # a collection is one long lap
             if self._delay > 0.15:
                 raise Malformed("keys made to collide")

@@ -51,7 +51,7 @@ def _start(entry: str, prelude: str, descriptor: int, **options: Any) -> subproc
         )
     # A venv's python.exe only starts the real one, which would get neither the socket nor the Job Object.
     executable = getattr(sys, "_base_executable", sys.executable) if sys.platform == "win32" else sys.executable
-    packages = (find_spec(name) for name in ("codetools_sandbox", "RestrictedPython"))
+    packages = (find_spec(name) for name in ("codetools_sandbox", "RestrictedPython", "msgspec"))
     folders = dict.fromkeys(os.path.dirname(os.path.dirname(each.origin)) for each in packages if each and each.origin)
     environment = {name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ}
     program = _PROGRAM.format(entry=entry, prelude=prelude)

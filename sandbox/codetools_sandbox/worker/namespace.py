@@ -75,12 +75,15 @@ MEMBERS = {name: frozenset(vars(facade)) - {"__name__"} for name, facade in FACA
 
 _TOOLS = proxy.Tools()
 
+imported: set[str] = set()  # the modules that scripts have asked for
+
 
 def _module(name: str) -> Module | proxy.Tools:
     if name not in FACADES:
         if (parts := name.split("."))[0] == "tools":
             return functools.reduce(_tool, parts[1:], _TOOLS)
         abort.refuse(f"Forbidden import: {name}", IMPORT_HINT)
+    imported.add(name)
     if name in ("random", "statistics"):
         repeatable.seed_once()
     return FACADES[name]

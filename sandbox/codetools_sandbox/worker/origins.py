@@ -26,6 +26,12 @@ def start(variables: dict[str, Any]) -> None:
     add([value for name, value in variables.items() if name != "__builtins__"])
 
 
+def stop() -> None:
+    global is_tracking, _swept_at
+    is_tracking, _swept_at = False, 0
+    _dicts.clear()
+
+
 def add(result: Any) -> None:
     _sweep()
     level = [result]

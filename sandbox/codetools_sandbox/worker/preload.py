@@ -14,8 +14,8 @@ from typing import Any
 
 from codetools_sandbox.worker import abort
 
-_LAZY_MODULES = """_ast_unparse _colorize _pylong _sha2 _strptime array copyreg heapq inspect tokenize tomllib._re
-    unicodedata weakref""".split()
+_LAZY_MODULES = """_ast_unparse _colorize _pylong _sha2 _strptime array copyreg heapq inspect msgspec.json tokenize
+    tomllib._re unicodedata weakref""".split()
 _ENCODINGS = """ascii cp1250 cp1251 cp1252 cp437 idna iso8859_15 latin_1 mac_roman punycode raw_unicode_escape
     unicode_escape utf_16 utf_16_be utf_16_le utf_32 utf_32_be utf_32_le utf_7 utf_8 utf_8_sig""".split()
 

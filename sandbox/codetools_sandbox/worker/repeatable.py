@@ -72,10 +72,9 @@ _serials: dict[int, tuple[int, object]] = {}
 
 
 def begin(job: Job) -> None:
-    global clock, _seed, _seeded
-    _seed, _seeded = job.seed, False
-    if job.recorded:
-        clock = Clock(job.recorded, job.ticks)
+    global clock, _seed, _seeded, _draws
+    clock, _seed, _seeded, _draws = Clock(job.recorded, job.ticks), job.seed, False, count()
+    _serials.clear()
 
 
 def seed_once() -> None:

@@ -25,7 +25,7 @@ class Interpreter:
     """Runs scripts, and holds the variables and the event loop that last through a session."""
 
     def __init__(self) -> None:
-        self._globals = namespace.new_globals()
+        self.variables = namespace.new_globals()
         self._context = Context()
         self._loop = Loop()
         self._fresh = True
@@ -35,12 +35,12 @@ class Interpreter:
 
     def run(self, job: Job) -> None:
         if self._fresh:
-            classes.script_globals = self._globals
+            classes.script_globals = self.variables
             repeatable.begin(job)
         self._fresh, abort.pending = False, None
         spinning.resting_until = job.resting_until
         dispatcher.begin(job)
-        namespace.forget_import_of_tools(self._globals)
+        namespace.forget_import_of_tools(self.variables)
         try:
             channel.send(self._conclude(job))
         except MemoryError:
@@ -50,7 +50,7 @@ class Interpreter:
     def _conclude(self, job: Job) -> bytes:
         """Compile and run the script. Returns the frames that end its conversation."""
         code, failure, sites, uses_asyncio, wraps_tools, probes = compiler.compile(
-            job.source, self._globals if job.session else None
+            job.source, self.variables if job.session else None
         )
         if sites:
             channel.send(frame(SITES, _encode_sites(sites, code is not None)))
@@ -60,8 +60,8 @@ class Interpreter:
             return _failed(failure)
         try:
             if probes and not origins.is_tracking:
-                origins.start(self._globals if self._has_results else {})
-            main = FunctionType(code, self._globals)()
+                origins.start(self.variables if self._has_results else {})
+            main = FunctionType(code, self.variables)()
             dispatcher.has_loop = uses_asyncio or job.session
             value = self._evaluate(main)
             if wraps_tools or dispatcher.unawaited or dispatcher.abandoned:

@@ -16,12 +16,14 @@ from codetools_sandbox import wire
 from codetools_sandbox.confine import Confinement
 from codetools_sandbox.frames import ACKNOWLEDGE_AND_FORK, CRASHED, EXIT_CODE, HELLO, REQUEST, Job, frame
 from codetools_sandbox.worker import channel, namespace, output, preload
+from codetools_sandbox.worker.reuse import Cleaner
 from codetools_sandbox.worker.script import Interpreter
 from codetools_sandbox.worker.warm_up import warm_up
 
 _SERVER_WARM_UPS = 9  # enough for the interpreter to specialise the code, which each worker would otherwise do again
 _MOST_COLD_FORKS = 12
 _IDLE_SECONDS = 0.03  # a worker that is wanted sooner than this is under load, where warming up only adds work
+_KEPT_SECONDS = 60  # how long a reusable worker waits for another script
 
 _exit_codes: deque[tuple[int, int]] = deque(maxlen=256)  # with each worker's pid
 
@@ -123,7 +125,7 @@ def serve_one(descriptor: int | None) -> NoReturn:
 
 
 def _work(end: socket.socket, confinement: Confinement, interpreter: Interpreter) -> NoReturn:
-    """Confine this process, say hello, and run one script or one session."""
+    """Confine this process, say hello, and run one script, one session, or one owner's scripts."""
     try:
         os.close(2)
         hello = frame(HELLO, wire.encode((os.getpid(), confinement.lock_worker())))
@@ -136,8 +138,13 @@ def _work(end: socket.socket, confinement: Confinement, interpreter: Interpreter
         while fields is None:  # a job is on its way
             fields = channel.receive(soon=True)
         job = Job(*fields)
-        confinement.limit(job.memory_mb, None if job.session else job.cpu_seconds)
+        confinement.limit(job.memory_mb, None if job.session or job.reusable else job.cpu_seconds)
+        cleaner = Cleaner() if job.reusable else None
         interpreter.run(job)
+        while cleaner:  # a host whose job finds this worker gone gives it to another
+            if not cleaner.clean(interpreter.variables) or not channel.has_input(_KEPT_SECONDS):
+                os._exit(0)
+            (interpreter := Interpreter()).run(Job(*channel.receive()))
         while job.session:
             interpreter.run(Job(*channel.receive()))
         channel.receive()  # the host ends this once its caller has the result, so that the exit does not delay that

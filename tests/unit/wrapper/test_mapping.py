@@ -130,7 +130,8 @@ def test_the_public_surface():
     assert (
         list(inspect.signature(create_code_tools).parameters)
         == """tools keep limits approve store embed on_event
-        tracer_provider record_arguments require_isolation max_workers middleware load_data parse_json""".split()
+        tracer_provider record_arguments require_isolation max_workers middleware load_data
+        parse_json reuse_workers""".split()
     )
     assert (
         public(codetools.CodeTools)
