@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 PROGRAM = """
 import asyncio, itertools, os, sys, threading, time
 from pathlib import Path
@@ -13,6 +15,7 @@ async def hang(): await asyncio.Event().wait()
 tools = create_code_tools(
     {"sync": lambda: 1, "hang": hang, "guarded": Tool(hang, needs_approval=True)},
     limits=Limits(tool_seconds=0.02, memory_mb=64, max_calls=5),
+    reuse_workers=sys.argv[2] == "True",
 )
 SCRIPTS = ["1", "await tools.sync()", "1 / 0", "eval", "(", "'a' * 10**9", "await tools.hang()",
            "await tools.guarded()", "while True: await tools.sync()", "while True: pass"]
@@ -39,6 +42,9 @@ def counts():
     return len(os.listdir("/proc/self/fd")), threading.active_count(), descendants(os.getpid())
 
 def settled():
+    if sys.argv[2] == "True":  # how many workers it keeps depends on how many ran at once
+        tools.close()
+        time.sleep(3.2)  # the pool lingers
     readings = [None]
     while len(readings) < 9 or len(set(readings[-8:])) > 1:
         time.sleep(0.1)
@@ -52,9 +58,12 @@ print(settled())
 """
 
 
-def test_descriptors_threads_and_processes_are_back_where_they_began():
+@pytest.mark.parametrize("reuse", [False, True])
+def test_descriptors_threads_and_processes_are_back_where_they_began(reuse):
     runs = "5000" if os.environ.get("CODETOOLS_FUZZ_CASES") else "600"
-    host = subprocess.run([sys.executable, "-X", "dev", "-c", PROGRAM, runs], capture_output=True, text=True)
+    host = subprocess.run(
+        [sys.executable, "-X", "dev", "-c", PROGRAM, runs, str(reuse)], capture_output=True, text=True
+    )
     before, after = host.stdout.splitlines()
     assert after == before
     assert "Warning" not in host.stderr

@@ -61,7 +61,7 @@ UNSETTLED = [
 ]
 CASES = settings(max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 milliseconds, pause_points = st.integers(0, 4), st.sets(st.integers(0, 11), min_size=2)
-places = st.sampled_from(["memory", "sqlite"] * 6 + ["restart"])
+places = st.sampled_from(["memory", "sqlite"] * 6 + ["restart", "reused"])
 
 
 @st.composite
@@ -85,27 +85,38 @@ class World:
             raise ValueError(tag)
         return f"did {tag}"
 
-    def tools(self, store):
+    def tools(self, store, **options):
         act = Tool(self.act, needs_approval=lambda arguments: arguments["tag"] in self._pause_at)
-        return create_code_tools({"act": act, "words": lambda: set("a set of several words".split())}, store=store)
+        return create_code_tools(
+            {"act": act, "words": lambda: set("a set of several words".split())}, store=store, **options
+        )
 
 
 @contextmanager
 def store_in(place):
     with tempfile.TemporaryDirectory() as folder:
-        yield MemoryStore() if place == "memory" else Path(folder, "runs.db")
+        yield MemoryStore() if place in ("memory", "reused") else Path(folder, "runs.db")
+
+
+USED = "import asyncio, random, time, uuid\nawait asyncio.gather(tools.words())\nrandom.random(), uuid.uuid4(), id([]), time.time()"
 
 
 def run_with_pauses(code, pause_at, place, one_by_one):
     world = World(pause_at | {99})
     with store_in(place) as store:
-        result = world.tools(store).execute_sync(code)
+        reusing = world.tools(store, reuse_workers=True)
+
+        def tools():
+            """A new wrapper, or else one whose next worker has already drawn numbers and read the clock."""
+            return reusing if place == "reused" and reusing.execute_sync(USED).ok else world.tools(store)
+
+        result = tools().execute_sync(code)
         assert result.pending, result.text
         while result.pending:
             if place == "restart" and result.pending[0].arguments["tag"] == 99:
                 pool.shared.close()  # the next worker comes from a new interpreter, with other addresses
             decided = {call.id: True for call in result.pending[-1 if one_by_one else 0 :]}
-            result = world.tools(store).resume_sync(result.run_id, decided)
+            result = tools().resume_sync(result.run_id, decided)
             assert not result.error, result.text
     return result, world.calls
 
