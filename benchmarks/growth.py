@@ -8,7 +8,7 @@ import time
 from measures import StallMeter, proportional_mb
 from workloads import GROUP, TOOLS, make_orders
 
-from codetools import Limits, create_code_tools
+from codetools import Limits, Tool, create_code_tools
 from codetools_sandbox.host import pool
 
 LIMITS = Limits(max_calls=10**5, max_code_chars=10**6, memory_mb=2048, cpu_seconds=60)
@@ -34,6 +34,14 @@ async def many_tools(count):
     await run("await tools.tool_1(n=1)", create_code_tools(given))
 
 
+async def pauses(count):
+    wrapper = create_code_tools([Tool(TOOLS["add"], needs_approval=True)], limits=LIMITS)
+    result = await wrapper.execute(f"for n in range({count}):\n    await tools.add(n, 1)")
+    while result.pending:
+        result = await wrapper.resume(result.run_id, {result.pending[0].id: True})
+    assert result.ok, result.text
+
+
 WORK = {
     "rows from a tool": (20_000, lambda n: run(GROUP.replace("50000", str(n)).replace("SALT", "0"))),
     "rows returned": (5_000, lambda n: run(f"await tools.orders(count={n})")),
@@ -42,6 +50,7 @@ WORK = {
         500,
         lambda n: run(f"import asyncio\nawait asyncio.gather(*[tools.add(n, 1) for n in range({n})])"),
     ),
+    "pauses, each approved at once": (20, pauses),
     "tools": (1000, many_tools),
     "lines of script": (
         300,

@@ -19,7 +19,9 @@ Run a Python script that calls tools. Chain calls, loop and filter in one script
 - {state}
 """
 _DATA = "Results are plain data: dicts, lists, scalars."
-_DATA_OR_TEXT = "Results are plain data, but an untyped or `str` one may be JSON text: json.loads it if it is a str."
+_DATA_OR_TEXT = (
+    "Results are plain data, but an untyped or `str` one may be JSON text: json.loads a str that starts with { or [."
+)
 _PARSED = "Results are plain data; JSON is already parsed."
 _LISTING_CHARS = 2400
 

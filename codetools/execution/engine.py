@@ -17,6 +17,7 @@ from codetools.execution.quota import Quota
 from codetools.execution.run import Run
 from codetools.execution.script import ScriptRun
 from codetools.execution.services import Services
+from codetools.execution.suspended import Suspended
 from codetools.execution.workers import Workers
 from codetools.results.call import Answer
 from codetools.results.failure import describe
@@ -89,10 +90,18 @@ class Engine:
 
     async def resume(self, context: RunContext, run_id: str, answers: Mapping[str, Answer]) -> Result:
         """Go on with a run that has paused or has lost its host. Raises `LookupError` for one that is not visible."""
-        with self._journal((await self.read(context, run_id)).run_id) as journal:
-            if not await self._claim_stored(journal):
-                raise no_such_run(run_id)
-            return await self._resume(context, journal, answers)
+        if not (known := self.workers.suspended.peek(run_id)) or not context.can_see(known.record):
+            await self.read(context, run_id)
+        with self._journal(run_id) as journal:
+            await journal.wait_for_claim()
+            suspended = self.workers.suspended.take(run_id)
+            try:
+                if not await with_store(self._store, journal.load, suspended and suspended.run.journal):
+                    raise no_such_run(run_id)
+                return await self._resume(context, journal, answers, suspended)
+            finally:
+                if suspended and self.workers.suspended.peek(run_id) is not suspended.run:
+                    suspended.conversation.worker.close()
 
     async def read(self, context: RunContext, run_id: str) -> Record:
         """Read a run. Raises `LookupError` for one that is not visible."""
@@ -174,7 +183,9 @@ class Engine:
             return "", Failure.of("validation", "The script is empty", "Send Python source, such as `return 1 + 1`.")
         return source, None
 
-    async def _resume(self, caller: RunContext, journal: Journal, answers: Mapping[str, Answer]) -> Result:
+    async def _resume(
+        self, caller: RunContext, journal: Journal, answers: Mapping[str, Answer], suspended: Suspended | None = None
+    ) -> Result:
         record, max_chars = journal.record, self._settings.limits.max_output_chars
         decisions.check(record, answers)
         if record.state is RunState.FINISHED:
@@ -192,6 +203,10 @@ class Engine:
             return await session.resume(context, journal)
         if record.opened.direct:
             result = await (run := DirectRun(self.services, context, journal, stored=True)).resume()
+        elif suspended and suspended.can_go_on(record, context):
+            (run := suspended.run).journal.take_over(journal)
+            run.context = context
+            result = await run.perform(partial(self.workers.run_alone, *suspended))
         else:
             run = script = ScriptRun(self.services, context, journal)
             result = await script.perform(partial(self.workers.run_alone, script))

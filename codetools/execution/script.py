@@ -54,7 +54,7 @@ class ScriptRun(Run):
         self._problems: list[Problem] = []  # found by the check, in the tools that `_involved` names
         self._involved: list[str] = []
         self._patience = _Patience()
-        self._paused_at = 0.0
+        self._paused_at, self._had_a_timer = 0.0, False
 
     def job(self) -> Job:
         """Give what a worker needs to run the script."""
@@ -68,11 +68,11 @@ class ScriptRun(Run):
         """Talk with the worker until the script ends or pauses. Raises `Stopped` where the worker has to go."""
         self._conversation = conversation
         conversation.on_output = self._printed if self.observer else None
-        if self._paused_at:  # a session's worker has waited where it was
+        if self._paused_at:  # the worker has waited where it was
             paused_for, self._paused_at, self._patience = monotonic() - self._paused_at, 0.0, _Patience()
             conversation.restart_clocks()
             await self.gate.reconsider()
-            await self._answer(Turn(0.0, True, [], []), paused_for)
+            await self._answer(Turn(0.0 if self._had_a_timer else None, True, [], []), paused_for)
         while self.ending is not Ending.PAUSED:
             message = await conversation.next_message(self._next_look())
             if type(message) is Request:
@@ -170,7 +170,7 @@ class ScriptRun(Run):
             if is_idle and self._patience.is_exhausted(max(gate.parked), turn, now, wake_at):
                 if delivery.is_full:
                     conversation.exceed("max_transfer_mb")
-                self.ending, self._paused_at = Ending.PAUSED, now
+                self.ending, self._paused_at, self._had_a_timer = Ending.PAUSED, now, turn.timeout is not None
                 return
             self._next_look()
             conversation.check_time(now)

@@ -1,12 +1,14 @@
 """Gives each script a confined worker from the pool."""
 
 import weakref
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from codetools.execution.kept_workers import KeptWorkers
-from codetools.execution.run import callers
+from codetools.execution.run import Ending, callers
 from codetools.execution.script import ScriptRun
 from codetools.execution.settings import Settings
+from codetools.execution.suspended import SuspendedRuns
 from codetools.observability.events import logger
 from codetools.results.failure import describe
 from codetools_sandbox.host import pool
@@ -26,27 +28,34 @@ class Workers:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._pool = settings, settings.pool
         self._slots, self._kept = Slots(settings.max_workers), KeptWorkers(settings.max_workers)
+        self.suspended = SuspendedRuns()
         weakref.finalize(self, self._kept.close)
 
-    async def run_alone(self, run: ScriptRun) -> None:
-        """Run the script on a worker of its own, once fewer than `max_workers` are running."""
+    async def run_alone(self, run: ScriptRun, suspended: Conversation | None = None) -> None:
+        """Run the script on a worker of its own, or go on where it is `suspended`, within `max_workers`."""
         if callers.get():  # the script that called the tool holds a slot, and waits for this one
-            return await self._run(run)
+            return await self._run(run, suspended)
         async with self._slots:
-            await self._run(run)
+            await self._run(run, suspended)
 
-    async def _run(self, run: ScriptRun) -> None:
-        worker, scripts = await self._on_a_kept_worker(run) or ((await self.start(run)).worker, 0)
-        if self._settings.reuse_workers and run.ran_to_its_end:
-            self._kept.put(run.context.owner, worker, scripts + 1)
+    async def _run(self, run: ScriptRun, suspended: Conversation | None) -> None:
+        has_paused = bool(run.record.first_pause)
+        if suspended:
+            with _in_use(suspended.worker):
+                await run.converse(conversation := suspended)
         else:
-            soon(worker.close)
+            conversation, scripts = await self._on_a_kept_worker(run) or (await self.start(run), 0)
+        if run.ending is Ending.PAUSED and has_paused and not run.services.invoker.reattaches:
+            self.suspended.keep(run, conversation)
+        elif self._settings.reuse_workers and run.ran_to_its_end and not suspended:
+            self._kept.put(run.context.owner, conversation.worker, scripts + 1)
+        else:
+            soon(conversation.worker.close)
 
-    async def _on_a_kept_worker(self, run: ScriptRun) -> tuple[pool.Worker, int] | None:
+    async def _on_a_kept_worker(self, run: ScriptRun) -> tuple[Conversation, int] | None:
         while kept := self._kept.take(run.context.owner):
             with suppress(WorkerStartError):  # it ended itself, for being idle or for what its last script left
-                await self._converse(kept[0], run)
-                return kept
+                return await self._converse(kept[0], run), kept[1]
         return None
 
     async def start(self, run: ScriptRun | None) -> Conversation:
@@ -70,8 +79,7 @@ class Workers:
             soon(self._pool.refill)
 
     async def _converse(self, worker: pool.Worker, run: ScriptRun | None) -> Conversation:
-        try:
-            pool.busy.add(worker)
+        with _in_use(worker):
             conversation = Conversation(worker, self._settings.limits, run.transcript if run else Transcript())
             if not run or self._settings.require_isolation:
                 held = await conversation.protections()
@@ -82,11 +90,6 @@ class Workers:
                 await conversation.begin(run.job())
                 await run.converse(conversation)
             return conversation
-        except BaseException:
-            worker.close()
-            raise
-        finally:
-            pool.busy.discard(worker)
 
     async def isolation(self) -> set[str]:
         """Give the protections that held in a real worker. Raises `RuntimeError` if none can be started."""
@@ -99,7 +102,21 @@ class Workers:
 
     def close(self) -> None:
         self._kept.close()
+        self.suspended.close()
         self._pool.leave(self)
+
+
+@contextmanager
+def _in_use(worker: pool.Worker) -> Iterator[None]:
+    """Count the worker as busy, and close it if anything goes wrong."""
+    pool.busy.add(worker)
+    try:
+        yield
+    except BaseException:
+        worker.close()
+        raise
+    finally:
+        pool.busy.discard(worker)
 
 
 def _warn_once(worker: pool.Worker) -> None:

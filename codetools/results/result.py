@@ -42,6 +42,7 @@ class Result:
         stdout: str = "",
         error: Error | None = None,
         calls: Sequence[Call] | Callable[[], Sequence[Call]] = (),
+        pending: Sequence[Call] | None = None,
         paused: bool = False,
         notes: Sequence[str] = (),
         earlier: Sequence[Call] = (),
@@ -59,6 +60,7 @@ class Result:
         self.notes = list(notes)
         self.owner = owner
         self._calls, self._earlier, self._max_chars = calls, earlier, max_chars
+        self._pending = pending
         self._retry_with = run_id if retry_with is None else retry_with
 
     @property
@@ -74,7 +76,7 @@ class Result:
     @property
     def pending(self) -> list[Call]:
         """The calls that await approval."""
-        return [call for call in self.calls if call.status == "pending"]
+        return [call for call in (self.calls if self._pending is None else self._pending) if call.status == "pending"]
 
     @cached_property
     def text(self) -> str:

@@ -51,11 +51,9 @@ def is_plausible(run_id: object) -> bool:
 
 def read(store: Store, run_id: str) -> Record:
     """Read a stored run. Raises `LookupError` or `StoreError`."""
-    with _as_store_error():
-        stored = store.read(run_id) if is_plausible(run_id) else None
-    if stored is None:
+    if not is_plausible(run_id) or not (journal := Journal(store, run_id)).load():
         raise no_such_run(run_id)
-    return record_of(run_id, stored, durable=is_durable(store))
+    return journal.record
 
 
 def record_of(run_id: str, stored: list[bytes], *, durable: bool = True) -> Record:
@@ -85,6 +83,7 @@ class Journal:
         self.durable = is_durable(store)
         self.is_stored = False  # whether the store has any of this run
         self._store = store
+        self._length = 0  # of the list that the store has
         self._unwritten: list[tuple[Entry, RunState]] = []  # each with the state that it led to
         self._in_doubt: list[bytes] = []  # a batch whose write failed, and which may have been stored all the same
         self._claim: Claim | None = None
@@ -132,18 +131,24 @@ class Journal:
         while not await with_store(self._store, self.claim):
             await anyio.sleep(0.02)
 
-    def load(self) -> bool:
-        """Read the run into `record`, and say whether the store has it. Raises `StoreError`."""
-        try:
-            self.record, self.is_stored = read(self._store, self.run_id), True
-        except LookupError:
-            return False
+    def load(self, known: "Journal | None" = None) -> bool:
+        """Read the run into `record`, and say whether the store has it. Raises `StoreError`.
+
+        If nothing has been added since the `known` journal of this run was closed, its very record is taken.
+        """
+        with _as_store_error():
+            if (stored := self._store.read(self.run_id)) is None:
+                return False
+        is_known = known is not None and known._length == len(stored) and not known._unwritten
+        self.record = known.record if known and is_known else record_of(self.run_id, stored, durable=self.durable)
+        self.is_stored, self._length = True, len(stored)
         return True
 
     def take_over(self, other: "Journal") -> None:
         """Go on under the claim of another journal of this run, with the decisions that were stored meanwhile."""
         self._claim, self._released, other._claim = other._claim, False, None
         self._unwritten += other._unwritten
+        self._length = other._length
         self._added += len(other._unwritten)
         for call, stored in zip(self.record.calls, other.record.calls, strict=True):
             if stored.decided and not call.decided:
@@ -191,6 +196,7 @@ class Journal:
 
     def _mark_stored(self, count: int) -> None:
         del self._unwritten[:count]
+        self._length += count if self.durable else 1
         self.is_stored, self._in_doubt, self._taken = True, [], self._taken + count
 
     def close(self) -> None:

@@ -155,12 +155,13 @@ class Record:
 
     def result(self, max_chars: int = 20_000, **overrides: Any) -> Result:
         """Give the run's result so far. `overrides` are arguments of `Result` that a live run knows better."""
-        calls, is_over = self.calls, self.state is RunState.FINISHED
+        # A call that has not settled may yet change, so it is copied now. The others are copied if someone looks.
+        calls, unsettled = self.calls[:], {call.number: call.public() for call in self.unsettled()}
         if "value" not in overrides and self.value:
             overrides["value"] = wire.decode(self.value)
 
         def public() -> list[Call]:
-            return [call.public() for call in calls]
+            return [unsettled.get(call.number) or call.public() for call in calls]
 
         earlier = [
             Call(
@@ -171,8 +172,9 @@ class Record:
         known: dict[str, Any] = {"stdout": self.stdout, "error": self.error, "notes": self.notes} | overrides
         return Result(
             self.run_id,
-            calls=public if is_over else public(),  # those of an unfinished run may yet change
-            paused=not is_over,
+            calls=public,
+            pending=list(unsettled.values()),
+            paused=self.state is not RunState.FINISHED,
             earlier=earlier,
             max_chars=max_chars,
             owner=self.opened.owner,

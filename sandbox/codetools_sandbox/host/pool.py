@@ -50,6 +50,14 @@ class Worker:
         """Whether no other script is running in this process, for which waiting by spinning would be a loss."""
         return len(busy) <= 1
 
+    def is_waiting(self) -> bool:
+        """Say whether the process lives, and has sent nothing that is unread."""
+        try:
+            self.socket.recv(1, socket.MSG_PEEK)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
     def cpu_seconds(self) -> float | None:
         """Return the worker's CPU time as the kernel counts it, or None where it will not say."""
         try:

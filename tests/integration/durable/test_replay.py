@@ -98,16 +98,22 @@ def store_in(place):
         yield MemoryStore() if place in ("memory", "reused") else Path(folder, "runs.db")
 
 
-USED = "import asyncio, random, time, uuid\nawait asyncio.gather(tools.words())\nrandom.random(), uuid.uuid4(), id([]), time.time()"
+USED = """
+import asyncio, random, time, uuid
+await asyncio.gather(tools.words())
+random.random(), uuid.uuid4(), id([]), time.time()
+"""
 
 
 def run_with_pauses(code, pause_at, place, one_by_one):
     world = World(pause_at | {99})
     with store_in(place) as store:
-        reusing = world.tools(store, reuse_workers=True)
+        reusing, result = world.tools(store, reuse_workers=True), None
 
         def tools():
             """A new wrapper, or else one whose next worker has already drawn numbers and read the clock."""
+            if place == "reused" and result and result.pending[0].arguments["tag"] == 99:
+                reusing.close()  # so that the last resume replays what a suspended worker did
             return reusing if place == "reused" and reusing.execute_sync(USED).ok else world.tools(store)
 
         result = tools().execute_sync(code)

@@ -1,5 +1,7 @@
 """Pausing for a person, and resuming."""
 
+import os
+
 import anyio
 import pytest
 
@@ -10,6 +12,7 @@ from codetools.execution.settings import Settings
 from codetools.runs.stores import MemoryStore
 from codetools_sandbox.host import pool
 from support.effects import all_of, statuses
+from support.processes import eventually, is_alive
 
 THREE = """
 import asyncio
@@ -241,3 +244,30 @@ def test_the_model_is_not_told_to_drop_the_retry_of_a_paused_run(shop):
     tools = shop.tools()
     text = tools.execute_sync(ONE, retry_of=tools.execute_sync(ONE).run_id).text
     assert ("Wait, or tell the user" in text, "leave retry_of out" in text) == (True, False)
+
+
+LOOP = "import time\nreturn [(await tools.refund(n), await tools.write(n, str(time.monotonic()))) for n in range(4)]"
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "killed", "resumed elsewhere", "bad decision"])
+def test_a_run_that_pauses_again_goes_on_in_its_worker_unless_that_is_out_of_date(shop, store, meanwhile):
+    pids = []
+    tools = shop.tools(
+        store=store, on_event=lambda e: e.kind == "call_started" and pids.extend(w.pid for w in pool.busy)
+    )
+    result = tools.execute_sync(LOOP)
+    for _ in range(2):
+        result = tools.resume_sync(result.run_id, all_of(result))
+    if meanwhile == "killed":
+        os.kill(pids[-1], 9)
+        assert eventually(lambda: not is_alive(pids[-1]))
+    elif meanwhile == "resumed elsewhere":
+        result = shop.tools(store=tools.store).resume_sync(result.run_id, all_of(result))
+    elif meanwhile == "bad decision":
+        with pytest.raises(LookupError):
+            tools.resume_sync(result.run_id, {"other": True})
+    while result.pending:
+        result = tools.resume_sync(result.run_id, all_of(result))
+    assert (result.ok, shop.made) == (True, [each for n in range(4) for each in (f"refund {n}", n)])
+    assert len(set(pids)) == 1 + (meanwhile != "nothing")
+    assert eventually(lambda: not any(map(is_alive, pids)))
