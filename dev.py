@@ -3,7 +3,7 @@
 python3 dev.py demo                the whole idea on a built-in shop
 python3 dev.py test [PYTEST...]    the tests
 python3 dev.py matrix [OPTION...]  the tests on each Python, at the lowest versions, and under Wine
-python3 dev.py bench [OPTION...]   the race against Monty, smolagents and CPython
+python3 dev.py bench [OPTION...]   the race against Monty
 """
 
 import hashlib

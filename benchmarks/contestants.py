@@ -6,19 +6,29 @@ Each imports its library itself, so that the start-up race can time that too.
 import ast
 import inspect
 from contextlib import asynccontextmanager
+from functools import partial
 
 
 @asynccontextmanager
-async def codetools(tools):
+async def codetools(tools, **options):
     from codetools import Limits, create_code_tools
 
-    wrapper = create_code_tools(tools, limits=Limits(max_concurrency=200))
+    wrapper = create_code_tools(tools, limits=Limits(max_concurrency=200), **options)
 
     async def run(script):
         result = await wrapper.execute(script)
         return result.value if result.ok else result.text
 
     yield run
+
+
+@asynccontextmanager
+async def with_sqlite(tools):
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory() as folder:
+        async with codetools(tools, store=f"{folder}/runs.db") as run:
+            yield run
 
 
 @asynccontextmanager
@@ -67,4 +77,11 @@ async def cpython(tools):
     yield run
 
 
-CONTESTANTS = {"codetools": codetools, "Monty": monty, "smolagents": smolagents, "CPython": cpython}
+CONTESTANTS = {
+    "Monty": monty,
+    "fresh": codetools,
+    "reused": partial(codetools, reuse_workers=True),
+    "SQLite": with_sqlite,
+    "smolagents": smolagents,
+    "CPython": cpython,
+}

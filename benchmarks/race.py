@@ -1,7 +1,7 @@
-"""Races codetools against Monty, smolagents and unsandboxed CPython.
+"""Races codetools, with a fresh process for each script and with `reuse_workers`, against Monty.
 
-The contestants take turns within one run. Every sample has its own source, follows 20 ms of idleness, and has its
-value checked. Each figure is a median, divided by Monty's.
+The contestants take turns within each run. Every sample has its own source, follows 20 ms of idleness, and has its
+value checked. A run's figure is a median divided by Monty's, and the table has the median of the runs with their range.
 """
 
 import argparse
@@ -12,14 +12,15 @@ import statistics
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from contextlib import AsyncExitStack
 from pathlib import Path
 
 from chart import write_chart
 from contestants import CONTESTANTS
-from workloads import SYNC_TOOLS, TOOLS, WORKLOADS
+from workloads import RETURNING, SYNC_TOOLS, TOOLS, WORKLOADS
 
-STARTUP, STARTUP_TARGET = "interpreter start to first result", 1.3
+STARTUP, MEAN = "interpreter start to first result", "geometric mean of those"
 STARTUP_PROGRAM = """
 import asyncio, contestants
 async def add(a: int, b: int):
@@ -29,7 +30,7 @@ async def main():
         print(await run("{salt} + 1"), flush=True)
 asyncio.run(main())
 """
-SLOW_SAMPLES = 3  # for smolagents, which takes seconds over some workloads
+SLOW_SAMPLES = 1  # for smolagents, which takes seconds over some workloads
 
 salts = itertools.count(1000)
 
@@ -69,52 +70,60 @@ def turns(names, samples):
 
 
 async def race(names, samples, only):
+    """One run. Gives each contestant's median seconds, by workload."""
+    times = defaultdict(lambda: defaultdict(list))
     async with AsyncExitStack() as stack:
         runs = {
             name: await stack.enter_async_context(CONTESTANTS[name](SYNC_TOOLS if name == "smolagents" else TOOLS))
             for name in names
         }
-        for workload in (each for each in WORKLOADS if only in each.name):
-            able = [name for name in names if name != "smolagents" or "gather" not in workload.script]
-            times = {name: [] for name in able}
+        for workload in (each for each in (*WORKLOADS, RETURNING) if only in each.name):
+            unable = {"smolagents": "gather" in workload.script, "SQLite": not workload.stored}
+            able = [name for name in names if not unable.get(name)]
             for counts, name in turns(able, samples * (5 if "idle" in workload.name else 1)):
-                seconds = await sample(runs[name], workload)
-                times[name] += [seconds] * counts
-            yield workload.name, workload.target, times
+                times[workload.name][name] += [await sample(runs[name], workload)] * counts
     if only in STARTUP:
-        times = {name: [] for name in names}
-        for counts, name in turns(names, samples):
-            seconds = startup_sample(name)
-            times[name] += [seconds] * counts
-        yield STARTUP, STARTUP_TARGET, times
+        for counts, name in turns([name for name in names if name != "SQLite"], samples):
+            times[STARTUP][name] += [startup_sample(name)] * counts
+    return {row: {name: statistics.median(each) for name, each in by_name.items()} for row, by_name in times.items()}
+
+
+def ratios(runs, row, name, base="Monty"):
+    """One for each run, or none if the contestant cannot do that row."""
+    rows = [each for each in runs[0] if each != RETURNING.name] if row == MEAN else [row]
+    if not rows or any(name not in runs[0][each] for each in rows):
+        return []
+    return [statistics.geometric_mean(run[each][name] / run[each][base] for each in rows) for run in runs]
+
+
+def written(found):
+    return f"{statistics.median(found):.2f} ({min(found):.2f} to {max(found):.2f})" if found else "n/a"
 
 
 async def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--samples", type=int, default=15, help="for each contestant; five times as many when idle")
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--samples", type=int, default=3, help="for each contestant in a run; five times so if idle")
     parser.add_argument("--only", default="", help="run the workloads whose names hold this text")
-    parser.add_argument("--quick", action="store_true", help="leave smolagents out")
-    parser.add_argument("--chart", type=Path, help="also write the ratios to this SVG file")
+    parser.add_argument("--unconfined", action="store_true", help="also race smolagents and CPython, in process")
+    parser.add_argument("--chart", type=Path, help="also write the ratios of fresh processes to this SVG file")
     options = parser.parse_args()
     for package in ("codetools", "sandbox"):  # as an installation does, and as Monty's has done
         compileall.compile_dir(Path(__file__).parent.parent / package, quiet=1)
-    names = [name for name in CONTESTANTS if not (options.quick and name == "smolagents")]
-    print("| workload | Monty, ms | codetools / Monty | target | CPython / Monty | smolagents / Monty |")
-    print("|---|--:|--:|--:|--:|--:|")
-    rows = []
-    async for workload, target, times in race(names, options.samples, options.only):
-        base = statistics.median(times["Monty"])
-        ratio = {name: statistics.median(each) / base for name, each in times.items()}
-        rows.append((workload.replace("`", ""), ratio["codetools"]))
-        others = " | ".join(f"{ratio[name]:.3g}" if name in ratio else "n/a" for name in ("CPython", "smolagents"))
-        verdict = f"{target}{'' if ratio['codetools'] <= target else ', missed'}"
-        print(f"| {workload} | {base * 1000:.3g} | {ratio['codetools']:.2f} | {verdict} | {others} |", flush=True)
-    if rows:
-        print(
-            f"| **geometric mean** | | **{statistics.geometric_mean(ratio for _, ratio in rows):.2f}** | below 1 | | |"
-        )
+    shown = ["fresh", "reused", *["smolagents", "CPython"] * options.unconfined]
+    runs = [await race(["Monty", "SQLite", *shown], options.samples, options.only) for _ in range(options.runs)]
+    rows = [row for row in runs[0] if row != RETURNING.name]
+    print(f"| workload | Monty, ms | {' | '.join(shown)} |\n|---|--:|{'--:|' * len(shown)}")
+    for row in (*rows, MEAN, *runs[0].keys() - rows):
+        base = "" if row == MEAN else f"{1000 * statistics.median(run[row]['Monty'] for run in runs):.3g}"
+        print(f"| {row} | {base} | {' | '.join(written(ratios(runs, row, name)) for name in shown)} |")
+    print("\n| workload | SQLite to memory |\n|---|--:|")
+    for row in (row for row in rows if "SQLite" in runs[0][row]):
+        print(f"| {row} | {written(ratios(runs, row, 'SQLite', 'fresh'))} |")
     if options.chart:
-        write_chart(rows, options.chart)
+        write_chart(
+            [(row.replace("`", ""), statistics.median(ratios(runs, row, "fresh"))) for row in rows], options.chart
+        )
 
 
 if __name__ == "__main__":

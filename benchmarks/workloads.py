@@ -65,9 +65,9 @@ class Workload:
     name: str
     script: str
     expected: Callable[[int], object]
-    target: float  # ours / Monty
     scripts: int = 1
     at_once: bool = False
+    stored: bool = False  # whether it is also run with a SQLite store
 
 
 def _grouped():
@@ -110,14 +110,15 @@ SEQUENCE = "x = SALT\nfor i in range(1000):\n    x = await tools.add(a=x, b=1)\n
 GATHER = "import asyncio\nSALT + sum(await asyncio.gather(*[tools.slow(n=n) for n in range(200)]))"
 
 WORKLOADS = [
-    Workload("`1+1`, after 20 ms idle", "SALT + 1", lambda salt: salt + 1, 1.2),
-    Workload("three chained calls, after 20 ms idle", CHAIN, lambda salt: salt + 6, 1.0),
-    Workload("1,000 calls in sequence", SEQUENCE, lambda salt: salt + 1000, 0.5),
-    Workload("200 gathered calls of 10 ms each", GATHER, lambda salt: salt + 19_900, 1.1),
-    Workload("filter and group 50,000 rows", GROUP, lambda salt: [salt, _GROUPED], 0.25),
-    Workload("join two results of 5,000 rows", JOIN, lambda salt: salt + _JOINED, 0.35),
-    Workload("count the words in 1 MB of text", WORDS, lambda salt: [salt, len(_WORDS), max(_WORDS.values())], 0.8),
-    Workload("a 600 by 600 arithmetic loop", ARITHMETIC, lambda salt: salt + _ARITHMETIC, 1.3),
-    Workload("64 short scripts at once", SHORT, lambda salt: salt + 2, 2.5, scripts=64, at_once=True),
-    Workload("300 short scripts back to back", SHORT, lambda salt: salt + 2, 2.5, scripts=300),
+    Workload("`1+1`, after 20 ms idle", "SALT + 1", lambda salt: salt + 1),
+    Workload("three chained calls, after 20 ms idle", CHAIN, lambda salt: salt + 6),
+    Workload("1,000 calls in sequence", SEQUENCE, lambda salt: salt + 1000),
+    Workload("200 gathered calls of 10 ms each", GATHER, lambda salt: salt + 19_900, stored=True),
+    Workload("filter and group 50,000 rows", GROUP, lambda salt: [salt, _GROUPED], stored=True),
+    Workload("join two results of 5,000 rows", JOIN, lambda salt: salt + _JOINED),
+    Workload("count the words in 1 MB of text", WORDS, lambda salt: [salt, len(_WORDS), max(_WORDS.values())]),
+    Workload("a 600 by 600 arithmetic loop", ARITHMETIC, lambda salt: salt + _ARITHMETIC),
+    Workload("64 short scripts at once", SHORT, lambda salt: salt + 2, scripts=64, at_once=True),
+    Workload("300 short scripts back to back", SHORT, lambda salt: salt + 2, scripts=300),
 ]
+RETURNING = Workload("return 50,000 rows", "[SALT, await tools.orders(count=50000)]", lambda salt: [salt, ORDERS])
