@@ -91,6 +91,7 @@ def arguments_of(call: CallRecord | Effect) -> dict[str, Any]:
     return arguments
 
 
+_CALL_ENTRIES = (entries.Started, entries.Settled, entries.Asked, Decided)
 _UNOPENED = Opened(entries.VERSION, "", 0, False, [])
 
 
@@ -116,11 +117,16 @@ class Record:
         """Move the run on by one entry. Raises `IllegalTransition`, and then changes nothing."""
         if (state := states.RUN[self.state].get(type(entry))) is None:
             raise states.IllegalTransition(self.state, entry)
+        if isinstance(entry, _CALL_ENTRIES):  # these two are on every call's path, and `match` is slow
+            self.calls[entry.call].apply(entry, self.opened.inherited)
+        elif type(entry) is entries.Requested:
+            self.calls.append(CallRecord(f"{self.run_id}-{len(self.calls) + 1}", len(self.calls), *entry))
+        else:
+            self._apply_to_the_run(entry)
+        self.state = state
+
+    def _apply_to_the_run(self, entry: Entry) -> None:
         match entry:
-            case entries.Started() | entries.Settled() | entries.Asked() | Decided():
-                self.calls[entry.call].apply(entry, self.opened.inherited)
-            case entries.Requested():
-                self.calls.append(CallRecord(f"{self.run_id}-{len(self.calls) + 1}", len(self.calls), *entry))
             case Woken():
                 self.wakes.append(entry)
             case entries.Ticked():
@@ -134,7 +140,6 @@ class Record:
                 self.error = Error(*entry.error) if entry.error else None
             case entries.Retried():
                 self.retried_by, self.was_refused = entry.run_id, self.state is not RunState.FINISHED
-        self.state = state
 
     def unsettled(self) -> list[CallRecord]:
         """List the calls that have no outcome yet."""
