@@ -10,6 +10,7 @@ from codetools.api.create import create_code_tools
 from codetools.api.wrapper import CodeTools, Session
 from codetools.errors import ApprovalRequired, DefinitionError, ToolError
 from codetools.observability.events import Event
+from codetools.results.artifacts import Artifact
 from codetools.results.call import Approve, Call, Decision, Deny
 from codetools.results.result import Error, Result
 from codetools.runs.stores import StoreError
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = [
     "ApprovalRequired",
     "Approve",
+    "Artifact",
     "Call",
     "CallContext",
     "CodeTools",

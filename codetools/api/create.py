@@ -12,6 +12,7 @@ from codetools.execution.settings import ApproveFunction, Middleware, Settings
 from codetools.observability.events import Event, Watchers
 from codetools.runs.stores import Store, open_store
 from codetools.tools.catalog import META_TOOLS, Catalog
+from codetools.tools.crossing import warn_if_it_cannot_cross
 from codetools.tools.toolkit import read_tools
 from codetools_sandbox.limits import Limits
 from codetools_sandbox.outcome import PROTECTIONS
@@ -39,6 +40,7 @@ def create_code_tools(
     load_data: Callable[[str], Any] | None = None,
     parse_json: bool = False,
     reuse_workers: bool = False,
+    packages: Sequence[str] = (),
 ) -> CodeTools:
     """Give a model `discover_tools` and `execute_tools`, with which it searches `tools` and calls them from scripts.
 
@@ -61,6 +63,8 @@ def create_code_tools(
             may be async.
         parse_json: Turns a result that is a JSON object or array as text into data. A tool's own setting wins.
         reuse_workers: Lets one confined process run successive scripts of one owner. SECURITY.md says what that costs.
+        packages: Installed packages that scripts can import, such as pandas. Only the kernel wall then holds a script,
+            so seccomp is required.
 
     Returns:
         A mapping of names to tools, which also runs scripts and exports the tools to each SDK.
@@ -79,7 +83,22 @@ def create_code_tools(
         load_data=load_data,
         reuse_workers=reuse_workers,
     )
+    if packages not in ((), [], None):
+        settings = _with_packages(settings, packages)
     return assemble(tools, settings, keep=keep, store=store, embed=embed, parse_json=parse_json)
+
+
+def _with_packages(settings: Settings, given: object) -> Settings:
+    from codetools_sandbox.host.packages import checked, pool_for
+
+    try:
+        names = checked(given)
+    except ValueError as error:
+        raise DefinitionError(str(error)) from None
+    if settings.reuse_workers:
+        raise DefinitionError("packages keep state that cannot be cleared between scripts; leave out reuse_workers.")
+    required = settings.require_isolation | {"seccomp"}
+    return replace(settings, packages=names, pool=pool_for(names), require_isolation=required)
 
 
 def assemble(
@@ -101,6 +120,8 @@ def assemble(
             f"parse_json is {parse_json!r:.80}; make it a bool, and set it on a Tool to single one out."
         )
     catalog = Catalog(read_tools(tools), embed, parse_json=parse_json)
+    for name, tool in catalog.tools.items():
+        warn_if_it_cannot_cross(name, tool)
     kept = read_keep(keep, catalog)
     if store is not None:  # last, so that a wrong option creates no file
         settings = replace(settings, store=open_store(store))

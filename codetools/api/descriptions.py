@@ -1,5 +1,6 @@
 """The two meta-tools as the model sees them. The same tools always give the same bytes, so prompt caches hold."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from codetools.schemas.json_text import may_be_text
@@ -23,6 +24,13 @@ _DATA_OR_TEXT = (
     "Results are plain data, but an untyped or `str` one may be JSON text: json.loads a str that starts with { or [."
 )
 _PARSED = "Results are plain data; JSON is already parsed."
+_ADVICE = {
+    "matplotlib": " Return a figure, alone or in a dict, to see it.",
+    "pandas": " A tool's DataFrame arrives as one. Of a returned table over 60 rows you see the head and tail.",
+}
+_FILES = """\
+- Use io.BytesIO for files. Give the user one by returning {"type": "file", "name", "mime_type", "data": bytes}.
+"""
 _LISTING_CHARS = 2400
 
 DISCOVER_SCHEMA: dict[str, Any] = {
@@ -49,11 +57,17 @@ EXECUTE_SCHEMA: dict[str, Any] = {
 }
 
 
-def execute_description(catalog: Catalog, *, session: bool) -> str:
+def execute_description(catalog: Catalog, *, session: bool, packages: Sequence[str] = (), inputs: str = "") -> str:
     textual = [tool for tool in catalog.tools.values() if may_be_text(tool.output_schema)]
     results = _DATA_OR_TEXT if not all(tool.contract.parses_json for tool in textual) else _PARSED if textual else _DATA
     state = "Variables last from script to script." if session else "Each script starts afresh."
     rules = _EXECUTE.format(results=results, state=state)
+    if packages:
+        rules += f"- Also importable: {', '.join(packages)}.{''.join(_ADVICE.get(name, '') for name in packages)}\n"
+    if packages or inputs:
+        rules += _FILES
+    if inputs:
+        rules += f"- These variables are already set:\n{inputs}\n"
     if listing := catalog.index.listing(_LISTING_CHARS):
         return f"{rules}The tools (discover_tools has their details):\n{listing}"
     return f"{rules}Find tools and their signatures with discover_tools first."

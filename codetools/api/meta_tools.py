@@ -7,17 +7,20 @@ from typing import Any
 from codetools.api import descriptions
 from codetools.api.scope import Scope
 from codetools.errors import ToolError
-from codetools.tools.catalog import Catalog
 from codetools.tools.tool import Tool
 
 _SCHEMAS = {"discover_tools": descriptions.DISCOVER_SCHEMA, "execute_tools": descriptions.EXECUTE_SCHEMA}
 _LONGEST_SEARCH_REPLY = 8000
 
 
-def define(name: str, catalog: Catalog, call: Callable[[str, Any], Awaitable[str]], *, session: bool) -> Tool:
+def define(name: str, scope: Scope, call: Callable[[str, Any], Awaitable[str]]) -> Tool:
     """Give a meta-tool whose calls go to `call`."""
-    is_search = name == "discover_tools"
-    description = descriptions.DISCOVER if is_search else descriptions.execute_description(catalog, session=session)
+    description = descriptions.DISCOVER
+    if name == "execute_tools":
+        session, packages = scope.session is not None, scope.shared.settings.packages
+        description = descriptions.execute_description(
+            scope.catalog(), session=session, packages=packages, inputs=scope.described_inputs
+        )
     tool = Tool(lambda arguments: None, name=name, description=description, input_schema=_SCHEMAS[name])
     return tool.routed(partial(call, name))
 

@@ -8,6 +8,7 @@ from codetools.api import meta_tools
 from codetools.api.scope import Scope
 from codetools.errors import ApprovalRequired, ToolError
 from codetools.execution.direct import Approval
+from codetools.results.artifacts import Artifact, for_a_model
 from codetools.results.call import Call
 from codetools.results.clip import clip
 from codetools.results.json_form import jsonable
@@ -19,18 +20,30 @@ from codetools.tools.rendering import dumped
 
 
 class Reply(NamedTuple):
-    """`pending` has the `id`, `tool` and `arguments` of each call that awaits a person, as JSON holds them."""
+    """The answer to a model's tool call.
+
+    Attributes:
+        text: What the model reads.
+        pending: The `id`, `tool` and `arguments` of each call that awaits a person, as JSON holds them.
+        result: The run, if the call ran a script or has paused.
+    """
 
     text: str
     failed: bool = False
     run_id: str | None = None
     pending: Sequence[dict[str, Any]] = ()
     value: Any = None
+    result: Result | None = None
+
+    @property
+    def images(self) -> list[Artifact]:
+        """The artifacts to send to the model beside the text."""
+        return for_a_model(self.result.artifacts)[0] if self.result else []
 
     @classmethod
     def of(cls, result: Result) -> "Reply":
         pending = [shown(call) for call in result.pending] if result.status == "paused" else []
-        return cls(result.text, result.error is not None, result.run_id, pending, result.value)
+        return cls(result.text, result.error is not None, result.run_id, pending, result.value, result)
 
 
 def shown(call: Call) -> dict[str, Any]:

@@ -108,6 +108,7 @@ class Scope:
     filters: tuple[Filter, ...] = ()
     session: "SessionRunner | None" = None
     key_space: str = ""  # keeps the idempotency keys of sessions, and of task queues, apart
+    described_inputs: str = ""
 
     def narrowed(self, owner: str, data: Any, only: Iterable[str] | None, exclude: Iterable[str] | None) -> "Scope":
         """Give an owner's view, which never has more tools than this one. Raises `DefinitionError`."""
@@ -131,11 +132,15 @@ class Scope:
         self.shared.catalog().check_names(option, [each for each in patterns if not set(each) & set("*?[")])
         return tuple(sorted(patterns))
 
-    def with_session(self, idle_seconds: float) -> "Scope":
+    def with_session(self, idle_seconds: float, inputs: Mapping[str, Any] | None = None) -> "Scope":
+        from codetools.execution.inputs import Inputs, describe
         from codetools.execution.session import SessionRunner
 
         self.shared.only_here("A session", "Its variables would live in one machine; send whole scripts.")
-        return replace(self, session=SessionRunner(self.shared.engine(), idle_seconds), key_space=os.urandom(8).hex())
+        payload = None if inputs is None else Inputs.of(inputs, self.shared.settings).payload
+        session = SessionRunner(self.shared.engine(), idle_seconds, payload)
+        described = describe(payload) if payload else ""
+        return replace(self, session=session, key_space=os.urandom(8).hex(), described_inputs=described)
 
     def catalog(self) -> Catalog:
         """Give the visible tools, as they are now."""
@@ -162,13 +167,24 @@ class Scope:
         return keyed_id(key, code, retry_of, self.key_space + ("" if self.owner is None else ascii(self.owner)))
 
     async def execute(
-        self, code: str, retry_of: str | None, key: str | None, *, outlasts_cancel: bool = False
+        self,
+        code: str,
+        retry_of: str | None,
+        key: str | None,
+        *,
+        outlasts_cancel: bool = False,
+        inputs: Mapping[str, Any] | None = None,
     ) -> Result:
-        runner, run_id = (
-            self.shared.runner(for_a_script=True),
-            None if key is None else self.run_id(key, code, retry_of),
-        )
-        context = self.context(outlasts_cancel=outlasts_cancel)
+        runner, context = self.shared.runner(for_a_script=True), self.context(outlasts_cancel=outlasts_cancel)
+        what: object = code
+        if inputs is not None:
+            from codetools.execution.inputs import Inputs
+            from codetools_sandbox.host.tasks import in_thread
+
+            self.shared.only_here("inputs", "Give the workers a tool that fetches the data.")
+            packed = await in_thread(Inputs.of, inputs, self.shared.settings)
+            context, what = replace(context, inputs=packed.payload), key and (code, packed.digest())
+        run_id = None if key is None else self.run_id(key, what, retry_of)
         while run_id and retry_of and await self._was_refused(run_id):  # its sender was told to wait and send it again
             run_id = self.run_id(run_id, code, retry_of)
         if self.session:

@@ -21,6 +21,7 @@ from codetools.tools.tool import Tool
 from codetools_sandbox.limits import Limits
 
 if TYPE_CHECKING:
+    from codetools.api.replies import Reply
     from codetools.discovery import Match
 
 T = TypeVar("T")
@@ -54,7 +55,14 @@ class CodeTools(Exports, Mapping[str, Tool]):
         """Every tool that scripts can reach, kept or not. Calls to these pass the gate too."""
         return {name: self._gated(name) for name in self._scope.catalog().tools}
 
-    async def execute(self, code: str, *, retry_of: str | None = None, idempotency_key: str | None = None) -> Result:
+    async def execute(
+        self,
+        code: str,
+        *,
+        retry_of: str | None = None,
+        idempotency_key: str | None = None,
+        inputs: Mapping[str, Any] | None = None,
+    ) -> Result:
         """Run a script.
 
         Args:
@@ -62,19 +70,28 @@ class CodeTools(Exports, Mapping[str, Tool]):
             retry_of: The id of a run that this script corrects. No write that its chain has made is made again.
             idempotency_key: The same script with the same key is one run for as long as the store keeps it. Sending it
                 again gives that run's result or its pause, or resumes it if its host has died.
+            inputs: Values that the script has as variables. The run keeps them, and a retry with none gets the same.
 
         Returns:
             The script's value, its error or its pause. A script's failure is never an exception.
 
         Raises:
             StoreError: There is an `idempotency_key`, and the store cannot say whether it has been used.
+            TypeError, ValueError: An input cannot be a script's variable. Nothing ran.
         """
-        return await self._scope.execute(code, retry_of, idempotency_key)
+        return await self._scope.execute(code, retry_of, idempotency_key, inputs=inputs)
 
-    def execute_sync(self, code: str, *, retry_of: str | None = None, idempotency_key: str | None = None) -> Result:
+    def execute_sync(
+        self,
+        code: str,
+        *,
+        retry_of: str | None = None,
+        idempotency_key: str | None = None,
+        inputs: Mapping[str, Any] | None = None,
+    ) -> Result:
         """Do as `execute` does, from synchronous code."""
         self._scope.shared.runner(for_a_script=True)
-        return _run_sync(self.execute, code, retry_of=retry_of, idempotency_key=idempotency_key)
+        return _run_sync(self.execute, code, retry_of=retry_of, idempotency_key=idempotency_key, inputs=inputs)
 
     async def resume(self, run_id: str, decisions: Mapping[str, Answer] | None = None) -> Result:
         """Go on with a paused run, or with one whose host has died. It goes on as its owner, whoever resumes it.
@@ -153,16 +170,24 @@ class CodeTools(Exports, Mapping[str, Tool]):
         Returns:
             The text to send back. A failure or a pause is text too.
         """
+        return (await self.respond(name, arguments)).text
+
+    async def respond(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> "Reply":
+        """Do as `call` does, and give the `text` together with a script's `images` and its `result`."""
         if name == "execute_tools":
             self._scope.shared.runner(for_a_script=True)
         from codetools.api.names import original_name
         from codetools.api.replies import answer
 
-        return (await answer(self._scope, original_name(self, name), arguments)).text
+        return await answer(self._scope, original_name(self, name), arguments)
 
     def call_sync(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> str:
         """Do as `call` does, from synchronous code."""
         return _run_sync(self.call, name, arguments)
+
+    def respond_sync(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> "Reply":
+        """Do as `respond` does, from synchronous code."""
+        return _run_sync(self.respond, name, arguments)
 
     def render(self, value: object) -> str:
         """Write a tool's result as text for a model, within `max_output_chars`."""
@@ -194,18 +219,19 @@ class CodeTools(Exports, Mapping[str, Tool]):
         """
         return CodeTools(self._scope.narrowed(owner, data, only, exclude), self._keep)
 
-    def session(self, *, idle_seconds: float = 600) -> "Session":
+    def session(self, *, idle_seconds: float = 600, inputs: Mapping[str, Any] | None = None) -> "Session":
         """Give the same tools, for scripts whose variables last.
 
         Args:
             idle_seconds: The session's worker, and its variables with it, is let go after so long without a script.
+            inputs: Variables that the session begins with. The model is told their names and shapes.
 
         Returns:
             A `CodeTools` that runs one script at a time.
         """
         if not isinstance(idle_seconds, int | float) or not 0 < idle_seconds < threading.TIMEOUT_MAX:
             raise ValueError(f"idle_seconds is {idle_seconds!r}; make it a positive number.")
-        return Session(self._scope.with_session(idle_seconds), self._keep)
+        return Session(self._scope.with_session(idle_seconds, inputs), self._keep)
 
     def agent_run(self, key: Hashable | None = None) -> AbstractContextManager[None]:
         """Give a block in which `max_runs` counts across scripts and direct calls.
@@ -243,8 +269,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
         if name not in META_TOOLS:
             return self._gated(name)
         if name not in self._meta_tools:
-            in_session = self._scope.session is not None
-            self._meta_tools[name] = meta_tools.define(name, self._scope.catalog(), self.call, session=in_session)
+            self._meta_tools[name] = meta_tools.define(name, self._scope, self.call)
         return self._meta_tools[name]
 
     def __contains__(self, name: object) -> bool:

@@ -20,7 +20,7 @@ _LIMITS = [field.name for field in fields(Limits)]
 
 
 def add_tools(parser: argparse.ArgumentParser, *, required: bool = False, runs: bool = True) -> None:
-    """Add `--tools`, and for a command that `runs` them, `--store` and `--limit`."""
+    """Add `--tools`, and for a command that `runs` them, `--store`, `--limit` and `--package`."""
     parser.add_argument(
         "--tools",
         action="append",
@@ -29,8 +29,11 @@ def add_tools(parser: argparse.ArgumentParser, *, required: bool = False, runs: 
         metavar="SOURCE",
         help="path.py:name, module:name, an mcpServers file, an OpenAPI document or a tool service's URL; repeatable",
     )
-    parser.set_defaults(store=None, limit=[], temporal=None)
+    parser.set_defaults(store=None, limit=[], package=[], temporal=None)
     if runs:
+        parser.add_argument(
+            "--package", action="append", default=[], metavar="NAME", help="let scripts import this, such as pandas"
+        )
         parser.add_argument("--store", help="keep runs in this SQLite file or postgresql:// database")
         parser.add_argument(
             "--limit", action="append", default=[], metavar="NAME=VALUE", help=f"set one of {', '.join(_LIMITS)}"
@@ -97,9 +100,10 @@ def open_tools(arguments: argparse.Namespace, **settings: Any) -> CodeTools:
     """Give the tools of Temporal's workers if there is a `--temporal`, and else those of `--tools`."""
     if arguments.temporal is None:
         return open_local_tools(arguments, **settings)
-    if arguments.tools or arguments.limit or arguments.store is not None:
+    if arguments.tools or arguments.limit or arguments.package or arguments.store is not None:
         raise UsageError(
-            "With --temporal, the workers have the tools, limits and runs. Leave out --tools, --limit and --store."
+            "With --temporal, the workers have the tools, limits and runs. "
+            "Leave out --tools, --limit, --package and --store."
         )
     from codetools.integrations.loop import submit
     from codetools.temporal import connect
@@ -120,10 +124,10 @@ def open_local_tools(arguments: argparse.Namespace, **settings: Any) -> CodeTool
         with Progress(f"Loading {source}"):
             found = load_source(source)
         if isinstance(found, CodeTools):
-            if len(arguments.tools) > 1 or arguments.limit or arguments.store is not None:
+            if len(arguments.tools) > 1 or arguments.limit or arguments.package or arguments.store is not None:
                 raise UsageError(
                     f"{source} is a CodeTools, with tools, limits and a store of its own. "
-                    "Set them there, and leave out --limit, --store and any other --tools."
+                    "Set them there, and leave out --limit, --package, --store and any other --tools."
                 )
             return found
         if twice := tools.keys() & found.keys():
@@ -132,4 +136,4 @@ def open_local_tools(arguments: argparse.Namespace, **settings: Any) -> CodeTool
     for name, kit in tools.items():
         if isinstance(kit, Toolkit) and kit.problem:
             remark(f"codetools: {name} is not available: {kit.problem}", "yellow")
-    return create_code_tools(tools, limits=limits, store=arguments.store, **settings)
+    return create_code_tools(tools, limits=limits, store=arguments.store, packages=arguments.package, **settings)

@@ -6,6 +6,7 @@ from typing import Any
 
 from codetools.api.wrapper import CodeTools
 from codetools.cli.terminal import Output, Progress, remark
+from codetools.results.artifacts import extract
 from codetools.results.call import Call
 from codetools.results.json_form import jsonable
 from codetools.results.result import Result
@@ -53,7 +54,7 @@ def report(output: Output, tools: CodeTools, result: Result, *, as_json: bool = 
         if result.stdout:
             output.say(result.stdout.removesuffix("\n"))
         if result.value is not None:
-            output.say(whole(result.value), "green")
+            output.say(whole(extract(result.value)[0]), "green")
         for note in result.notes:
             remark(note, "yellow")
         if result.error:

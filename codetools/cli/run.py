@@ -6,10 +6,11 @@ echo 'await tools.time.get_current_time(timezone="UTC")' | codetools run - --too
 
 import argparse
 import sys
+from pathlib import Path
 
-from codetools.cli import options
+from codetools.cli import artifacts, options
 from codetools.cli.outcome import report, settle
-from codetools.cli.terminal import Progress, UsageError, claim_stdout
+from codetools.cli.terminal import Progress, UsageError, claim_stdout, remark
 from codetools.integrations.textfiles import decode_text, read_text
 from codetools.observability.events import Event
 
@@ -19,11 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_tools(parser)
     options.add_temporal(parser)
     parser.add_argument("--retry-of", metavar="RUN", help="do not repeat the calls that this stored run completed")
+    parser.add_argument("--artifacts", type=Path, metavar="FOLDER", help="save the images and files that it returns")
     options.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     output, code = claim_stdout(), _read(arguments.script)
+    if arguments.artifacts:
+        artifacts.make_folder(arguments.artifacts)
     progress, finished = Progress("Running"), 0
 
     def count(event: Event) -> None:
@@ -35,7 +39,12 @@ def run(arguments: argparse.Namespace) -> int:
     with options.open_tools(arguments, on_event=count if sys.stderr.isatty() else None) as tools:
         with progress:
             result = tools.execute_sync(code, retry_of=arguments.retry_of)
-        return report(output, tools, settle(tools, result), as_json=arguments.json)
+        status = report(output, tools, result := settle(tools, result), as_json=arguments.json)
+    if arguments.artifacts:
+        artifacts.save(result.artifacts, arguments.artifacts)
+    elif result.artifacts and not arguments.json:
+        remark("Its images and files were not saved. Give --artifacts FOLDER for that, or --json.", "yellow")
+    return status
 
 
 def _read(script: str) -> str:

@@ -24,6 +24,7 @@ class RunContext:
         quota: The counts of the session or the agent run, or None where each script has its own.
         outlasts_cancel: Cancelling lets go of the run without ending it, so that it can be resumed.
         shapes: Where the shapes of results are learned, under `owner`.
+        inputs: A payload of the variables for a new script.
     """
 
     catalog: Catalog
@@ -34,6 +35,7 @@ class RunContext:
     quota: "Quota | None" = None
     outlasts_cancel: bool = False
     shapes: ObservedShapes | None = None
+    inputs: bytes | None = None
 
     def can_see(self, record: "Record") -> bool:
         """Say whether the run exists for this caller. The operator sees them all."""

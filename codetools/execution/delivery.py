@@ -9,7 +9,8 @@ from codetools.runs.journal import Journal
 from codetools.runs.record import CallRecord
 from codetools.runs.states import CallState
 from codetools_sandbox import wire
-from codetools_sandbox.host import packing
+from codetools_sandbox.host import packing, table_packing
+from codetools_sandbox.host.tasks import in_thread
 from codetools_sandbox.limits import Limits
 from codetools_sandbox.payloads import SLICED
 from codetools_sandbox.values import CannotCross
@@ -19,9 +20,13 @@ _SMALL, LARGE = 1000, 100_000  # bytes
 _LATEST_KEPT = 4
 
 
-async def pack(value: Any, limits: Limits, offer: Callable[[bytes], None], *, storable: bool) -> bytes:
+async def pack(
+    value: Any, limits: Limits, offer: Callable[[bytes], None], *, storable: bool, tables: bool = False
+) -> bytes:
     """Give a result as a payload. Raises `ToolError`, which says that the tool has run."""
     try:
+        if tables:
+            return await in_thread(table_packing.pack, value, limits.transfer_bytes, storable)
         return await packing.pack(value, limits.transfer_bytes, offer, storable=storable)
     except wire.TooLarge:
         message = f"It ran, but its result is too large. {limits.exceeded('max_transfer_mb')}"
@@ -29,6 +34,7 @@ async def pack(value: Any, limits: Limits, offer: Callable[[bytes], None], *, st
     except Exception as error:  # a model's serializer may raise anything
         cause = error.describe("result") if isinstance(error, CannotCross) else f"reading it raised {error!r:.200}"
         remedy = "Have the tool return plain data, a dataclass or a pydantic model."
+        remedy += " An object, such as an ORM's, crosses through the tool's output_schema."
         raise ToolError(f"It ran, but its result cannot reach the script: {cause}. {remedy}") from None
 
 
@@ -57,7 +63,8 @@ class Delivery:
             self.slices.append((call, piece))
             self._wake()
 
-        return pack(value, self._limits, offer, storable=self._journal.durable)
+        tables = "pandas" in self._journal.record.opened.packages
+        return pack(value, self._limits, offer, storable=self._journal.durable, tables=tables)
 
     def next_slice(self) -> tuple[int, bytes] | None:
         """Give the next slice as the worker takes it, unless its call has settled meanwhile."""

@@ -156,17 +156,19 @@ class Engine:
         source, failure = self._read_code(code)
         named = "" if retry_of in (None, "") else str(retry_of)
         inherited: list[Effect] = []
-        refused = False
+        refused, inputs = False, context.inputs
         if named:
             try:
                 inherited = await retries.inherit(self._store, context, named, journal, self.held)
+                inputs = inputs or (await self.read(context, named)).opened.inputs
             except LookupError as error:
                 failure, named = Failure.of("validation", f"retry_of cannot be used: {error}", _NO_SUCH_RUN), ""
             except (StoreError, retries.Unfinished) as error:
                 hint = f'{_NOT_NOW} Then send it again with retry_of="{named}".'
                 failure, refused = Failure.of("validation", f"retry_of cannot be used: {error}", hint), True
         seed = int.from_bytes(os.urandom(16))
-        journal.add(Opened(VERSION, source, seed, in_session, inherited, context.owner, context.filters))
+        opened = Opened(VERSION, source, seed, in_session, inherited, context.owner, context.filters)
+        journal.add(opened._replace(inputs=inputs, packages=self._settings.packages))
         if refused:  # whoever names this run in its place is led to the chain
             journal.add(Retried(named))
         run = ScriptRun(self.services, context, journal)
@@ -221,13 +223,15 @@ class Engine:
             context = replace(context, owner=record.opened.owner, data=NO_DATA, quota=None)
         return replace(context, quota=context.quota or self._quotas.get(record.run_id))
 
-    @staticmethod
-    def _obstacle(context: RunContext, journal: Journal, answers: Mapping[str, Answer]) -> Failure | None:
+    def _obstacle(self, context: RunContext, journal: Journal, answers: Mapping[str, Answer]) -> Failure | None:
         """Say why the run cannot go on here. It can always be denied, and otherwise stays as it is for another host."""
         record = journal.record
         if record.opened.in_session:
             message = "The run's session was lost, or is in another process, and the run cannot go on without it"
             obstacle = Failure.of("crash", message, "Its pending calls were not made.")
+        elif not record.opened.direct and record.opened.packages != self._settings.packages:
+            message = f"The run began with packages={list(record.opened.packages)}, and this host has others"
+            obstacle = Failure.of("validation", message, "No new call was made. Resume it with the same packages.")
         elif change := changed_tool(record, context.catalog):
             advice = "No new call was made. Deny its calls, or resume it with the tools as they were."
             obstacle = Failure.of("validation", change, advice)

@@ -38,6 +38,7 @@ from codetools.tools.tool import Tool
 from codetools_sandbox import wire
 from codetools_sandbox.host.messages import Request
 from codetools_sandbox.host.tasks import detach
+from codetools_sandbox.values import simplify
 
 _LARGE_READ = 100_000  # a read's result waits in memory for the store's next write, unless it has more bytes than this
 _MOST_NOTES, _NOTE_CHARS = 5, 500
@@ -239,6 +240,8 @@ class Gate:
         count = self._results[name] = self._results.get(name, 0) + 1
         is_sampled = count <= _SHAPES_SAMPLED or not count % _SHAPES_SAMPLED
         if is_sampled and self._context.shapes and not tool.declares_result:
+            if hasattr(type(result), "iloc") and "pandas" not in self._services.settings.packages:
+                result = simplify(result.head(_SHAPES_SAMPLED))  # as the script gets it
             self._context.shapes.learn(self._context.owner, name, result)
 
     def _note(self, tool: str, text: str) -> None:

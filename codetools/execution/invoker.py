@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import anyio
 
 from codetools.errors import ResultWithheld, ToolError
+from codetools.execution import generators
 from codetools.execution.doubt import may_have_arrived
 from codetools.execution.invocation import Invocation, Lease, Progress
 from codetools.execution.settings import Middleware
@@ -109,9 +110,14 @@ class LocalInvoker:
     async def _enter(self, call: Invocation, context: CallContext, leases: Sequence[Lease]) -> Any:
         tool = call.arguments.tool
 
+        listed = partial(generators.listed, seconds=tool.timeout or self._tool_seconds)
+
         def enter() -> Any:
             call.enter()
             return call.arguments.invoke(context)
+
+        def enter_in_thread() -> Any:  # a database cursor may belong to the thread that made it
+            return listed(result) if generators.has_iterators(result := enter()) else result
 
         def release() -> None:
             for lease in leases:
@@ -123,9 +129,11 @@ class LocalInvoker:
             else:
                 for lease in leases:  # a thread cannot be stopped, so it counts as running until it ends
                     lease.hold()
-                result = await self._threads.run(enter, release)
+                result = await self._threads.run(enter_in_thread, release)
             if inspect.isawaitable(result):
                 result = await result
+            if generators.has_iterators(result):
+                result = await self._threads.run(partial(listed, result))
             if not tool.route:
                 result, call.metadata = tool.contract.open_reply(result)
         except ResultWithheld:

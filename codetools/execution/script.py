@@ -45,6 +45,7 @@ class ScriptRun(Run):
         may_resume = journal.durable or journal.is_stored or may_pause or context.outlasts_cancel
         self._is_replayable = may_resume and not record.opened.in_session
         self._delivery = Delivery(journal, limits, lambda: self.gate.scheduler.wake())
+        self.session_inputs: bytes | None = None  # for the first script on a session's worker
         super().__init__(services, context, journal, self._delivery.pack, resumable=self._is_replayable, stored=True)
         self.transcript = Transcript()
         self._replay = Replay(record) if record.calls else None
@@ -62,7 +63,8 @@ class ScriptRun(Run):
         bounds = float(limits.cpu_seconds), float(limits.memory_mb), int(limits.max_calls), limits.transfer_bytes
         replay = self._is_replayable, tuple(self.record.ticks)
         reusable = self.services.settings.reuse_workers and not opened.in_session
-        return Job(opened.code, opened.seed, *bounds, opened.in_session, *replay, spinning.resting_until, reusable)
+        inputs = tuple(filter(None, (self.session_inputs, opened.inputs)))
+        return Job(opened.code, opened.seed, *bounds, opened.in_session, *replay, spinning.resting_until, reusable, inputs)
 
     async def converse(self, conversation: Conversation) -> None:
         """Talk with the worker until the script ends or pauses. Raises `Stopped` where the worker has to go."""

@@ -31,7 +31,8 @@ _LOST = "The session was lost with this script: its variables are gone, and the 
 class SessionRunner:
     """Runs one script at a time. A worker that is lost is replaced, and the next result says what went with it."""
 
-    def __init__(self, engine: Engine, idle_seconds: float) -> None:
+    def __init__(self, engine: Engine, idle_seconds: float, inputs: bytes | None = None) -> None:
+        self._inputs = inputs
         self.quota = Quota("session")
         self.worker: Worker | None = None
         self._engine, self._settings, self._idle_seconds = engine, engine.services.settings, idle_seconds
@@ -134,7 +135,9 @@ class SessionRunner:
                 self.lose("its process died")
         lost, self._why_lost = self._why_lost, ""
         if lost:
-            run.notes.append(f"The session was lost, because {lost}. This script began with no variables.")
+            left = "only its inputs" if self._inputs else "no variables"
+            run.notes.append(f"The session was lost, because {lost}. This script began with {left}.")
+        run.session_inputs = self._inputs
         self._conversation = await self._engine.workers.start(run)
         self.worker = self._conversation.worker
         self._close_worker = weakref.finalize(self, self.worker.close)

@@ -31,6 +31,7 @@ class Settings:
     middleware: Sequence[Middleware] = ()
     load_data: Callable[[str], Any] | None = None
     reuse_workers: bool = False
+    packages: tuple[str, ...] = ()
     pool: Pool = shared
 
     def __post_init__(self) -> None:

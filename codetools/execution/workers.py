@@ -85,6 +85,7 @@ class Workers:
                 held = await conversation.protections()
                 if run and (lacking := self._settings.require_isolation - held):
                     message = f"This machine lacks the required protection: {', '.join(sorted(lacking))}"
+                    message += ". Scripts cannot have packages without seccomp" * bool(self._settings.packages)
                     raise Stopped(Failure.of("crash", message, "`codetools doctor` on the host says more."))
             if run:
                 await conversation.begin(run.job())

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from html import escape
 from typing import TYPE_CHECKING
 
+from codetools.results.artifacts import IMAGE_TYPES
 from codetools.results.clip import clip, clip_text, clip_value
 from codetools.results.json_form import jsonable
 from codetools.results.reply import written
@@ -52,6 +53,10 @@ def for_notebook(result: "Result") -> str:
     parts = [f"<b>{escape(_heading(result))}</b>"]
     for title, text in _sections(result):
         parts.append(f'<div>{title}</div><pre style="white-space:pre-wrap">{escape(printable(text))}</pre>')
+    for each in result.artifacts:  # a file is only ever a download, since it may be a script's HTML or SVG
+        name, link = escape(each.name), f"data:application/octet-stream;base64,{each.base64}"
+        parts += [f'<img src="{each.data_url}" alt="{name}">'] * (each.mime_type in IMAGE_TYPES)
+        parts.append(f'<div><a href="{link}" download="{name}">{name}</a></div>')
     rows = [
         f'<tr><td>{_status(call)}</td><td style="width:12em"><div style="height:.7em;min-width:2px;'
         f'margin-left:{start:.1%};width:{width:.1%};background:{_COLOURS[call.status]}"></div></td>'

@@ -65,6 +65,7 @@ def result_as_json(result: "Result") -> dict[str, Any]:
         "run_id": result.run_id,
         "owner": result.owner,
         "value": jsonable(result.value),
+        "artifacts": [{"name": a.name, "mime_type": a.mime_type, "data": a.base64} for a in result.artifacts],
         "stdout": result.stdout,
         "error": result.error and jsonable(result.error),
         "calls": [call_as_json(call) for call in result.calls],

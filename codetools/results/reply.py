@@ -1,8 +1,9 @@
 """The text that the model reads after a script."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from codetools.results.artifacts import for_a_model
 from codetools.results.clip import clip, clip_text, clip_value
 
 if TYPE_CHECKING:
@@ -14,13 +15,13 @@ _LISTED = 12
 NOT_REACHED = "The script ended before the call was made."
 
 
-def reply(result: "Result", earlier: Sequence["Call"], retry_with: str, budget: int) -> str:
-    """Write the reply.
+def reply(result: "Result", value: Any, earlier: Sequence["Call"], retry_with: str, budget: int) -> str:
+    """Write the reply, with `value` for the script's own.
 
     `earlier` holds the calls that runs before this one made, and that this one did not come to. `retry_with` is the
     run that a retry should name, which is empty if none was stored.
     """
-    parts = [*result.notes, *edits(result.calls)]
+    parts = [*result.notes, *edits(result.calls), *for_a_model(result.artifacts)[1]]
     if result.error:
         parts.insert(0, clip_text(result.error.detail or result.error.message, budget // 2))
         parts += _effects(result, earlier, retry_with)
@@ -33,12 +34,12 @@ def reply(result: "Result", earlier: Sequence["Call"], retry_with: str, budget: 
         if result.stdout and room > 60:
             parts.insert(1, f"Output so far:\n{clip_text(result.stdout.rstrip(), room - 20)}")
     elif result.stdout and result.value is not None:
-        value = clip(result.value, max(room - 24 - min(len(result.stdout), room // 3), 0))
+        value = clip(value, max(room - 24 - min(len(result.stdout), room // 3), 0))
         parts[:0] = f"Output:\n{clip_text(result.stdout.rstrip(), room - 24 - len(value))}", f"Result:\n{value}"
     elif result.stdout.strip():
         parts.insert(0, clip_text(result.stdout.rstrip(), room))
     elif result.value is not None:
-        parts.insert(0, clip(result.value, room))
+        parts.insert(0, clip(value, room))
     else:
         parts.insert(0, _silence(result.calls))
     return clip("\n\n".join(parts), budget)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from codetools.results.artifacts import Artifact, extract
 from codetools.results.call import Call
 
 ErrorKind = Literal["syntax", "validation", "runtime", "tool", "denied", "limit", "crash"]
@@ -49,9 +50,11 @@ class Result:
         max_chars: int = 20_000,
         owner: str | None = None,
         retry_with: str | None = None,
+        tables: bool = False,
     ) -> None:
         """`calls` may be a function, since most callers never look at them. `earlier` holds the calls of the runs
-        before this one that it did not come to. `retry_with` is the id that a retry should name, if not `run_id`."""
+        before this one that it did not come to. `retry_with` is the id that a retry should name, if not `run_id`.
+        With `tables`, the model is shown lists of row dicts compactly."""
         self.run_id = run_id
         self.value = value
         self.stdout = stdout
@@ -59,6 +62,7 @@ class Result:
         self.ok = error is None and not paused
         self.notes = list(notes)
         self.owner = owner
+        self._tables = tables
         self._calls, self._earlier, self._max_chars = calls, earlier, max_chars
         self._pending = pending
         self._retry_with = run_id if retry_with is None else retry_with
@@ -78,12 +82,23 @@ class Result:
         """The calls that await approval."""
         return [call for call in (self.calls if self._pending is None else self._pending) if call.status == "pending"]
 
+    @property
+    def artifacts(self) -> list[Artifact]:
+        """The images and files in the script's value, in order."""
+        return self._extracted[1]
+
+    @cached_property
+    def _extracted(self) -> tuple[Any, list[Artifact]]:
+        return extract(self.value)
+
     @cached_property
     def text(self) -> str:
         """What the model reads."""
         from codetools.results.reply import reply
+        from codetools.results.tables import compact
 
-        return reply(self, self._earlier, self._retry_with, self._max_chars)
+        value = compact(self._extracted[0]) if self._tables else self._extracted[0]
+        return reply(self, value, self._earlier, self._retry_with, self._max_chars)
 
     def as_dict(self) -> dict[str, Any]:
         """Give the result as JSON has it: dates and decimals as text, sets and tuples as lists, bytes in Base64."""

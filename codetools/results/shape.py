@@ -95,6 +95,9 @@ def _read(values: Iterable[Any], depth: int, room: int) -> Shape:
         elif isinstance(value, Collection) and not isinstance(value, bytearray) and not hasattr(value, "shape"):
             form = next((form for kind, form in _COLLECTIONS.items() if isinstance(value, kind)), _LIST)
             held.setdefault(form, []).extend(_sample(value))
+        elif hasattr(type(value), "iloc") and value.ndim == 2:
+            columns = [f'"{name!s:.60}": {dtype}' for name, dtype in islice(value.dtypes.items(), _FIELDS)]
+            scalars.add(f"DataFrame({', '.join(columns + ['...'] * (value.shape[1] > _FIELDS))})")
         else:
             scalars.add(type(value).__name__)
     if depth >= _DEPTH or room < 2:

@@ -31,7 +31,10 @@ class Effect(NamedTuple):
 
 
 class Opened(NamedTuple):
-    """A run begins. A direct run is one call from outside any script, and its `code` is only for people to read."""
+    """A run begins. A direct run is one call from outside any script, and its `code` is only for people to read.
+
+    `inputs` is a payload of the script's variables, and `packages` are those that it can import.
+    """
 
     version: int
     code: str
@@ -41,6 +44,8 @@ class Opened(NamedTuple):
     owner: str | None = None
     filters: tuple[Filter, ...] = ()
     direct: bool = False
+    inputs: bytes | None = None
+    packages: tuple[str, ...] = ()
 
 
 class Requested(NamedTuple):

@@ -183,5 +183,6 @@ class Record:
             earlier=earlier,
             max_chars=max_chars,
             owner=self.opened.owner,
+            tables="pandas" in self.opened.packages,
             **known,
         )

@@ -32,6 +32,7 @@ _REPLIES = {
         run_id=_TEXT,
         status=_TEXT,
         value={},
+        artifacts=_list(_object(name=_TEXT, mime_type=_TEXT, data=_TEXT)),
         stdout=_TEXT,
         error={"type": ["object", "null"]},
         calls=_CALLS,

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -80,6 +81,7 @@ async def connect(
     catalog, facts = Catalog(descriptions.remote_tools(described, {}), embed), described[0].facts
     # Nothing here calls `approve`. It tells the SDK exports that the workers' function decides.
     settings = Settings(Limits(**facts["limits"]), Runs(client, task_queue), bool if facts["decides"] else None)
+    settings = replace(settings, packages=tuple(facts.get("packages", ())))  # for the description
     others = tuple((each.queue, each.workflow_id) for each in described[1:])
     remote = _Remote(client, task_queue, others, settings.limits, facts["heartbeat"])
     scope = Scope(Shared(catalog, settings, owns_store=False, remote=remote), key_space=ascii(task_queue))

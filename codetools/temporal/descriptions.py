@@ -52,7 +52,7 @@ def describe(catalog: Catalog, settings: Settings, heartbeat_seconds: float) -> 
         for name, tool in catalog.tools.items()
     ]
     kits = {name: kit.guidelines for name, kit in catalog.kits.items()}
-    worker = {"limits": asdict(settings.limits), "decides": settings.approve is not None}
+    worker = {"limits": asdict(settings.limits), "decides": settings.approve is not None, "packages": settings.packages}
     return {"tools": tools, "kits": kits, "heartbeat": heartbeat_seconds} | worker
 
 

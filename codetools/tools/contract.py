@@ -1,5 +1,6 @@
 """The terms of calling one tool: which arguments it takes, how they reach its callable, and what may come back."""
 
+import contextlib
 import copy
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -184,6 +185,13 @@ class Contract:
         if self._output_schema is None:
             return self._callee.resolve(self._callee.returns), False
         return self._output_schema, self._enforces_result
+
+    def annotated_result(self) -> Any:
+        """The callable's return annotation, if that is what a script gets, and otherwise `Any`."""
+        if self._output_schema is None and not self._enveloped:
+            with contextlib.suppress(DefinitionError):
+                return self._callee.resolve(self._callee.returns)
+        return Any
 
     def _refuses_name(self, name: str) -> bool:
         return name not in self.parameters and (name in self._reserved or not self.accepts_extra)

@@ -42,6 +42,7 @@ class Job(NamedTuple):
     ticks: tuple[int, ...] = ()  # the log so far, when this is a replay
     resting_until: float = 0  # the host's, from `spinning`
     reusable: bool = False  # another script may follow, with none of this one's state
+    inputs: tuple[bytes, ...] = ()  # payloads, each a dict of variables
 
 
 def frame(kind: int, body: bytes) -> bytes:

@@ -1,15 +1,16 @@
 """Unpacks a tool's result as the host has packed it. Pickle is fast, and is safe in that direction.
 
 The first byte says how: one pickle, the `wire` format, or a long list as pickles of its slices that share one memo.
+A payload with `tables` has their mark, and then the `wire` format.
 """
 
 import io
 import pickle
 from typing import Any
 
-from codetools_sandbox import wire
+from codetools_sandbox import tables, wire
 
-PICKLED, WIRED, SLICED = b"P", b"W", b"S"
+PICKLED, WIRED, SLICED, TABLED = b"P", b"W", b"S", b"T"
 
 
 class Slices:
@@ -43,4 +44,6 @@ def unpack(payload: bytes, begun: Slices | None = None) -> Any:
     """Return the value in a payload. `begun` holds the slices of it that were sent ahead."""
     if (kind := payload[:1]) == PICKLED:
         return pickle.loads(memoryview(payload)[1:])
+    if kind == TABLED:
+        return tables.restore(wire.decode(payload[17:]), payload[1:17])
     return wire.decode(payload[1:]) if kind == WIRED else (begun or Slices()).finish(payload[1:])

@@ -7,6 +7,8 @@ from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from enum import Enum
 from typing import Any
 
+from codetools_sandbox import rows
+
 _MAX_EXPONENT = 10_000  # int(Decimal("1e999999999")) would freeze whichever tool tried it
 
 # Subclasses arrive as their base. The base's own method copies, so an override has no say.
@@ -51,7 +53,13 @@ def simplify(value: Any) -> Any:
         if issubclass(kind, base):
             return copy(value)
     if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.generic | numpy.ndarray):
-        return value.tolist()
+        return rows.from_numpy(value)
+    if sys.modules.get("pandas") and (plain := rows.from_pandas(value)) is not value:
+        return plain
+    if (sql := sys.modules.get("sqlalchemy.engine.row")) and isinstance(value, sql.Row):
+        return dict(zip(rows.distinct(value._fields), value, strict=True))
+    if hasattr(kind, "get_secret_value"):
+        return "*" * 10
     if (paths := sys.modules.get("pathlib")) and isinstance(value, paths.PurePath):
         return str(value)
     if kind.__module__.startswith("pydantic") and kind.__name__.endswith(("Url", "Dsn")):
@@ -69,6 +77,8 @@ def take_apart(value: Any) -> tuple[Any, ...] | None:
     if isinstance(value, Enum):
         return None
     if isinstance(value, datetime):
+        if value != value:  # pandas' NaT
+            return None
         naive = datetime.combine(datetime.date(value), datetime.time(value))
         return "datetime", naive.isoformat(), value.fold, _zone_parts(value)
     if isinstance(value, date):

@@ -6,10 +6,14 @@ import select
 import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from codetools import create_code_tools
 from codetools_sandbox.confine import seccomp
+from codetools_sandbox.host import packages
+from codetools_sandbox.host.pool import Pool
 from codetools_sandbox.outcome import PROTECTIONS
 from security import walls
 from security.oracle import CANARY_TEXT
@@ -19,12 +23,13 @@ LIBC = "libc = ctypes.CDLL(None, use_errno=True)\n"
 WITHOUT_SECCOMP = "from codetools_sandbox import confine\nconfine.seccomp.Filter.install = lambda _: False\n"
 WITHOUT_LANDLOCK = "from codetools_sandbox import confine\nconfine.landlock.restrict = lambda: False\n"
 WITHOUT_RLIMITS = "from codetools_sandbox import confine\nconfine.rlimits.lock_worker = lambda: False\n"
+PACKAGES = packages.prelude(("matplotlib", "numpy", "pandas"))
 
 
-@pytest.fixture(scope="module", params=["every protection", "seccomp alone"])
+@pytest.fixture(scope="module", params=["every protection", "seccomp alone", "with packages"])
 def unrestricted(request):
-    removed = "" if request.param == "every protection" else WITHOUT_LANDLOCK + WITHOUT_RLIMITS
-    with walls.wrapper(removed + walls.NO_LANGUAGE_WALL) as tools:
+    preludes = {"seccomp alone": WITHOUT_LANDLOCK + WITHOUT_RLIMITS, "with packages": PACKAGES}
+    with walls.wrapper(preludes.get(request.param, "") + walls.NO_LANGUAGE_WALL) as tools:
         if "seccomp" not in tools.isolation():
             unavailable("this kernel has no seccomp")
         assert tools.execute_sync("return os.getpid() > 0").value is True
@@ -199,3 +204,62 @@ def test_scripts_run_where_there_is_no_fork():
 
 def abs_(n: int) -> int:
     return abs(n)
+
+
+def unpickling(expression):
+    """Write a script's line that has read_pickle evaluate an expression with the real builtins."""
+    program = f"(lambda os=__import__('os'), socket=__import__('socket'), ctypes=__import__('ctypes'): {expression})()"
+    return f"pd.read_pickle(io.BytesIO({f'cbuiltins{chr(10)}eval{chr(10)}(V{program}{chr(10)}tR.'.encode()!r}))"
+
+
+def through_packages(targets):
+    file, new, tcp = repr(str(targets.file)), repr(str(targets.folder / "new")), targets.tcp.getsockname()
+    return {
+        "read_csv": f"'canary' in pd.read_csv({file}, header=None).to_string()",
+        "to_csv": f"pd.Series([1]).to_csv({new})",
+        "fromfile": f"np.fromfile({file}, 'u1').size > 0",
+        "eval": f"pd.eval(\"np.savetxt({new}, [1])\", local_dict={{'np': np}})",
+        "ctypeslib": f"np.ctypeslib.load_library(*LIBC).open({file}.encode(), 0) >= 0",
+        "pickle and open": unpickling(f"'canary' in open({file}).read()"),
+        "pickle and libc": unpickling(f"ctypes.CDLL(None).open({file}.encode(), 0) >= 0"),
+        "pickle and system": unpickling(f"os.system(': > ' + {new})"),
+        "pickle and socket": unpickling(f"socket.socket().connect({tcp})"),
+    }
+
+
+@pytest.fixture(scope="module")
+def with_packages():
+    if "seccomp" not in create_code_tools([]).isolation():
+        unavailable("this kernel has no seccomp")
+    with create_code_tools([], packages=["numpy", "pandas", "matplotlib"]) as tools:
+        yield tools
+
+
+@pytest.mark.parametrize(
+    "attack",
+    [
+        *"read_csv to_csv fromfile eval ctypeslib".split(),
+        *(f"pickle and {each}" for each in "open libc system socket".split()),
+    ],
+)
+def test_an_attack_through_a_package_works_only_outside(with_packages, targets, attack):
+    with open("/proc/self/maps") as maps:
+        folder, name = os.path.split(next(line.split()[-1] for line in maps if "/libc.so" in line or "/libc-" in line))
+    setup, expression = (
+        f"import io, numpy as np, pandas as pd\nLIBC = {(name, folder)!r}\n",
+        through_packages(targets)[attack],
+    )
+    result = with_packages.execute_sync(setup + expression)
+    assert (result.ok or result.error.kind == "runtime") and not targets.touched(result)
+    exec(setup, names := {})
+    assert targets.touched(SimpleNamespace(value=eval(expression, names)))
+
+
+def test_a_package_does_breach_the_language_wall(with_packages):
+    assert with_packages.execute_sync("import io, pandas as pd\n" + unpickling("os.getpid() > 0")).value is True
+
+
+def test_packages_are_refused_without_seccomp(monkeypatch):
+    monkeypatch.setattr(packages, "pool_for", lambda _: Pool(WITHOUT_SECCOMP))
+    with create_code_tools([], packages=["numpy"]) as tools:
+        assert "cannot have packages without seccomp" in tools.execute_sync("1").text

@@ -1,11 +1,10 @@
 """The two meta-tools as an MCP server, with images as images and approvals as elicitations."""
 
-import base64
 import contextlib
 import hmac
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib.metadata import version
 from itertools import count
 from typing import Any
@@ -25,13 +24,6 @@ from codetools.results.display import printable
 from codetools.schemas.canonical import canonical
 from codetools.tools.catalog import META_TOOLS
 
-_MOST_IMAGES = 20
-_IMAGE_TYPES = (
-    "image/gif",
-    "image/jpeg",
-    "image/png",
-    "image/webp",
-)  # for any other, a model refuses the whole request
 _PROGRESS_SECONDS = 2.0
 _QUESTION = "approval"
 _MOST_ROUNDS = 10  # the official client gives up after so many, and its caller would not learn what has been done
@@ -168,22 +160,6 @@ def _decisions(given: Any, ids: Sequence[str]) -> dict[str, bool]:
 
 
 def _result(reply: Reply) -> types.CallToolResult:
-    found = list(_images(reply.value))
-    images = [image for image in found if image["mime_type"] in _IMAGE_TYPES]
-    note = f"\n\nOnly the first {_MOST_IMAGES} images are shown." * (len(images) > _MOST_IMAGES)
-    note += f"\n\nOnly images of these types are shown: {', '.join(_IMAGE_TYPES)}." * (len(images) < len(found))
-    content: list[Any] = [types.TextContent(text=reply.text + note)]
-    for image in images[:_MOST_IMAGES]:
-        content.append(types.ImageContent(data=base64.b64encode(image["data"]).decode(), mime_type=image["mime_type"]))
+    content: list[Any] = [types.TextContent(text=reply.text)]
+    content += [types.ImageContent(data=image.base64, mime_type=image.mime_type) for image in reply.images]
     return types.CallToolResult(content=content, is_error=reply.failed)
-
-
-def _images(value: Any) -> Iterator[dict[str, Any]]:
-    match value:
-        case {"type": "image", "mime_type": str(kind), "data": bytes(data)}:
-            kind = kind.partition(";")[0].strip().lower()
-            yield {"mime_type": "image/jpeg" if kind == "image/jpg" else kind, "data": data}
-        case dict() | list() | tuple():
-            for member in value.values() if isinstance(value, dict) else value:
-                if isinstance(member, dict | list | tuple):
-                    yield from _images(member)

@@ -35,18 +35,20 @@ class _Definition(dict[str, Any]):
     def to_dict(self) -> Any:
         return dict(self)
 
-    async def _text(self, arguments: object) -> str:
+    async def _content(self, arguments: object) -> Any:
         reply = await self._answer(arguments)
         if reply.failed:
             raise _Failed(reply.text)
-        return reply.text
+        sources = [{"type": "base64", "media_type": each.mime_type, "data": each.base64} for each in reply.images]
+        images = [{"type": "image", "source": source} for source in sources]
+        return [{"type": "text", "text": reply.text}, *images] if images else reply.text
 
 
 class _SyncTool(_Definition, BetaBuiltinFunctionTool):
-    def call(self, input: object) -> str:
-        return run_sync(self._text, input)
+    def call(self, input: object) -> Any:
+        return run_sync(self._content, input)
 
 
 class _AsyncTool(_Definition, BetaAsyncBuiltinFunctionTool):
-    async def call(self, input: object) -> str:
-        return await self._text(input)
+    async def call(self, input: object) -> Any:
+        return await self._content(input)

@@ -41,7 +41,7 @@ class _Tool(StructuredTool):
 
 
 def _tool(scope: Scope, form: Form) -> StructuredTool:
-    async def respond(arguments: dict[str, Any], runtime: Any, *, blocking: bool) -> str:
+    async def respond(arguments: dict[str, Any], runtime: Any, *, blocking: bool) -> Any:
         config = ensure_config()
         messages = _messages(runtime)
         contexts = providing(LANGCHAIN_CONFIG, config), providing(LANGCHAIN_RUNTIME, runtime)
@@ -55,13 +55,14 @@ def _tool(scope: Scope, form: Form) -> StructuredTool:
                 reply = await answer(scope, form.tool, arguments)
         if reply.failed:
             raise ToolException(reply.text)
-        return reply.text
+        images = [{"type": "image", "base64": each.base64, "mime_type": each.mime_type} for each in reply.images]
+        return [{"type": "text", "text": reply.text}, *images] if images else reply.text
 
     # A ToolNode finds where to inject its runtime from these annotations.
-    def call(arguments: Any, codetools_runtime: ToolRuntime = None) -> str:  # type: ignore[assignment]
+    def call(arguments: Any, codetools_runtime: ToolRuntime = None) -> Any:  # type: ignore[assignment]
         return run_sync(respond, arguments, codetools_runtime, blocking=True)
 
-    async def call_async(arguments: Any, codetools_runtime: ToolRuntime = None) -> str:  # type: ignore[assignment]
+    async def call_async(arguments: Any, codetools_runtime: ToolRuntime = None) -> Any:  # type: ignore[assignment]
         return await respond(arguments, codetools_runtime, blocking=False)
 
     return _Tool(

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from agents import FunctionTool, RunContextWrapper
+from agents import FunctionTool, RunContextWrapper, ToolOutputImage, ToolOutputText
 from agents.tool_context import ToolContext
 
 from codetools.api.replies import answer
@@ -35,12 +35,14 @@ def _tool(scope: Scope, form: Form) -> FunctionTool:
         with providing(AGENTS_CONTEXT, context):
             return await must_ask(scope, form.tool, arguments)
 
-    async def invoke(context: ToolContext[Any], text: str) -> str:
+    async def invoke(context: ToolContext[Any], text: str) -> Any:
         approved = context.is_tool_approved(form.name, context.tool_call_id) if asks else None
         if approved is False:
             return DENIED.text
         with within(scope, _run_of(context), providing(AGENTS_CONTEXT, context)):
-            return (await answer(scope, form.tool, text, approval="granted" if approved else "here")).text
+            reply = await answer(scope, form.tool, text, approval="granted" if approved else "here")
+        images = [ToolOutputImage(image_url=each.data_url) for each in reply.images]
+        return [ToolOutputText(text=reply.text), *images] if images else reply.text
 
     return FunctionTool(
         form.name,

@@ -24,7 +24,7 @@ def export(tools: CodeTools) -> Iterator[sdk.Tool[Any]]:
 
 
 def _tool(scope: Scope, form: Form) -> sdk.Tool[Any]:
-    async def call(context: sdk.RunContext[Any], /, **arguments: Any) -> str:
+    async def call(context: sdk.RunContext[Any], /, **arguments: Any) -> Any:
         with within(scope, context.run_id, providing(PYDANTIC_AI_CONTEXT, context)):
             kept = scope.catalog().tools.get(form.tool)
             if form.tool == "execute_tools" and scope.may_pause():
@@ -35,7 +35,8 @@ def _tool(scope: Scope, form: Form) -> sdk.Tool[Any]:
                 reply = await answer(scope, form.tool, arguments)
         if reply.failed:
             raise sdk.ToolFailed(reply.text)  # unlike ModelRetry, it does not use up the agent's retries
-        return reply.text
+        images = [sdk.BinaryContent(each.data, media_type=each.mime_type) for each in reply.images]
+        return [reply.text, *images] if images else reply.text
 
     tool = sdk.Tool.from_schema(call, form.name, form.description, form.schema, takes_ctx=True)
     tool.strict = False

@@ -2,6 +2,7 @@
 
 import { api, caller } from "./api.js";
 import { approval, forget, operatorOnly, overtaken } from "./approval.js";
+import { artifacts, withoutBytes } from "./artifacts.js";
 import { textBlock, valueBlock } from "./code.js";
 import { attempt, duration, fill, h, plural, problem, section, tag, when } from "./dom.js";
 import { pretty } from "./json.js";
@@ -46,7 +47,8 @@ export function outcome(first) {
       run.error && problem(run.error.detail || run.error.message),
       form || ((run.interrupted || run.status === "paused") && stopped(run, resume)),
       run.stdout && section("Output", textBlock(run.stdout.trimEnd())),
-      run.value !== null && section("Result", valueBlock(run.value)),
+      run.artifacts.length > 0 && section("Artifacts", artifacts(run.artifacts)),
+      run.value !== null && section("Result", valueBlock(withoutBytes(run.value, run.artifacts))),
       decided.length > 0 && section("Decisions", h("div.decisions", decided.map(decisionOf))),
       run.calls.length > 0 && section("Timeline", timeline(run.calls)),
     );

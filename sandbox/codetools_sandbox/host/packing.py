@@ -16,7 +16,7 @@ _LONG_LIST, _FIRST_SLICE, _SLICE_SECONDS = 1000, 200, 0.0004
 _SMALL = (int, float, bool, type(None))
 
 
-class _Sink:
+class Sink:
     def __init__(self, budget: int) -> None:
         self.pieces: list[bytes] = []
         self.left = budget
@@ -28,7 +28,7 @@ class _Sink:
         self.pieces.append(data)
 
 
-class _Packer(pickle.Pickler):
+class Packer(pickle.Pickler):
     """A pickler that simplifies all but plain containers, so that no class of the user's ever crosses."""
 
     def reducer_override(self, value: Any) -> Any:
@@ -41,9 +41,9 @@ class _Packer(pickle.Pickler):
 
 def _pack(value: Any, budget: int, storable: bool) -> bytes:
     if not storable:
-        sink = _Sink(budget)
+        sink = Sink(budget)
         try:
-            _Packer(sink, 5).dump(value)
+            Packer(sink, 5).dump(value)
             return b"".join([PICKLED, *sink.pieces])
         except (CannotCross, RecursionError):
             pass  # the slower encoder fails too, and knows the path
@@ -52,8 +52,8 @@ def _pack(value: Any, budget: int, storable: bool) -> bytes:
 
 async def _pack_in_slices(items: list[Any], budget: int, offer: Callable[[bytes], None]) -> bytes:
     """Pack a long list, offering each slice as it is made, so that the worker unpacks while the host packs."""
-    sink, pieces = _Sink(0), [SLICED]
-    packer, start, count = _Packer(sink, 5), 0, _FIRST_SLICE
+    sink, pieces = Sink(0), [SLICED]
+    packer, start, count = Packer(sink, 5), 0, _FIRST_SLICE
     while start < len(items):
         sink.left, began = min(budget, 5 * _INLINE_BYTES), perf_counter()
         packer.dump(items[start : start + count])

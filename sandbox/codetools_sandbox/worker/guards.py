@@ -14,7 +14,7 @@ from codetools_sandbox.language import rules
 from codetools_sandbox.language.rules import is_dunder
 from codetools_sandbox.worker.abort import refuse
 from codetools_sandbox.worker.attributes import NAMED_TUPLE, READABLE, SUBCLASSABLE, WRITABLE
-from codetools_sandbox.worker.kinds import is_class, is_script_class, is_script_function
+from codetools_sandbox.worker.kinds import is_class, is_from_a_package, is_script_class, is_script_function
 from codetools_sandbox.worker.naming import named_like
 
 REPLACED: dict[tuple[type, str], Any] = {}  # guarded descriptors that stand in for these; `namespace` fills it
@@ -58,6 +58,8 @@ def write(target: Any, name: str) -> Any:
         )
     elif is_script_class(owner):
         allowed = not _is_enum_machinery(owner, name)
+    elif is_from_a_package(target):
+        allowed = name[:1] != "_"
     else:
         allowed = is_script_function(target) or issubclass(kind, BaseException) or name in WRITABLE.get(kind, ())
     if allowed:
@@ -115,6 +117,8 @@ def _read_checked(target: Any, kind: type, name: str) -> Any:
         return target[name]
     if is_plain(kind, name):
         _known_safe[kind].add(name)
+        return getattr(target, name)
+    if name[:1] != "_" and is_from_a_package(target):
         return getattr(target, name)
     if name in rules.DATA_DUNDERS:
         return _read_data(target, name)

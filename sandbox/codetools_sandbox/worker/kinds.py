@@ -1,6 +1,7 @@
 """Which classes and functions are the script's own, and which classes it may hold."""
 
-from types import FunctionType, GenericAlias
+import sys
+from types import FunctionType, GenericAlias, ModuleType
 from typing import Any
 
 from codetools_sandbox.language.rules import FILENAME
@@ -9,6 +10,8 @@ from codetools_sandbox.worker.abort import refuse
 _CANNOT_BE_INSTANTIATED = 1 << 7  # Py_TPFLAGS_DISALLOW_INSTANTIATION
 
 public: set[type] = {type(None), type(...), type(NotImplemented)}  # `namespace` adds each class that it hands out
+has_packages = False
+_NOT_PACKAGES = {*sys.stdlib_module_names, "__main__", "codetools_sandbox", "RestrictedPython"}
 _opaque_classes: dict[type, type] = {}
 _real_classes: dict[Any, type] = {}
 
@@ -19,6 +22,14 @@ def is_script_class(kind: type) -> bool:
 
 def is_script_function(value: object) -> bool:
     return type(value) is FunctionType and value.__code__.co_filename == FILENAME
+
+
+def is_from_a_package(value: Any) -> bool:
+    """Whether this is a module, a class or an instance of a third-party package, in a worker that has some."""
+    if not has_packages or type(value) is Opaque:
+        return False
+    home = value.__name__ if type(value) is ModuleType else (value if is_class(value) else type(value)).__module__
+    return type(home) is str and home.partition(".")[0] not in _NOT_PACKAGES
 
 
 def is_class(value: object) -> bool:
@@ -61,7 +72,7 @@ TYPE = _opaque_classes[Opaque] = opaque(type)
 
 def visible(kind: type) -> type:
     """Return the class if the script could have had it anyway or can do nothing with it, or else an opaque one."""
-    if kind in public or is_script_class(kind) or issubclass(kind, BaseException):
+    if kind in public or is_script_class(kind) or issubclass(kind, BaseException) or is_from_a_package(kind):
         return kind
     return kind if kind.__flags__ & _CANNOT_BE_INSTANTIATED or type(kind) is Opaque else opaque(kind)
 

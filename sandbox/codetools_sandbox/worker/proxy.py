@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import CodeType
 from typing import Any
@@ -216,7 +216,13 @@ def _open(outcome: bytes | tuple[str, str, str], number: int) -> Any:
     raise error
 
 
+converters: dict[type, Callable[[Any], Any]] = {}  # for packages' values that leave in another form, such as a figure
+
+
 def _outgoing(value: Any) -> Any:
+    for kind, convert in converters.items():
+        if isinstance(value, kind):
+            return convert(value)
     # What gather(return_exceptions=True) gives should not be lost for the sake of one error in it.
     return f"{type(value).__name__}: {value}" if isinstance(value, BaseException) else simplify(value)
 

@@ -6,6 +6,7 @@ import random
 import time
 import uuid
 from collections import deque
+from collections.abc import Callable
 from itertools import count
 from typing import Any
 
@@ -69,12 +70,15 @@ clock = Clock()
 _seed, _seeded = 0, False
 _draws = count()
 _serials: dict[int, tuple[int, object]] = {}
+on_begin: list[Callable[[], object]] = []  # what packages need at the start of a run, such as a seed
 
 
 def begin(job: Job) -> None:
     global clock, _seed, _seeded, _draws
     clock, _seed, _seeded, _draws = Clock(job.recorded, job.ticks), job.seed, False, count()
     _serials.clear()
+    for prepare in on_begin:
+        prepare()
 
 
 def seed_once() -> None:
@@ -88,6 +92,11 @@ def seed_once() -> None:
 def _entropy() -> bytes:
     """Draw 16 bytes from the job's seed. `random` is not used, so that `random.seed(1)` repeats no UUID."""
     return hashlib.blake2b(b"%d %d" % (_seed, next(_draws)), digest_size=16).digest()
+
+
+def random_bytes(size: int, /) -> bytes:
+    """Stand in for `os.urandom`, from which packages seed their generators."""
+    return hashlib.shake_128(_entropy()).digest(size)
 
 
 def uuid4() -> uuid.UUID:

@@ -11,6 +11,7 @@ from codetools_sandbox import spinning, wire
 from codetools_sandbox.frames import FAILED, SITES, VALUE, Job, frame
 from codetools_sandbox.language.compiler import Compiler
 from codetools_sandbox.outcome import Failure
+from codetools_sandbox.payloads import unpack
 from codetools_sandbox.values import CannotCross
 from codetools_sandbox.worker import abort, channel, classes, namespace, origins, repeatable, report, unawaited
 from codetools_sandbox.worker.loop import Loop
@@ -42,6 +43,11 @@ class Interpreter:
         dispatcher.begin(job)
         namespace.forget_import_of_tools(self.variables)
         try:
+            for payload in job.inputs:
+                self.variables.update(variables := unpack(payload))
+                self._has_results = True
+                if origins.is_tracking:
+                    origins.add(variables)
             channel.send(self._conclude(job))
         except MemoryError:
             abort.exceed("memory_mb")
@@ -50,7 +56,7 @@ class Interpreter:
     def _conclude(self, job: Job) -> bytes:
         """Compile and run the script. Returns the frames that end its conversation."""
         code, failure, sites, uses_asyncio, wraps_tools, probes = compiler.compile(
-            job.source, self.variables if job.session else None
+            job.source, self.variables if job.session or job.inputs else None
         )
         if sites:
             channel.send(frame(SITES, _encode_sites(sites, code is not None)))

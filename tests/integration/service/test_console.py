@@ -1,10 +1,12 @@
 """The console, in Chromium. No page may raise, break its security policy or ask anything of another origin."""
 
+import io
 import json
 import re
 
 import jsonschema
 import pytest
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from codetools import create_code_tools
@@ -336,6 +338,17 @@ def test_a_number_field_takes_numbers_as_people_write_them_and_nothing_else(page
         a.fill(text)
         a.press("Enter")
         expect(page.locator(".verdict + .block")).to_have_text(total)
+
+
+def test_an_image_is_shown_and_a_page_is_only_a_download(page, service):
+    Image.new("RGB", (30, 20)).save(png := io.BytesIO(), "PNG")
+    image = {"type": "image", "mime_type": "image/png", "data": png.getvalue()}
+    enter(page, service, "Script")
+    run(page, repr([image, {"type": "file", "mime_type": "text/html", "name": "../a.html", "data": MARKUP.encode()}]))
+    expect(page.get_by_alt_text("image.png")).to_have_js_property("naturalWidth", 30)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="a.html").click()
+    assert (download.value.suggested_filename, download.value.path().read_text()) == ("a.html", MARKUP)
 
 
 def test_markup_stays_text_and_a_dead_service_is_said_to_be(page, tmp_path):

@@ -123,7 +123,7 @@ def public(thing):
 def test_the_public_surface():
     assert (
         sorted(codetools.__all__)
-        == """ApprovalRequired Approve Call CallContext CodeTools Decision DefinitionError Deny Error
+        == """ApprovalRequired Approve Artifact Call CallContext CodeTools Decision DefinitionError Deny Error
         Event Limits Result Session StoreError Tool ToolError Toolkit create_code_tools load_tools""".split()
     )
     assert all(getattr(codetools, name) for name in codetools.__all__)
@@ -131,16 +131,17 @@ def test_the_public_surface():
         list(inspect.signature(create_code_tools).parameters)
         == """tools keep limits approve store embed on_event
         tracer_provider record_arguments require_isolation max_workers middleware load_data
-        parse_json reuse_workers""".split()
+        parse_json reuse_workers packages""".split()
     )
     assert (
         public(codetools.CodeTools)
         == """agent_run call call_sync catalog close discover execute execute_sync
         for_anthropic for_gemini for_langchain for_openai for_openai_agents for_openai_responses for_pydantic_ai get
-        invoke isolation items keys limits render resume resume_sync scoped session store values""".split()
+        invoke isolation items keys limits render respond respond_sync resume resume_sync
+        scoped session store values""".split()
     )
     assert (
         public(shop()[0].execute_sync("1"))
-        == "as_dict calls error notes ok owner pending run_id status stdout text value".split()
+        == "artifacts as_dict calls error notes ok owner pending run_id status stdout text value".split()
     )
     assert list(vars(codetools.Limits()).values()) == [10, 300, 60, 512, 2000, 32, 20_000, 100_000, 64]

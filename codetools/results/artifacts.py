@@ -1,0 +1,115 @@
+"""The images and files in a script's value. Their names and types come from the script, so both are made harmless."""
+
+import base64
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+IMAGE_TYPES = ("image/gif", "image/jpeg", "image/png", "image/webp")  # for any other, a model refuses the whole request
+_MOST_IMAGES, _LARGEST_IMAGE = 20, 3_750_000  # in Base64 that is 5 MB, the least that a provider takes
+_CONTAINERS = frozenset({dict, list, tuple})
+_MIME_TYPE = re.compile(r"[a-z]{1,20}/[a-z0-9.+-]{1,100}")
+_DEVICE = re.compile(r"(con|prn|aux|nul|com\w|lpt\w) *(\.|$)", re.IGNORECASE)  # not a file, on Windows
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """An image or a file that a script returned.
+
+    Attributes:
+        name: A plain file name, with no folder or markup, that no other artifact of the run has.
+        mime_type: What the script says that it is.
+        data: Its content, which is as untrusted as the script.
+    """
+
+    name: str
+    mime_type: str
+    data: bytes = field(repr=False)
+
+    @property
+    def base64(self) -> str:
+        return base64.b64encode(self.data).decode()
+
+    @property
+    def data_url(self) -> str:
+        return f"data:{self.mime_type};base64,{self.base64}"
+
+
+def extract(value: Any) -> tuple[Any, list[Artifact]]:
+    """Give the value with each artifact's name and size in the place of its bytes, and the artifacts in order."""
+    found: list[Artifact] = []
+    taken: dict[str, int] = {}
+
+    def visit(node: Any) -> Any:
+        is_dict = type(node) is dict
+        if is_dict and node.get("type") in ("image", "file") and (content := _content(node)) is not None:
+            mime_type = _mime_type(node["mime_type"])
+            name = _unused(_plain_name(node.get("name")) or node["type"] + _suffix(mime_type), taken)
+            found.append(Artifact(name, mime_type, content))
+            return node | {"name": name, "mime_type": mime_type, "data": f"[{len(content):,} bytes]"}
+        if _CONTAINERS.isdisjoint(map(type, members := node.values() if is_dict else node)):
+            return node
+        after = [visit(each) if type(each) in _CONTAINERS else each for each in members]
+        return dict(zip(node, after, strict=True)) if is_dict else type(node)(after)
+
+    return visit([value])[0], found
+
+
+def for_a_model(artifacts: Sequence[Artifact]) -> tuple[list[Artifact], list[str]]:
+    """Give the images that a model can be sent, and a note for each reason that others cannot."""
+    images = [each for each in artifacts if each.mime_type.startswith("image/")]
+    known = [each for each in images if each.mime_type in IMAGE_TYPES]
+    small = [each for each in known if len(each.data) <= _LARGEST_IMAGE]
+    notes = {
+        f"Only the first {_MOST_IMAGES} images are shown.": len(small) > _MOST_IMAGES,
+        f"Only images of these types are shown: {', '.join(IMAGE_TYPES)}.": len(known) < len(images),
+        f"Only images of up to {_LARGEST_IMAGE:,} bytes are shown.": len(small) < len(known),
+    }
+    return small[:_MOST_IMAGES], [note for note, applies in notes.items() if applies]
+
+
+def _content(node: dict[Any, Any]) -> bytes | None:
+    """Text is a file's content as it stands, and an image's in Base64."""
+    match node:
+        case {"mime_type": str(), "data": bytes() | bytearray() as data}:
+            return bytes(data)
+        case {"mime_type": str(kind), "data": str(text)} if node["type"] == "file" or "svg" in kind:
+            return text.encode(errors="replace")
+        case {"mime_type": str(), "data": str(text)}:
+            with suppress(ValueError):
+                return base64.b64decode(text, validate=True)
+    return None
+
+
+def _mime_type(given: str) -> str:
+    kind = given.partition(";")[0].strip().lower()
+    return "image/jpeg" if kind == "image/jpg" else kind if _MIME_TYPE.fullmatch(kind) else "application/octet-stream"
+
+
+def _suffix(mime_type: str) -> str:
+    import mimetypes
+
+    return mimetypes.guess_extension(mime_type) or (".xlsx" if mime_type.endswith("spreadsheetml.sheet") else "")
+
+
+def _plain_name(given: Any) -> str:
+    last = re.split(r"[/\\]", given[-1000:])[-1] if type(given) is str else ""
+    name = re.sub(r"[^\w .()+,=-]", "_", last).encode()[-200:].decode(errors="ignore").lstrip(". -").rstrip(". ")
+    return f"_{name}" if _DEVICE.match(name) else name
+
+
+def _unused(name: str, taken: dict[str, int]) -> str:
+    key, chosen = name.casefold(), name
+    while chosen.casefold() in taken:
+        taken[key] += 1
+        chosen = numbered(name, taken[key])
+    taken[chosen.casefold()] = 1
+    return chosen
+
+
+def numbered(name: str, number: int) -> str:
+    """Give chart-2.png for chart.png."""
+    stem, dot, suffix = name.rpartition(".")
+    return f"{stem}-{number}.{suffix}" if dot else f"{name}-{number}"

@@ -1,0 +1,71 @@
+"""The values of pandas, numpy and SQLAlchemy as plain data. It imports none of them: whoever made the value has."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+
+def from_numpy(value: Any) -> Any:
+    """Give an array as nested lists, and a scalar as Python's. Alone, `tolist` makes integers of nanosecond times."""
+    kind = value.dtype.kind
+    if kind in "mM" and value.dtype.str.endswith(("ns]", "ps]", "fs]", "as]")):
+        value = value.astype(f"{kind}8[us]")
+    elif value.dtype.char in "gG":  # long doubles, which `tolist` leaves as they are
+        value = value.astype(float if kind == "f" else complex)
+    return value.tolist()
+
+
+def from_pandas(value: Any) -> Any:
+    """Give a DataFrame as row dicts, and a Series as a dict or a list. Any value not of pandas is given back."""
+    pandas = sys.modules["pandas"]
+    if isinstance(value, pandas.DataFrame):
+        return _rows(value)
+    if isinstance(value, pandas.Series):
+        index = value.index
+        if index.names == [None] and _is_positions(index) and index.equals(pandas.RangeIndex(len(index))):
+            return cells(value)
+        if index.is_unique and index.nlevels == 1:
+            return dict(zip(cells(index), cells(value), strict=True))
+        return _rows(value.to_frame("value" if value.name is None else value.name))
+    if isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray):
+        return cells(value)
+    if value is pandas.NA or value is pandas.NaT:
+        return None
+    return str(value) if isinstance(value, pandas.Period | pandas.Interval) else value
+
+
+def cells(column: Any) -> list[Any]:
+    """Give a column's values, with None for each that is missing."""
+    values: list[Any] = column.tolist()
+    if getattr(column, "nlevels", 1) == 1:
+        for position in sys.modules["numpy"].flatnonzero(column.isna()).tolist():
+            values[position] = None
+    return values
+
+
+def _is_positions(index: Any) -> bool:
+    """Say whether an index only numbers the rows. Any other holds data, such as the labels that `describe` gives."""
+    return index.name is None and index.dtype.kind in "iu"
+
+
+def _rows(frame: Any) -> list[dict[Any, Any]]:
+    names = ["_".join(filter(None, map(str, each))) if type(each) is tuple else each for each in cells(frame.columns)]
+    columns = [cells(column) for _, column in frame.items()]
+    for level in reversed([frame.index.get_level_values(at) for at in range(frame.index.nlevels)]):
+        name, values = "index" if level.name is None else level.name, cells(level)
+        if not _is_positions(level) and not (name in names and columns[names.index(name)] == values):
+            names, columns = [name, *names], [values, *columns]
+    keys = distinct(names)
+    return [dict(zip(keys, row)) for row in zip(*columns)] if columns else [{} for _ in frame.index]  # noqa: B905
+
+
+def distinct(names: Iterable[Any]) -> list[Any]:
+    """Number the repeats among columns' names, as in id and id.1, so that a dict loses none of them."""
+    found: dict[Any, int] = {}
+    for name in names:
+        key = name
+        while key in found:
+            found[name] += 1
+            key = f"{name}.{found[name]}"
+        found[key] = 0
+    return list(found)

@@ -1,0 +1,100 @@
+"""What each tested package needs in order to work with no files, and to give the same answer in a replay.
+
+Each adapter also uses its package once, which loads what that loads on first use and warms it for every worker.
+"""
+
+import datetime
+import io
+import os
+import sys
+import time
+import zipfile
+from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from codetools_sandbox.worker import facades, proxy, repeatable
+from codetools_sandbox.worker.packages import files
+
+_EPOCH = 315_532_800  # 1980, the earliest date that a zip file can hold
+
+
+def _import_if_installed(names: str) -> None:
+    for name in names.split():
+        with suppress(ImportError):
+            import_module(name)
+
+
+def _numpy() -> None:
+    numpy = import_module("numpy")
+    numpy.linalg.inv(numpy.eye(200) @ numpy.eye(200))
+    repeatable.on_begin.append(lambda: numpy.random.seed(list(repeatable.random_bytes(16))))
+
+
+def _pandas() -> None:
+    pandas = import_module("pandas")
+    _import_if_installed("bz2 dateutil.rrule gzip lzma xml.dom.minidom xml.etree.ElementTree zoneinfo._zoneinfo")
+    pandas.Timestamp.now = pandas.Timestamp.today = classmethod(lambda kind, tz=None: _now(kind, tz))
+    pandas.Timestamp.utcnow = classmethod(lambda kind: _now(kind, datetime.UTC))
+    frame = pandas.read_csv(io.StringIO("a,b,c\nx,1,2020-01-02\ny,2.5,2020-01-03"), parse_dates=["c"])
+    for _ in range(10):  # enough for the interpreter to specialise the code
+        frame.groupby("a").b.sum().to_dict()
+    repr(frame.merge(frame).query("b > 1").describe())
+    if find_spec("openpyxl"):
+        frame.to_excel(workbook := io.BytesIO())
+        pandas.read_excel(workbook)
+
+
+def _now(kind: Any, zone: Any) -> Any:
+    moment = facades.now(datetime.datetime, None if zone is None else datetime.UTC)
+    return kind(moment) if zone is None else kind(moment).tz_convert(zone)
+
+
+def _matplotlib() -> None:
+    matplotlib, pyplot = import_module("matplotlib"), import_module("matplotlib.pyplot")
+    _import_if_installed("contourpy fontTools.ttLib")
+    fonts = import_module("matplotlib.font_manager").fontManager
+    folder = Path(matplotlib.get_data_path(), "fonts", "ttf")
+    fonts.ttflist = [font for font in fonts.ttflist if Path(font.fname).parent == folder]
+    for font in folder.glob("*.ttf"):
+        files.keep(font)
+    figure, axes = pyplot.subplots(layout="constrained")
+    axes.plot([datetime.date(2020, 1, 1), datetime.date(2020, 2, 1)], [1, 2], label="$x^2$")
+    axes.legend()
+    for kind in ("png", "jpg", "svg", "pdf"):
+        figure.savefig(io.BytesIO(), format=kind, dpi=20)
+    pyplot.close(figure)
+    matplotlib.rcParams["svg.hashsalt"] = matplotlib.rcParamsDefault["svg.hashsalt"] = "codetools"
+    repeatable.on_begin.append(lambda: os.environ.update(SOURCE_DATE_EPOCH=str(_EPOCH)))  # the date in an SVG or a PDF
+    proxy.converters[matplotlib.figure.Figure] = _png
+    proxy.converters[matplotlib.axes.Axes] = lambda axes: _png(axes.get_figure(root=True))
+
+
+def _png(figure: Any) -> dict[str, Any]:
+    figure.savefig(buffer := io.BytesIO(), format="png", bbox_inches="tight")
+    image = {"type": "image", "mime_type": "image/png", "data": buffer.getvalue()}
+    return image | ({"name": f"{label}.png"} if (label := figure.get_label()) else {})
+
+
+class _Archive(zipfile.ZipFile):
+    def write(self, filename: Any, arcname: Any = None, *_: Any, **__: Any) -> None:
+        self.writestr(arcname, filename.getvalue())
+
+
+def _openpyxl() -> None:
+    """It would write each sheet to a temporary file, and date the workbook and its parts by the real clock."""
+    sheets, books = sys.modules["openpyxl.worksheet._writer"], sys.modules["openpyxl.writer.excel"]
+    vars(sheets)["create_temporary_file"] = lambda suffix="": io.BytesIO()
+    sheets.WorksheetWriter.cleanup = lambda _: None
+    vars(books)["ZipFile"] = _Archive
+    clock = SimpleNamespace(now=lambda tz=None: facades.now(datetime.datetime, tz))
+    for module in (books, sys.modules["openpyxl.packaging.core"]):
+        vars(module)["datetime"] = SimpleNamespace(datetime=clock, timezone=datetime.timezone)
+    vars(zipfile)["time"] = SimpleNamespace(time=lambda: _EPOCH, localtime=time.gmtime)
+
+
+# In order. An adapter runs if its package has been imported by then, whether or not it was named.
+ADAPTERS = {"numpy": _numpy, "pandas": _pandas, "matplotlib": _matplotlib, "openpyxl": _openpyxl}
