@@ -64,7 +64,9 @@ class ScriptRun(Run):
         replay = self._is_replayable, tuple(self.record.ticks)
         reusable = self.services.settings.reuse_workers and not opened.in_session
         inputs = tuple(filter(None, (self.session_inputs, opened.inputs)))
-        return Job(opened.code, opened.seed, *bounds, opened.in_session, *replay, spinning.resting_until, reusable, inputs)
+        return Job(
+            opened.code, opened.seed, *bounds, opened.in_session, *replay, spinning.resting_until, reusable, inputs
+        )
 
     async def converse(self, conversation: Conversation) -> None:
         """Talk with the worker until the script ends or pauses. Raises `Stopped` where the worker has to go."""

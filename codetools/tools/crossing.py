@@ -4,7 +4,6 @@ import inspect
 import warnings
 from collections import abc
 from contextlib import suppress
-from datetime import date, time, timedelta
 from enum import Enum
 from io import IOBase
 from numbers import Number

@@ -64,7 +64,10 @@ def test_tables_arrive_as_they_were(with_packages, tmp_path, is_stored):
 @pytest.mark.parametrize(
     ("value", "plain"),
     [
-        (FRAME[["float", "text", "nullable", "when", "size"]].iloc[[1]], [dict.fromkeys("float text nullable when size".split())]),
+        (
+            FRAME[["float", "text", "nullable", "when", "size"]].iloc[[1]],
+            [dict.fromkeys("float text nullable when size".split())],
+        ),
         (FRAME[["month", "band"]].head(1), [{"month": "2024-03", "band": "(0, 4]"}]),
         (FRAME[["int"]].set_index(DAYS).head(1), [{"day": dt.datetime(2024, 3, 30), "int": 1}]),
         (FRAME[["int"]].set_index("int", drop=False).head(1), [{"int": 1}]),
@@ -74,7 +77,10 @@ def test_tables_arrive_as_they_were(with_packages, tmp_path, is_stored):
         (FRAME.nullable, [2**62 + 1, None, 3]),
         (FRAME.groupby("object").int.sum(), {"a": 1, "b": 2, "c": 3}),
         (pd.Series([1, 2], ["a", "a"]), [{"index": "a", "value": 1}, {"index": "a", "value": 2}]),
-        ([pd.NaT, pd.NA, np.datetime64("NaT"), np.int8(1), np.True_, np.longdouble(2)], [None, None, None, 1, True, 2.0]),
+        (
+            [pd.NaT, pd.NA, np.datetime64("NaT"), np.int8(1), np.True_, np.longdouble(2)],
+            [None, None, None, 1, True, 2.0],
+        ),
         (np.array(["2024-01-02"], "M8[ns]"), [dt.datetime(2024, 1, 2)]),
         ({"key": SecretStr("hush")}, {"key": "**********"}),
     ],
