@@ -43,8 +43,9 @@ async def group_by(label, tools):
         expected = FRAME.groupby("region").amount.sum().to_dict()
         outside.append(time.perf_counter() - began)
         assert result.value == expected, result.text
-    ours, theirs = (statistics.median(each) * 1000 for each in (inside, outside))
-    print(f"group-by, {label}: {ours:.1f} ms, against {theirs:.1f} ms in process: {ours - theirs:.1f} ms more")
+    for summary in (statistics.median, min):
+        ours, theirs = summary(inside) * 1000, summary(outside) * 1000
+        print(f"group-by, {label}, {summary.__name__}: {ours:.1f} ms, {ours - theirs:.1f} more than {theirs:.1f} here")
 
 
 async def memory(tools):

@@ -31,7 +31,8 @@ def from_pandas(value: Any) -> Any:
         return cells(value)
     if value is pandas.NA or value is pandas.NaT:
         return None
-    return str(value) if isinstance(value, pandas.Period | pandas.Interval) else value
+    as_text = pandas.Period, pandas.Interval, pandas.api.extensions.ExtensionDtype, sys.modules["numpy"].dtype
+    return str(value) if isinstance(value, as_text) else value
 
 
 def cells(column: Any) -> list[Any]:

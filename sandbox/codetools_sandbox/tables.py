@@ -1,4 +1,4 @@
-"""DataFrames and Series as plain columns, for a script that has pandas. Only a host ever takes one apart.
+"""DataFrames and Series as plain columns, for a script that has pandas. They only ever travel towards it.
 
 A pickled DataFrame would bring along whatever objects it holds, and could not be kept in a journal.
 """
@@ -82,9 +82,22 @@ def _split_column(column: Any) -> Parts:
     if isinstance(dtype, pandas.IntervalDtype):
         return "interval", _split_column(array.left), _split_column(array.right), dtype.closed
     if isinstance(dtype, pandas.StringDtype):
-        return "typed", array.to_numpy(object, na_value=None).tolist(), dtype.name
+        return _split_text(array) or ("typed", cells(column), dtype.name)
     is_masked = isinstance(array, pandas.arrays.IntegerArray | pandas.arrays.FloatingArray | pandas.arrays.BooleanArray)
     return "typed", cells(column), dtype.name if is_masked else None
+
+
+def _split_text(array: Any) -> Parts | None:
+    """Give each distinct text once, joined by NUL, and a code for each row. A list would be much slower."""
+    values = sys.modules["numpy"].asarray(array, dtype=object)
+    try:
+        whole = "".join(values.tolist())
+    except TypeError:  # some are missing, which takes longer to find out by asking
+        whole = "".join(values[~array.isna()].tolist())
+    if "\0" in whole or not (whole.isascii() or whole.encode(errors="replace").decode() == whole):
+        return None  # `factorize` compares text as C strings of UTF-8
+    codes, distinct = sys.modules["pandas"].factorize(values)
+    return "text", codes.astype("<i4").tobytes(), "\0".join(distinct.tolist()), array.dtype.name
 
 
 def _join_column(parts: Parts) -> Any:
@@ -94,6 +107,8 @@ def _join_column(parts: Parts) -> Any:
     match parts:
         case "array", dtype, data:
             return numpy.frombuffer(data, dtype).copy()
+        case "text", codes, text, dtype:
+            return pandas.array(text.split("\0"), dtype=dtype).take(numpy.frombuffer(codes, "<i4"), allow_fill=True)
         case "objects", values:
             return numpy.fromiter(values, object, len(values))
         case "category", codes, categories, ordered:

@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from keyword import kwlist
 
+from codetools_sandbox.language.modules import MODULES
 from codetools_sandbox.language.rules import words
 from codetools_sandbox.language.tree_index import Members
 
+_ALIASES = {"np": "numpy", "pd": "pandas", "plt": "matplotlib.pyplot"}
 _NAMES = {
     "true": "Python writes True.",
     "false": "Python writes False.",
@@ -90,6 +92,8 @@ def quote_key(name: str) -> str:
 
 
 def for_undefined(name: str, known: Iterable[str], members: Members) -> str:
+    if _ALIASES.get(name) in members:
+        return f"Add `import {_ALIASES[name]} as {name}`."
     if name in _NAMES:
         return _NAMES[name]
     if name == "datetime":
@@ -97,7 +101,8 @@ def for_undefined(name: str, known: Iterable[str], members: Members) -> str:
     if name in members:
         return f"Add `import {name}`."
     guess = did_you_mean(name, known)
-    home = next((module for module in (*_LIKELIEST, *members) if name in members[module]), None)
+    standard = filter(MODULES.get, (*_LIKELIEST, *members))  # some module of a package has almost any name
+    home = next((module for module in standard if name in members[module]), None)
     if home is None or len(name) == 1 or name in _EVERYDAY:
         return guess
     return f"Add `from {home} import {name}`." + (f" Or: {guess}" if guess and name.islower() else "")

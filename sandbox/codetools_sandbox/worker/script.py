@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import warnings
+from collections.abc import Callable
 from contextvars import Context
 from types import CodeType, FunctionType
 from typing import Any
@@ -20,6 +21,7 @@ from codetools_sandbox.worker.proxy import dispatcher, pack
 _OUR_FRAMES = 12  # beneath the script's first, so that it can recurse as deep as under CPython
 
 compiler = Compiler(namespace.MEMBERS, namespace.BUILTINS)
+finishers: list[Callable[[Any], Any]] = []  # with which a package changes a script's value, as `plt.show` must
 
 
 class Interpreter:
@@ -117,6 +119,8 @@ def _failed(failure: Failure | None) -> bytes:
 
 
 def _returned(value: Any, source: str) -> bytes:
+    for finish in finishers:
+        value = finish(value)
     try:
         return frame(VALUE, pack(value))
     except CannotCross as error:

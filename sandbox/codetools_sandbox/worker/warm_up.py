@@ -2,6 +2,7 @@
 
 import marshal
 import pickle
+from collections.abc import Callable
 
 from codetools_sandbox.frames import REPLY, Job, frame
 from codetools_sandbox.payloads import PICKLED
@@ -21,6 +22,8 @@ return {"total": sum(row["id"] for row in rows), "names": [second.name]}
 _RESULTS = [(number, PICKLED + pickle.dumps({"id": number, "name": "a"})) for number in range(4)]
 _REPLY = frame(REPLY, marshal.dumps((_RESULTS, 0.0)))
 
+for_packages: list[Callable[[], object]] = []  # each uses a package's common paths, and leaves nothing behind
+
 
 class _FakeHost:
     """Takes the socket's place, and answers every turn with the same results."""
@@ -37,3 +40,5 @@ def warm_up(times: int = 1) -> None:
     channel.attach(_FakeHost())  # type: ignore[arg-type]
     for script in _SCRIPTS * times:
         Interpreter().run(Job(script, 0))
+    for use in for_packages * times:
+        use()

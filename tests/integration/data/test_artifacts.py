@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import pandas as pd
+import pytest
 from PIL import Image
 
 from codetools import create_code_tools
@@ -41,6 +42,14 @@ def test_a_figure_becomes_a_png_that_respond_gives_beside_the_text(with_packages
         image.name,
     )
     assert Image.open(io.BytesIO(image.data)).size > (400, 300) and len(reply.text) < 150
+
+
+@pytest.mark.parametrize(
+    "ending", ["plt.show()", "plt.show()\nprint(1)", "plt.title('x')", "plt.plot([[1, 2]])", "plt.bar(1, 1)"]
+)
+def test_a_script_that_ends_as_in_a_notebook_gives_its_figure(with_packages, ending):
+    result = with_packages().execute_sync(f"import matplotlib.pyplot as plt\nplt.plot([1])\n{ending}")
+    assert [each.name for each in result.artifacts] == ["image.png"]
 
 
 def test_names_and_types_are_never_paths_or_markup():

@@ -22,6 +22,8 @@ FRAME = pd.DataFrame(
         "int": np.array([1, 2, 3], "int16"),
         "float": [0.5, np.nan, np.inf],
         "text": ["a\0b", None, "é"],
+        "names": ["", None, "é"],
+        "string": pd.array([None, "a", "a"], dtype="string"),
         "object": pd.array(["a", "b", "c"], dtype=object),
         "mixed": [1, 1.0, Decimal("1.10")],
         "nullable": pd.array([2**62 + 1, None, 3], dtype="Int64"),
@@ -163,6 +165,20 @@ def test_a_failure_shows_a_tables_columns_and_the_description_its_packages(with_
 def test_a_wrong_package_is_refused_at_once(packages):
     with pytest.raises(DefinitionError, match="packages"):
         create_code_tools([], packages=packages)
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ("pd.DataFrame()", "`import pandas as pd`"),
+        ("plt.plot()", "`import matplotlib.pyplot as plt`"),
+        ("import pandas\npandas.Series([1]).to_csv('out.csv')", "io.BytesIO"),
+        ("import pandas\npandas.DataFrame({'a': [1]}).dtypes", '{"a": "int64"}'),
+        ("import io\n{'type': 'file', 'mime_type': 'text/csv', 'data': io.BytesIO(b'a')}", "file.csv"),
+    ],
+)
+def test_a_first_attempt_works_or_is_told_the_remedy(with_packages, code, said):
+    assert said in with_packages().execute_sync(code).text
 
 
 def test_workers_with_packages_are_not_reused():

@@ -6,6 +6,7 @@ unchanged: whatever they would read from a file is loaded before it goes up.
 
 import contextlib
 import importlib
+import io
 import os
 import pkgutil
 import random
@@ -16,7 +17,7 @@ import warnings
 from types import ModuleType
 
 from codetools_sandbox.language import modules, validator
-from codetools_sandbox.worker import kinds, namespace, repeatable
+from codetools_sandbox.worker import kinds, namespace, proxy, repeatable
 from codetools_sandbox.worker.packages import adapters, files
 
 _ENVIRONMENT = {
@@ -33,10 +34,21 @@ _NOT_LOADED = re.compile(
 )
 
 
+class _Hider:
+    """Makes packages look as if they were not installed."""
+
+    def __init__(self, names: frozenset[str]) -> None:
+        self._names = names
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name in self._names:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
 def load(names: tuple[str, ...], folders: list[str]) -> None:
     """Import the packages with all their submodules, since a worker can import nothing."""
     sys.path += [folder for folder in dict.fromkeys(folders) if folder not in sys.path]
-    sys.modules.update(dict.fromkeys(name for name in _OPTIONAL if name not in names))  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _Hider(frozenset(_OPTIONAL).difference(names)))
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as empty:  # so that no settings of the user's are read, and no cache is left
         os.environ.update(_ENVIRONMENT, MPLCONFIGDIR=empty)
@@ -46,6 +58,7 @@ def load(names: tuple[str, ...], folders: list[str]) -> None:
             if name in sys.modules:
                 adapt()
     files.install()
+    proxy.converters[io.BytesIO] = io.BytesIO.getvalue
     vars(os)["urandom"] = vars(random)["_urandom"] = repeatable.random_bytes
     repeatable.on_begin.append(repeatable.seed_once)
     kinds.has_packages = True

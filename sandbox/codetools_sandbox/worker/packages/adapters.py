@@ -3,6 +3,7 @@
 Each adapter also uses its package once, which loads what that loads on first use and warms it for every worker.
 """
 
+import ctypes
 import datetime
 import io
 import os
@@ -16,9 +17,11 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from codetools_sandbox.worker import facades, proxy, repeatable
+from codetools_sandbox import rows, tables
+from codetools_sandbox.worker import facades, proxy, repeatable, script, warm_up
 from codetools_sandbox.worker.packages import files
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _KEPT_BYTES = -1, -3, 16 * 2**20
 _EPOCH = 315_532_800  # 1980, the earliest date that a zip file can hold
 
 
@@ -31,17 +34,24 @@ def _import_if_installed(names: str) -> None:
 def _numpy() -> None:
     numpy = import_module("numpy")
     numpy.linalg.inv(numpy.eye(200) @ numpy.eye(200))
+    # Arrays come and go by the megabyte, and memory that is handed back to the kernel is slow to get again.
+    if tune := getattr(ctypes.CDLL(None), "mallopt", None):
+        tune(_M_MMAP_THRESHOLD, _KEPT_BYTES)
+        tune(_M_TRIM_THRESHOLD, 2 * _KEPT_BYTES)
+        warm_up.for_packages.append(lambda: numpy.ones(_KEPT_BYTES * 3 // 4, "u1"))  # got while the worker is idle
     repeatable.on_begin.append(lambda: numpy.random.seed(list(repeatable.random_bytes(16))))
 
 
 def _pandas() -> None:
     pandas = import_module("pandas")
-    _import_if_installed("bz2 dateutil.rrule gzip lzma xml.dom.minidom xml.etree.ElementTree zoneinfo._zoneinfo")
+    _import_if_installed("bz2 dateutil.rrule gzip importlib.metadata lzma xml.dom.minidom xml.etree.ElementTree")
+    _import_if_installed("zoneinfo._zoneinfo")
+    pandas.io.common.check_parent_directory = lambda _: None  # so that a path meets `open`, which gives the remedy
     pandas.Timestamp.now = pandas.Timestamp.today = classmethod(lambda kind, tz=None: _now(kind, tz))
     pandas.Timestamp.utcnow = classmethod(lambda kind: _now(kind, datetime.UTC))
     frame = pandas.read_csv(io.StringIO("a,b,c\nx,1,2020-01-02\ny,2.5,2020-01-03"), parse_dates=["c"])
-    for _ in range(10):  # enough for the interpreter to specialise the code
-        frame.groupby("a").b.sum().to_dict()
+    parts = tables.split(frame) or ()
+    warm_up.for_packages.append(lambda: rows.from_pandas(tables.join(*parts).groupby("a").b.sum()))
     repr(frame.merge(frame).query("b > 1").describe())
     if find_spec("openpyxl"):
         frame.to_excel(workbook := io.BytesIO())
@@ -51,6 +61,13 @@ def _pandas() -> None:
 def _now(kind: Any, zone: Any) -> Any:
     moment = facades.now(datetime.datetime, None if zone is None else datetime.UTC)
     return kind(moment) if zone is None else kind(moment).tz_convert(zone)
+
+
+def _pytz() -> None:
+    """pandas 2 takes its time zones from here."""
+    pytz = sys.modules["pytz"]
+    len(pytz.all_timezones_set)  # it lists them on first use
+    vars(pytz)["open_resource"] = files.zone
 
 
 def _matplotlib() -> None:
@@ -69,8 +86,33 @@ def _matplotlib() -> None:
     pyplot.close(figure)
     matplotlib.rcParams["svg.hashsalt"] = matplotlib.rcParamsDefault["svg.hashsalt"] = "codetools"
     repeatable.on_begin.append(lambda: os.environ.update(SOURCE_DATE_EPOCH=str(_EPOCH)))  # the date in an SVG or a PDF
+    _show_figures(pyplot, matplotlib.artist.Artist)
     proxy.converters[matplotlib.figure.Figure] = _png
     proxy.converters[matplotlib.axes.Axes] = lambda axes: _png(axes.get_figure(root=True))
+
+
+def _show_figures(pyplot: Any, artist: type) -> None:
+    """Make the open figures the value of a script that has none but called `show`, or that ends with a drawing call."""
+    was_shown = False
+
+    def show(*_: Any, **__: Any) -> None:
+        nonlocal was_shown
+        was_shown = True
+
+    def finish(value: Any) -> Any:
+        nonlocal was_shown
+        parts = value if isinstance(value, list | tuple) and value else [value]
+        is_drawing = all(
+            isinstance(each, artist) and not isinstance(each, (pyplot.Figure, pyplot.Axes)) for each in parts
+        )
+        if (is_drawing or (was_shown and value is None)) and (numbers := pyplot.get_fignums()):
+            value = [_png(pyplot.figure(number)) for number in numbers]
+            pyplot.close("all")
+        was_shown = False
+        return value
+
+    pyplot.show = pyplot.Figure.show = show
+    script.finishers.append(finish)
 
 
 def _png(figure: Any) -> dict[str, Any]:
@@ -93,8 +135,8 @@ def _openpyxl() -> None:
     clock = SimpleNamespace(now=lambda tz=None: facades.now(datetime.datetime, tz))
     for module in (books, sys.modules["openpyxl.packaging.core"]):
         vars(module)["datetime"] = SimpleNamespace(datetime=clock, timezone=datetime.timezone)
-    vars(zipfile)["time"] = SimpleNamespace(time=lambda: _EPOCH, localtime=time.gmtime)
+    vars(zipfile)["time"] = SimpleNamespace(time=lambda: _EPOCH, localtime=time.gmtime, gmtime=time.gmtime)
 
 
 # In order. An adapter runs if its package has been imported by then, whether or not it was named.
-ADAPTERS = {"numpy": _numpy, "pandas": _pandas, "matplotlib": _matplotlib, "openpyxl": _openpyxl}
+ADAPTERS = {"numpy": _numpy, "pandas": _pandas, "pytz": _pytz, "matplotlib": _matplotlib, "openpyxl": _openpyxl}

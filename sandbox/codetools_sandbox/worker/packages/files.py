@@ -25,20 +25,22 @@ def install() -> None:
     vars(builtins)["open"] = vars(io)["open"] = _open
     vars(os.path)["isfile"] = vars(os.path)["exists"] = lambda path: str(path) in _kept
     zoneinfo.reset_tzpath([])
-    vars(vars(zoneinfo)["_common"])["load_tzdata"] = _zone  # where zoneinfo looks when its path has no such file
+    vars(vars(zoneinfo)["_common"])["load_tzdata"] = zone  # where zoneinfo looks when its path has no such file
 
 
 def _open(file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
     """Open a kept file. Any other is left to the kernel, whose refusal then gains a remedy."""
     if mode == "rb" and (data := _kept.get(str(file))) is not None:
-        return io.BytesIO(data)
+        vars(stream := io.BytesIO(data))["name"] = str(file)
+        return stream
     try:
         return _real_open(file, mode, *arguments, **options)
     except PermissionError:
         raise PermissionError(errno.EPERM, _ADVICE, str(file)) from None
 
 
-def _zone(key: str) -> io.BytesIO:
+def zone(key: str) -> io.BytesIO:
+    """Get a time zone's file from the host."""
     if (data := channel.ask("zone", key[:100])) is None:
         raise zoneinfo.ZoneInfoNotFoundError(f"No time zone found with key {key}")
     return io.BytesIO(data)
