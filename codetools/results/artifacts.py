@@ -1,10 +1,12 @@
 """The images and files in a script's value. Their names and types come from the script, so both are made harmless."""
 
 import base64
+import gc
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 IMAGE_TYPES = ("image/gif", "image/jpeg", "image/png", "image/webp")  # for any other, a model refuses the whole request
@@ -54,7 +56,17 @@ def extract(value: Any) -> tuple[Any, list[Artifact]]:
         after = [visit(each) if type(each) in _CONTAINERS else each for each in members]
         return dict(zip(node, after, strict=True)) if is_dict else type(node)(after)
 
-    return visit([value])[0], found
+    return visit([value])[0] if _may_hold_any(value) else value, found
+
+
+def _may_hold_any(value: Any) -> bool:
+    """Look through a level at a time, which for a long value takes half as long as visiting it."""
+    level = [value]
+    while holders := list(compress(level, map(_CONTAINERS.__contains__, map(type, level)))):
+        if any("mime_type" in each for each in holders if type(each) is dict):
+            return True
+        level = gc.get_referents(*holders)
+    return False
 
 
 def for_a_model(artifacts: Sequence[Artifact]) -> tuple[list[Artifact], list[str]]:

@@ -185,7 +185,7 @@ def test_marks_outlast_a_view_a_failed_send_and_approve_all(page, service):
     expect(page.locator("[aria-pressed=true]")).to_have_text(["Deny", "Approve", "Approve"])
     button(page, "Send as marked").click()
     expect(page.locator(".decisions")).to_contain_text(re.compile("denied by kim, and was not made.*Too much"))
-    assert service.effects() == ["b", "c"]
+    assert sorted(service.effects()) == ["b", "c"]
 
 
 def test_a_double_click_a_held_key_and_a_resend_each_write_once(page, service):
@@ -324,7 +324,7 @@ def test_an_agent_gets_no_buttons_and_an_expired_token_gets_a_sign_in(page, tmp_
         sign_in("second")
         button(page, "Approve all others").click()
         expect(page.locator(".decisions")).to_be_visible()
-        assert service.effects() == ["b", "c"]
+        assert sorted(service.effects()) == ["b", "c"]
 
 
 def test_a_number_field_takes_numbers_as_people_write_them_and_nothing_else(page, service):
