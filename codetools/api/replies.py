@@ -1,7 +1,7 @@
 """Answers a model's tool call with text, and says also whether the call failed or awaits a person."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from codetools.api import meta_tools
@@ -15,7 +15,6 @@ from codetools.results.json_form import jsonable
 from codetools.results.reply import edits
 from codetools.results.result import Result
 from codetools.runs.stores import StoreError
-from codetools.tools.arguments import Pinned
 from codetools.tools.rendering import dumped
 
 
@@ -74,7 +73,7 @@ async def answer(
             return Reply.of(
                 await scope.execute(given["code"], given.get("retry_of"), key, outlasts_cancel=outlasts_cancel)
             )
-        value, record = await scope.call(name, without_null_options(scope, name, arguments), approval, key)
+        value, record = await scope.call(name, arguments, approval, key)
     except ApprovalRequired as pause:
         return Reply.of(pause.result)
     except (ToolError, StoreError) as error:
@@ -92,18 +91,6 @@ def render(value: Any, max_chars: int) -> str:
             return clip(repr(value), max_chars)
         except Exception:
             return clip(f"The call was made. Its result, a {type(value).__name__}, cannot be shown.", max_chars)
-
-
-def without_null_options(scope: Scope, name: str, arguments: Any) -> Any:
-    """Drop the nulls that models send for an optional parameter which they mean to leave out."""
-    tool = scope.catalog().tools.get(name)
-    if tool is None or not isinstance(arguments, Mapping) or isinstance(arguments, Pinned):
-        return arguments
-    return {
-        key: value
-        for key, value in arguments.items()
-        if value is not None or key in tool.contract.required or tool.contract.rejects(key, None) is None
-    }
 
 
 def _parsed(arguments: Any) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
-from codetools.api.replies import Reply, answer, shown, without_null_options
+from codetools.api.replies import Reply, answer, shown
 from codetools.api.scope import Scope
 from codetools.errors import ToolError
 from codetools.execution import approval
@@ -70,9 +70,7 @@ def lost(reason: str) -> Reply:
 async def must_ask(scope: Scope, name: str, arguments: Any) -> bool:
     """Say whether an SDK must ask a person before it enters this kept tool. If in doubt no: the gate still decides."""
     try:
-        return await approval.is_needed(
-            freeze(scope.catalog().tools[name], without_null_options(scope, name, arguments))
-        )
+        return await approval.is_needed(freeze(scope.catalog().tools[name], arguments))
     except (KeyError, ToolError):
         return False
 
