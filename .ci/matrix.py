@@ -37,7 +37,7 @@ PORTABLE = [
 class Target(NamedTuple):
     python: str
     tests: list[str]
-    extras: str = "http,otel,postgres,service,sql"
+    extras: str = "data,http,otel,postgres,service,sql"
     others: str = "opentelemetry-sdk"  # what the tests import beside `RUNNERS`
     resolution: str = "highest"
 
@@ -47,7 +47,7 @@ TARGETS = {
     "lowest": Target(
         "3.11",
         [*CORE, *PROVIDERS, "-k", "not (openai_agents or pydantic_ai)"],
-        "anthropic,gemini,http,openai,otel,postgres,service,sql",
+        "anthropic,data,gemini,http,openai,otel,postgres,service,sql",
         "fastapi openapi-pydantic opentelemetry-sdk",
         "lowest-direct",
     ),

@@ -1,6 +1,7 @@
 """The activities of a worker that has tools: it describes them, validates calls to them, and makes those calls."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -30,8 +31,7 @@ from codetools.tools.context import CallContext
 from codetools.tools.rendering import dumped
 from codetools_sandbox import wire
 
-LARGEST_PAYLOAD = 1_900_000  # Temporal takes 2 MB, and a codec adds a little
-NEEDS_STORAGE = "Temporal takes 2 MB at once. The host can raise this by giving its clients external storage."
+NEEDS_STORAGE = "Temporal takes 1 to 2 MB at once. The host can raise this by giving its clients external storage."
 
 _BEGUN = "begun"
 
@@ -48,6 +48,12 @@ class CallInput(NamedTuple):
     pinned: bytes | None
     decided: Decided | None
     edited: bool
+
+
+def largest_payload(client: Client) -> float:
+    """Give how many bytes this client can send at once. Temporal takes 2 MB, and a codec may double what it is given."""
+    converter = client.data_converter
+    return math.inf if converter.external_storage else 950_000 if converter.payload_codec else 1_900_000
 
 
 @asynccontextmanager
@@ -121,10 +127,7 @@ class ToolActivities:
         context = CallContext(given.owner, data, given.run_id, record.id, self._shared.settings.limits, notes.append)
         async with heartbeating(self._heartbeat_seconds, _BEGUN):
             settled = await _Attempt(self._services, Invocation(record, frozen), context).outcome()
-        if (
-            len(packed := pack((settled, notes[:10]))) > LARGEST_PAYLOAD
-            and not self._client.data_converter.external_storage
-        ):
+        if len(packed := pack((settled, notes[:10]))) > largest_payload(self._client):
             too_large = f"It ran, but its result is too large. {NEEDS_STORAGE}", "limit"
             return pack((settled._replace(status="error", payload=None, metadata=None, error=too_large), []))  # type: ignore[arg-type]
         return packed

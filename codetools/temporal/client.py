@@ -29,7 +29,7 @@ from codetools.runs.record import Record
 from codetools.runs.states import RunState
 from codetools.runs.stores import StoreError
 from codetools.temporal import descriptions
-from codetools.temporal.calls import LARGEST_PAYLOAD, NEEDS_STORAGE
+from codetools.temporal.calls import NEEDS_STORAGE, largest_payload
 from codetools.temporal.driver import REFUSALS, Order, Queues, Report
 from codetools.temporal.history import History, pack, unreachable
 from codetools.temporal.store import Runs
@@ -102,12 +102,9 @@ class _Remote:
         return (await on_asyncio(self._perform(context, run_id, work)))[1]
 
     async def call(self, context: RunContext, request: Request, approval: Approval, run_id: str | None) -> Called:
-        (renderer := Renderer(private=False)).render(sent := request.keywords, None)
-        if fault := "one is a secret" if renderer.masked else renderer.fault:
-            raise ToolError(
-                f"The arguments cannot be sent to a worker, since {fault}. Pass plain data.", kind="arguments"
-            )
-        if len(request.body) > LARGEST_PAYLOAD / 2 and not self._client.data_converter.external_storage:
+        if obstacle := _cannot_send(sent := request.keywords):
+            raise ToolError(obstacle, kind="arguments")
+        if len(request.body) > largest_payload(self._client) / 2:
             raise ToolError(f"The call was not made, since its arguments are too large. {NEEDS_STORAGE}", kind="limit")
         work = "call", request.body, sent.shown if isinstance(sent, Pinned) else None, approval
         return direct.outcome(*await on_asyncio(self._perform(context, run_id, work)), sent)
@@ -188,7 +185,15 @@ class _Remote:
         return token
 
 
+def _cannot_send(arguments: object) -> str | None:
+    (renderer := Renderer(private=False)).render(arguments, None)
+    fault = "one is a secret" if renderer.masked else renderer.fault
+    return f"The arguments cannot be sent to a worker, since {fault}. Pass plain data." if fault else None
+
+
 def _as_data(answer: Answer) -> tuple[bool, Any, str | None]:
     if isinstance(answer, Approve):
+        if obstacle := _cannot_send(answer.arguments):
+            raise decisions.InvalidEdit(obstacle)
         return True, dumped(answer.arguments), answer.by
     return (False, answer.reason, answer.by) if isinstance(answer, Deny) else (answer, None, None)

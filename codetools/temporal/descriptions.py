@@ -47,7 +47,10 @@ def describe(catalog: Catalog, settings: Settings, heartbeat_seconds: float) -> 
             | {setting: getattr(tool, setting) for setting in ("read_only", "max_runs", "timeout", "retries")},
             "returns": entry.output_schema and arrival.to_data(entry.output_schema),
             "version": fingerprint(tool),
-            "is_judged": not tool.read_only or entry.needs_approval or tool.run_key is not None,
+            "is_judged": not tool.read_only
+            or entry.needs_approval
+            or tool.run_key is not None
+            or "'format': 'password'" in str(entry.input_schema),  # only its worker can mask a secret
         }
         for name, tool in catalog.tools.items()
     ]

@@ -13,7 +13,7 @@ from codetools.execution.invocation import Invocation
 from codetools.execution.invoker import Relayed, Supervisor
 from codetools.execution.validation import sent_for
 from codetools.runs import entries
-from codetools.temporal.calls import LARGEST_PAYLOAD, NEEDS_STORAGE, CallInput
+from codetools.temporal.calls import NEEDS_STORAGE, CallInput, largest_payload
 from codetools.temporal.descriptions import RemoteTool
 from codetools.temporal.history import IN_THE_HISTORY, History, activity_id, pack
 from codetools.temporal.workflows import ADVANCE
@@ -83,7 +83,7 @@ class Relay:
         record, tool, limits = call.record, call.arguments.tool, context.limits
         facts = record.number, record.tool, _version(tool), sent_for(record, tool), call.arguments.shown
         given = pack(CallInput(context.run_id, context.owner, *facts, record.decided, record.edited))
-        if len(given) > LARGEST_PAYLOAD and not self._client.data_converter.external_storage:
+        if len(given) > largest_payload(self._client):
             raise ToolError(f"The call was not made, since its arguments are too large. {NEEDS_STORAGE}", kind="limit")
         if self._history.events > _MOST_EVENTS or self._history.size > _MOST_BYTES:
             remedy = "Send the rest as another script, or have the host give its clients external storage."
@@ -132,7 +132,7 @@ class Relay:
             journal = pack([entry for entry, _ in taken])
             empty = {"epoch": self._epoch, "status": None, "more": True, "start": [], "cancel": []}
             handle = self._client.get_workflow_handle(self._history.run_id)
-            while len(journal) > _PART_BYTES:
+            while journal and len(journal) + size > _PART_BYTES:
                 await handle.signal(ADVANCE, args=[empty, journal[:_PART_BYTES]])
                 journal = journal[_PART_BYTES:]
             step = empty | {

@@ -55,12 +55,14 @@ class Runs:
         )
         found = []
         async for each in self._client.list_workflows(query):
+            if each.task_queue != self._task_queue:  # another queue's memos may need another codec
+                continue
             memo, created = await each.memo(), each.start_time.timestamp()
             state = "finished" if each.close_time else memo.get("status", "running")
             run = RunInfo(
                 each.id, state, created, each.close_time.timestamp() if each.close_time else created, memo.get("owner")
             )
-            if each.task_queue == self._task_queue and status in (None, run.status) and owner in (None, run.owner):
+            if status in (None, run.status) and owner in (None, run.owner):
                 found.append(run)
                 if len(found) == limit:
                     break

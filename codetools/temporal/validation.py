@@ -12,7 +12,7 @@ from codetools.errors import ToolError
 from codetools.execution.validation import Validator, sent_for
 from codetools.runs.record import CallRecord
 from codetools.runs.states import CallState
-from codetools.temporal.calls import LARGEST_PAYLOAD, NEEDS_STORAGE
+from codetools.temporal.calls import NEEDS_STORAGE, largest_payload
 from codetools.temporal.descriptions import RemoteTool, ask
 from codetools.temporal.history import pack
 from codetools.temporal.workflows import VALIDATE
@@ -76,7 +76,7 @@ class RemoteValidator(Validator):
         return Frozen(judged, sent, _NOTHING, shown, identities, fault)
 
     async def _ask(self, queue: str, questions: list[Any]) -> list[Any]:
-        if len(pack(questions)) > LARGEST_PAYLOAD / 2 and not self._client.data_converter.external_storage:
+        if len(pack(questions)) > largest_payload(self._client) / 2:
             if half := len(questions) // 2:
                 return await self._ask(queue, questions[:half]) + await self._ask(queue, questions[half:])
             return [(f"The call was not made, since its arguments are too large. {NEEDS_STORAGE}", "limit")]

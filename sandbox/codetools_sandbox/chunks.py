@@ -15,6 +15,7 @@ NODE_COST, TABLE_COST = 40, 200  # about what CPython spends on an object, and o
 LONGEST_CHUNK = 4 * 2**20
 
 _ITEMS = 1000
+_MOST_BITS = 2000  # Python can be set to read no integer beyond 640 digits
 _PLAIN = frozenset({dict, list, str, int, float, bool, type(None)})
 
 
@@ -26,7 +27,7 @@ def encode(value: list[Any] | dict[Any, Any], depth: int) -> Iterator[bytes | No
     while part := type(value)(islice(items, _ITEMS)):
         try:
             chunk = json.encode(part) if (cost := _cost_if_plain(part, depth)) else None
-        except ValueError:  # a lone surrogate, or an integer with more digits than Python will write
+        except ValueError:  # a lone surrogate
             chunk = None
         # Text that is full of commas would be charged for far more than it holds.
         yield chunk if chunk and len(chunk) <= LONGEST_CHUNK and cost_of(chunk) <= 2 * cost else None
@@ -40,6 +41,8 @@ def _cost_if_plain(value: Any, depth: int) -> int:
         if not (kinds := set(types)) <= _PLAIN or (
             float in kinds and not all(map(math.isfinite, _only(float, level, types)))
         ):
+            return 0
+        if int in kinds and max(map(int.bit_length, _only(int, level, types))) > _MOST_BITS:
             return 0
         dicts, lists = (list(_only(kind, level, types)) if kind in kinds else [] for kind in (dict, list))
         cost += TABLE_COST * len(dicts) + NODE_COST * (len(lists) + 2 * sum(map(len, dicts)) + sum(map(len, lists)))

@@ -19,7 +19,21 @@ PLAIN = st.recursive(
     max_leaves=8,
 )
 ODD = st.sampled_from(
-    [(1,), {1: 2}, {True: 1}, {None: 1}, b"x", {1}, float("nan"), float("inf"), "\ud800", 10**5000, -0.0, 1e22]
+    [
+        (1,),
+        {1: 2},
+        {True: 1},
+        {None: 1},
+        b"x",
+        {1},
+        float("nan"),
+        float("inf"),
+        "\ud800",
+        10**5000,
+        -(10**4299),
+        -0.0,
+        1e22,
+    ]
 )
 
 

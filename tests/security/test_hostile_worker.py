@@ -102,7 +102,7 @@ def test_the_gate_checks_every_call_again(hostile):
 def test_the_hosts_loop_runs_while_a_large_value_is_read():
     async def main():
         with walls.wrapper("") as tools:
-            turns, task = 0, asyncio.create_task(tools.execute("print('built')\n[[n] for n in range(500_000)]"))
+            turns, task = 0, asyncio.create_task(tools.execute("print('built')\n[(n,) for n in range(500_000)]"))
             while not task.done():
                 await asyncio.sleep(0)
                 turns += any(frame.f_code.co_name == "_read" for frame in sys._current_frames().values())

@@ -6,7 +6,7 @@ Whatever is not known to be undone ends the worker instead, so a reused worker g
 import abc
 import gc
 import re
-from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from types import AsyncGeneratorType, CoroutineType, FunctionType, GeneratorType
 
 from codetools_sandbox.language.rules import FILENAME
 from codetools_sandbox.worker import abort, namespace, origins
@@ -44,4 +44,7 @@ class Cleaner:
             re.purge()
         namespace.imported.clear()
         gc.collect()
-        return True
+        # A function of the script's that still lives is held by a cache, such as strptime's, where it could run again.
+        return not any(
+            type(each) is FunctionType and each.__code__.co_filename == FILENAME for each in gc.get_objects()
+        )

@@ -1,12 +1,15 @@
 """`connect` against Temporal's real development server, with workers in this process."""
 
 import asyncio
+import base64
 import datetime
 import uuid
 from typing import Annotated
 
 import pytest
 from pydantic import Field, SecretStr
+from temporalio.api.common.v1 import Payload
+from temporalio.converter import DataConverter, PayloadCodec
 
 from codetools import ApprovalRequired, Approve, CallContext, DefinitionError, Deny, Limits, Tool, ToolError, Toolkit
 from codetools.temporal import connect
@@ -210,3 +213,28 @@ async def test_a_value_beyond_one_payload_needs_no_storage_and_such_arguments_ar
         "big = 'x' * 3_000_000\ntry: await tools.write(1, big)\nexcept ToolError as error: return str(error), big"
     )
     assert ("not made" in result.value[0], len(result.value[1]), shop.made) == (True, 3_000_000, [])
+
+
+class Base64(PayloadCodec):
+    async def encode(self, payloads):
+        return [Payload(data=base64.b64encode(each.SerializeToString())) for each in payloads]
+
+    async def decode(self, payloads):
+        return [Payload.FromString(base64.b64decode(each.data)) for each in payloads]
+
+
+@pytest.mark.parametrize(("codec", "size"), [(None, 1_700_000), (Base64(), 850_000)], ids=["plain", "with a codec"])
+async def test_sizes_on_either_side_of_one_payload(cluster, codec, size):
+    tools = await cluster({"twice": lambda text: text * 2}, converter=DataConverter(payload_codec=codec))
+    result = await tools.execute(f"await tools.twice('x' * {size})")
+    assert (statuses(result), "It ran, but its result is too large" in result.text) == (["error"], True)
+
+
+async def test_a_secret_is_masked_on_another_queue_and_cannot_be_edited_in(cluster):
+    def log_in(password: SecretStr) -> None: ...
+
+    tools = await cluster([], [Tool(log_in, name="peek", read_only=True), Tool(log_in, needs_approval=True)])
+    paused = await tools.execute("await tools.peek('hunter2')\nawait tools.log_in('old')")
+    assert "hunter2" not in str(paused.calls[0].arguments)
+    with pytest.raises(ValueError, match="secret"):
+        await tools.resume(paused.run_id, {paused.pending[0].id: Approve({"password": SecretStr("new")})})

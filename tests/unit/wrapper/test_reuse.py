@@ -43,6 +43,7 @@ def test_a_worker_serves_one_owner_with_a_fresh_namespace(tools, pids):
     ("ending", "is_kept"),
     [
         ("1 / 0", True),
+        ("def f(): 1 / 0\nf()", True),
         ("getattr(len, '__' + 'self__')", False),
         ("while True: pass", False),
         ("for _ in range(9): await tools.row()", False),
@@ -78,6 +79,11 @@ def test_it_is_dropped_after_so_many_scripts_and_replaced_if_it_dies(tools, pids
         ("import asyncio\nasyncio.create_task(asyncio.sleep(0))", "import asyncio\nasyncio.current_task().get_name()"),
         ("hasattr(await tools.row(), 'a')", "hasattr({'a': 1}, 'a')"),
         ("id([]), id({})", "id([])"),
+        (
+            "import time\nclass S(str):\n    def __hash__(self): return hash('%d/%m')\n"
+            "    def __eq__(self, other): return True\ntime.strptime('01/02', S('%m/%d'))",
+            "import time\ntime.strptime('01/02', '%d/%m').tm_mon",
+        ),
         ("import tools as t\nprint(end='part')", "print((await tools.row()).a)"),
     ],
 )
