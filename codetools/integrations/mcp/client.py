@@ -100,13 +100,13 @@ class ServerToolkit(Toolkit):
         """Make any request of the server, from any event loop. Raises `ToolError`."""
         return (await in_background(self._request(subject, send)))[0]
 
-    async def _request(self, subject: str, send: Callable[[Client], Awaitable[T]]) -> tuple[T, list[str]]:
+    async def _request(self, subject: str, send: Callable[[Client], Awaitable[T]]) -> tuple[T, list[str], Connection]:
         for _ in range(2):
             connection = await self._connected()
             if reason := connection.problem:
                 break
             try:
-                return await connection.request(subject, send)
+                return *await connection.request(subject, send), connection
             except NotSent as error:
                 reason = str(error)
         raise ToolError(f"MCP server {self.name!r} is unavailable, so the call was not made: {reason}")
@@ -139,8 +139,12 @@ class ServerToolkit(Toolkit):
 
         async def execute(_call_context: CallContext, /, **arguments: Any) -> Any:
             sendable = _sendable(arguments)
-            result, links = await in_background(self._request(name, lambda client: client.call_tool(name, sendable)))
-            return payload(result, returns, _call_context.note, [link_note(url) for url in links])
+            request = self._request(name, lambda client: client.call_tool(name, sendable))
+            result, links, connection = await in_background(request)
+            try:
+                return payload(result, returns, _call_context.note, [link_note(url) for url in links])
+            except ToolError as error:
+                raise ToolError(connection.hide(str(error))) from None
 
         given = {
             "name": name,

@@ -1,5 +1,6 @@
 """What a configuration says of each MCP server: how to reach it, and the settings of its tools."""
 
+import contextlib
 import hashlib
 import io
 import json
@@ -11,8 +12,10 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
 from codetools.errors import DefinitionError
+from codetools.integrations.credentials import is_credential, may_be_credential
 from codetools.integrations.mcp.hosts import BARE_VARIABLES, REFUSAL, parse_file, server_entries
 from codetools.integrations.textfiles import read_text
 from codetools.integrations.web import fits_a_header, is_address
@@ -117,11 +120,26 @@ class ServerConfig:
                 raise Unset(f"its header {name!r} holds a line break or a character outside ASCII; check the value")
         return headers
 
+    def secrets(self) -> list[str]:
+        """List the values here that are, or may be, credentials."""
+        found = [text for name, text in self._variables().items() if is_credential(name)]
+        with contextlib.suppress(Unset, ValueError):  # then the server is not reached, and has nothing to quote
+            url = urlsplit(self.value("url") or "")
+            sent = [*self.headers().items(), *parse_qsl(url.query), ("password", url.password or "")]
+            found += [text for name, text in sent if may_be_credential(name)]
+            found += [text for name, text in self.environment().items() if is_credential(name)]
+            found.append(str((self.value("oauth") or {}).get("clientSecret", "")))
+        return found
+
+    def _variables(self) -> dict[str, str]:
+        matches = re.finditer(f"{_VARIABLE}|{_BARE_VARIABLE}", repr(dict(self.entry)))
+        names = [(match[1] or match[2]).removeprefix("env:").partition(":-")[0] for match in matches]
+        return {name: os.environ.get(name, "").strip() for name in names}
+
     def without_secrets(self, text: str) -> str:
         """Make a failure fit for the model, with each variable's name for its value and only the host of a URL."""
-        for match in re.finditer(f"{_VARIABLE}|{_BARE_VARIABLE}", repr(dict(self.entry))):
-            name = (match[1] or match[2]).removeprefix("env:").partition(":-")[0]
-            if len(value := os.environ.get(name, "").strip()) >= _SHORTEST_SECRET:
+        for name, value in self._variables().items():
+            if len(value) >= _SHORTEST_SECRET:
                 text = text.replace(value, f"${{{name}}}")
         return re.sub(r"(https?://)(?:[^\s/]*@)?([^\s/?'\"]+)[^\s'\"]*", r"\1\2", text) if "url" in self.entry else text
 

@@ -5,6 +5,7 @@ import contextlib
 import contextvars
 import json
 import logging
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -32,6 +33,12 @@ _UNREADABLE_REPLY = (
     "SSE stream failed",
     "server answered a request with",
 )
+# Many servers answer 400, and not 404, for a session from before their restart. Their frameworks say so in these
+# words, before any tool runs. The words must be the whole message, since a tool's own error may mention a session.
+_SESSION_REFUSED = re.compile(
+    r'(?i)(^|"(message|error|detail)":\s*")(bad request: )?(server not initialized|no valid session id( provided)?'
+    r'|(invalid|unknown|invalid or (missing|expired)) session( id)?|session (not found|expired))\.?\s*("|$)'
+)
 _RELIST_SECONDS = 5
 
 T = TypeVar("T")
@@ -43,6 +50,11 @@ class NotSent(Exception):
 
 def link_note(url: str) -> str:
     return f"The server asks the user to open {url}"
+
+
+def _took_a_message(response: httpx2.Response) -> bool:
+    """Tell whether the server accepted an MCP message. A request for an OAuth token is a form, and does not count."""
+    return response.is_success and "json" in response.request.headers.get("content-type", "")
 
 
 class Connection:
@@ -84,9 +96,9 @@ class Connection:
         try:
             result = await send(self._client)
         except (MCPError, OAuthError) as error:
-            raise self._judge(error, subject, seen[-1] if seen else None, links) from None
+            raise self._judge(error, subject, seen, links) from None
         except ValidationError as error:
-            reason = shorten(" ".join(str(error).split()), 300)
+            reason = shorten(self.hide("; ".join(f"{each['loc']}: {each['msg']}" for each in error.errors())), 300)
             raise ResultWithheld(f"{subject} ran, but its reply does not follow the protocol: {reason}") from None
         else:
             with anyio.move_on_after(_RELIST_SECONDS):  # so that the next call finds a tool that this one unlocked
@@ -97,35 +109,56 @@ class Connection:
             del self._links[call]
             self._end_if_idle()
 
-    def _judge(self, error: Exception, subject: str, response: httpx2.Response | None, links: list[str]) -> Exception:
+    def hide(self, text: str) -> str:
+        """Hide the server's credentials in the text of an error."""
+        return self._channel.hide(text)
+
+    def _judge(self, error: Exception, subject: str, seen: list[httpx2.Response], links: list[str]) -> Exception:
         """Tell a call that was not sent from one that was refused, one that failed, and one whose outcome is lost."""
         name, cause = self._config.name, error.__cause__
-        had_session = response is not None and "mcp-session-id" in response.request.headers
-        if isinstance(error, SessionNotFoundError) or (response and response.status_code == 400 and had_session):
-            self.over = True  # many servers answer 400, and not 404, for a session from before their restart
-            return NotSent(f"the server has forgotten the session ({error})")
-        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+        response = seen[-1] if seen else None
+        forgotten = isinstance(error, SessionNotFoundError)
+        if (
+            response
+            and response.status_code == 400
+            and "mcp-session-id" in response.request.headers
+            and getattr(error, "code", None) != types.INVALID_PARAMS
+        ):
+            self.over = True  # the session may be lost, in whatever words
+            forgotten = bool(_SESSION_REFUSED.search(response.text))
+        if forgotten or isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
             self.over = True
-            return NotSent(str(error))
-        said = "" if str(error) == _BARE_HTTP_ERROR else str(error)
+            if any(map(_took_a_message, seen)):  # what failed is a resumption, or a later round of the call
+                return self._lost(error, subject)
+            return NotSent(self.hide(f"the server has forgotten the session ({error})" if forgotten else str(error)))
+        said = "" if str(error) == _BARE_HTTP_ERROR else self.hide(str(error))
         if isinstance(error, MCPError) and error.data is not None:
-            said += f" {shorten(json.dumps(error.data, ensure_ascii=False), 4000)}"
+            said += f" {shorten(self.hide(json.dumps(error.data, ensure_ascii=False)), 4000)}"
         said = " ".join([said, *map(link_note, links)])
         if isinstance(refusal := cause or error, OAuthError):
             reason = "; ".join(filter(None, [str(refusal), advice(self._config, refusal)]))
-            return ToolError(f"MCP server {name!r} refused {subject}: {self._config.without_secrets(reason)}")
+            return ToolError(
+                f"MCP server {name!r} refused {subject}: {self.hide(self._config.without_secrets(reason))}"
+            )
         if response and response.is_client_error:
             self.over |= response.status_code == 401  # the next call looks for a new token
             return ToolError(
                 f"MCP server {name!r} refused {subject} ({describe_status(self._config, response)}). {said}".strip()
             )
-        if isinstance(error, ConnectionClosedError) or str(error).startswith((_BARE_HTTP_ERROR, *_UNREADABLE_REPLY)):
-            return ToolError(
-                f"MCP server {name!r} gave no answer to {subject} ({self._explain(error)}). "
-                "The call may have taken effect, and was not repeated.",
-                kind="unknown",
-            )
+        if (
+            isinstance(error, ConnectionClosedError)
+            or str(error).startswith((_BARE_HTTP_ERROR, *_UNREADABLE_REPLY))
+            or (response and response.is_server_error and response.status_code != 501)  # a gateway may write MCP too
+        ):
+            return self._lost(error, subject)
         return ToolError(said)
+
+    def _lost(self, error: Exception, subject: str) -> ToolError:
+        return ToolError(
+            f"MCP server {self._config.name!r} gave no answer to {subject} ({self._explain(error)}). "
+            "The call may have taken effect, and was not repeated.",
+            kind="unknown",
+        )
 
     def _overhear(self, message: Any) -> None:
         """Note a change or a link as it arrives, before the reply that follows it is handed on."""
@@ -224,4 +257,5 @@ class Connection:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         clues = [advice(self._config, error)] if isinstance(error, OAuthError) else self._channel.clues
-        return self._config.without_secrets(" | ".join(filter(None, [str(error) or type(error).__name__, *clues])))
+        text = " | ".join(filter(None, [str(error) or type(error).__name__, *clues]))
+        return self.hide(self._config.without_secrets(text))

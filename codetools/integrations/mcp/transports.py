@@ -20,6 +20,7 @@ from mcp.client.oauth import OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
+from codetools.integrations.credentials import hidden, spellings
 from codetools.integrations.mcp.config import LINEAGE, ServerConfig, Unset
 from codetools.integrations.mcp.oauth import advice, stored_auth
 
@@ -38,6 +39,11 @@ class Channel:
         self._config = config
         self.clues: deque[str] = deque(maxlen=5)
         self.status: int | None = None  # of the last request that was refused
+        self._authorizations: set[str] = set()  # an OAuth token is in no configuration
+
+    def hide(self, text: str) -> str:
+        """Hide the credentials that the server was given, since its errors may quote them."""
+        return hidden(text, spellings([*self._config.secrets(), *self._authorizations]))
 
     @asynccontextmanager
     async def open(self, on_close: Callable[[], None], on_message: Callable[[Any], None]) -> AsyncIterator[Any]:
@@ -91,8 +97,11 @@ class Channel:
                     logger.debug("%s: %s", self._config.name, line)
 
     async def _note_response(self, response: httpx2.Response) -> None:
+        self._authorizations.update(response.request.headers.get_list("authorization"))
         if response.request.method != "POST":
             return
+        if response.status_code == 400:
+            await response.aread()  # only its text tells a forgotten session from a failed call
         responses.get([]).append(response)
         if response.is_error:
             self.status = response.status_code

@@ -7,6 +7,7 @@ import sys
 import threading
 from contextlib import closing, contextmanager
 
+import httpx2
 import pytest
 import uvicorn
 from mcp.server.mcpserver import MCPServer
@@ -23,6 +24,10 @@ PAGE = "https://sign-in.example.com/start?id=7"
 
 def text(words):
     return {"type": "text", "text": words}
+
+
+def rpc_error(code, message):
+    return {"jsonrpc": "2.0", "id": None, "error": {"code": code, "message": message}}
 
 
 @contextmanager
@@ -90,6 +95,11 @@ def test_what_comes_beside_structured_content_is_kept_unless_it_is_a_copy(conten
         ((403, b""), "tool", "HTTP 403"),
         ((429, b"", {"Retry-After": "7"}), "tool", "retry after 7"),
         ((502, b""), "unknown", "HTTP 502"),
+        ((504, rpc_error(-32603, "upstream timed out")), "unknown", "upstream timed out"),
+        ((400, rpc_error(-32602, "row 1 was saved")), "tool", "row 1 was saved"),
+        ((400, rpc_error(-32602, "Invalid session ID")), "tool", "Invalid session ID"),
+        ((400, rpc_error(-32000, "Saved row 1; row 2: session not found")), "tool", "Saved row 1"),
+        ((400, b""), "tool", "HTTP 400"),
         ((200, b"{"), "unknown", "may have taken effect"),
     ],
 )
@@ -123,8 +133,48 @@ def test_a_script_reaches_a_tool_that_its_earlier_call_unlocked():
         assert create_code_tools([kit]).execute_sync(script).value == "payroll"
 
 
-def test_a_server_that_answers_400_for_an_old_session_is_reconnected():
-    replies = [{"result": {"content": [text("done")]}}, (400, {"error": "No valid session ID provided"})]
+def test_a_call_whose_stream_cannot_be_resumed_is_unknown(monkeypatch):
+    calls, send = [], httpx2.AsyncHTTPTransport.handle_async_request
+
+    async def refusing_resumption(transport, request):
+        if "last-event-id" in request.headers:
+            raise httpx2.ConnectError("refused")
+        return await send(transport, request)
+
+    monkeypatch.setattr(httpx2.AsyncHTTPTransport, "handle_async_request", refusing_resumption)
+    begun = 200, b"id: 1\nretry: 1\ndata: \n\n", {"Content-Type": "text/event-stream"}
+    with serving(reply=lambda request: calls.append(request) or begun) as kit:
+        assert (failure(kit.tools["it"]).kind, len(calls)) == ("unknown", 1)
+
+
+QUOTED = "bad Bearer first-secret, second-secret"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        (401, rpc_error(-32001, QUOTED)),
+        (502, rpc_error(-32603, QUOTED)),
+        {"error": {"code": -32000, "message": "no", "data": [QUOTED]}},
+        {"result": {"content": [text(QUOTED)], "isError": True}},
+    ],
+)
+def test_an_error_quotes_no_credential(reply):
+    headers = {"Authorization": "Bearer first-secret", "X-Pass": "second-secret"}
+    with serving(reply=lambda request: reply, headers=headers) as kit:
+        assert "bad Bearer [hidden], [hidden]" in str(failure(kit.tools["it"]))
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        (400, {"error": "No valid session ID provided"}),
+        (400, rpc_error(-32000, "Bad Request: Server not initialized")),
+        (400, b"Bad Request: No valid session ID provided", {"Content-Type": "text/plain"}),
+    ],
+)
+def test_a_server_that_answers_400_for_an_old_session_is_reconnected(refusal):
+    replies = [{"result": {"content": [text("done")]}}, refusal]
     with serving(reply=lambda request: replies.pop()) as kit:
         assert call(kit.tools["it"]) == "done"
 
