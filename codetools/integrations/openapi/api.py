@@ -63,6 +63,7 @@ class Api:
             self._hidden |= {("header", name) for name in client.headers}
             self._hidden |= {("query", name.lower()) for name in client.params}
             self._hidden |= {("cookie", name.lower()) for name in client.cookies}
+        self._fetched_from = url
         self._schemas = Schemas(self._document)
         self.operations = {name: (method, path) for name, method, path in listed(self._document)}
 
@@ -78,17 +79,43 @@ class Api:
             try:
                 operation = read_operation(self._document, *self.operations[key], self._hidden)
                 arguments = self._schemas.arguments(operation.arguments)
+                base_url = self._base_url_of(operation)
             except DefinitionError as error:
                 logger.warning("The operation %s of %s is left out: %s.", key, name, error)
             else:
-                tools[key] = self._tool(key, operation, arguments, own)
+                tools[key] = self._tool(key, base_url, operation, arguments, own)
         return Toolkit(name, tools)
 
-    def _tool(self, name: str, operation: Operation, schema: Deferred, settings: Mapping[str, Any]) -> Tool:
+    def _base_url_of(self, operation: Operation) -> str:
+        """Give the address before an operation's path, which is always on the API's origin."""
+        if not operation.servers:
+            return self._base_url
+        try:
+            own, usual = (
+                [urljoin(self._fetched_from or self._base_url, _server_url(each)).rstrip("/") for each in servers]
+                for servers in (operation.servers, self._document.get("servers") or [{"url": "/"}])
+            )
+            if usual[0] in own:
+                return self._base_url
+            for server in own:
+                if _same_origin(server, self._base_url):
+                    return _checked_url(server)
+            # Where base_url stands in for the document's server, it does so for that server's other paths too.
+            if _same_origin(own[0], usual[0]) and self._base_url.endswith(path := urlsplit(usual[0]).path):
+                return _checked_url(self._base_url.removesuffix(path) + urlsplit(own[0]).path)
+        except (AttributeError, LookupError, TypeError, ValueError, httpx.InvalidURL):
+            raise DefinitionError('its "servers" cannot be read') from None
+        raise DefinitionError(
+            f"its server {own[0]:.200} is not at the API's address; give it a toolkit with that base_url"
+        )
+
+    def _tool(
+        self, name: str, base_url: str, operation: Operation, schema: Deferred, settings: Mapping[str, Any]
+    ) -> Tool:
         async def execute(arguments: dict[str, Any], /, *, _context: CallContext) -> Any:
             reserved = [name for place, name in self._hidden if place == "query"]
             parts = encode(operation, arguments, schema.schema, reserved)
-            return await self._sender.call(self._base_url, operation, parts, _context.limits.transfer_bytes)
+            return await self._sender.call(base_url, operation, parts, _context.limits.transfer_bytes)
 
         tool = Tool(
             execute,
@@ -143,6 +170,10 @@ def _fetch(url: str, base_url: str, sender: Sender) -> bytes:
     return content
 
 
+def _server_url(server: Mapping[str, Any]) -> str:
+    return PLACEHOLDER.sub(lambda match: str(server["variables"][match[1]]["default"]), server["url"])
+
+
 def _base_url(document: Mapping[str, Any], given: str, fetched_from: str) -> str:
     """Give the address before each path. A `base_url` with no path gets the document's, if that is relative."""
     try:
@@ -152,8 +183,7 @@ def _base_url(document: Mapping[str, Any], given: str, fetched_from: str) -> str
             scheme = "https" if "https" in schemes else schemes[0]
             server = f"{scheme}://{document['host']}{path}" if document.get("host") and not given else path
         else:
-            first = (document.get("servers") or [{"url": "/"}])[0]
-            server = PLACEHOLDER.sub(lambda match: str(first["variables"][match[1]]["default"]), first["url"])
+            server = _server_url((document.get("servers") or [{"url": "/"}])[0])
     except (AttributeError, LookupError, TypeError):
         server = ""
     if given:

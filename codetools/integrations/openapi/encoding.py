@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
-from urllib.parse import quote
+from urllib.parse import parse_qsl, quote
 
 from codetools.errors import ToolError
 from codetools.integrations.openapi.operations import FORM, MULTIPART, PLACEHOLDER, Body, Operation, Parameter, is_json
@@ -44,6 +44,7 @@ def encode(operation: Operation, arguments: dict[str, Any], schema: Schema, rese
     query, cookies, headers = [fixed_query] * bool(fixed_query), [], {}
     body: dict[str, Any] = {}
     taken = {*reserved, *(each.name.lower() for each in operation.parameters.values() if each.place == "query")}
+    fixed = {name.lower() for name, _ in parse_qsl(fixed_query, keep_blank_values=True)}
     for keyword, value in arguments.items():
         try:
             if (parameter := operation.parameters.get(keyword)) is None:
@@ -56,7 +57,7 @@ def encode(operation: Operation, arguments: dict[str, Any], schema: Schema, rese
             elif parameter.place == "header":
                 headers[parameter.name] = _header(_joined(parameter, _plain(value), str))
             elif parameter.place == "query":
-                query += _pairs(parameter, _plain(value), taken - {parameter.name.lower()})
+                query += _pairs(parameter, _plain(value), taken - {parameter.name.lower()} | fixed)
             else:
                 cookies.append(f"{_escaped(parameter.name)}={_joined(parameter, _plain(value), _escaped)}")
         except UnicodeError:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import parse_qsl
 
 from codetools.errors import DefinitionError
 from codetools.integrations.openapi.schemas import follow
@@ -51,6 +52,7 @@ class Operation:
     arguments: Schema
     result: Any
     accept: str
+    servers: Any  # its own or its path's, in place of the document's
 
     @property
     def is_read(self) -> bool:
@@ -108,10 +110,11 @@ def _read(document: Mapping[str, Any], method: str, path: str, hidden: Collectio
             declared[key] = each
     body, body_schema, body_required = (_swagger_body if "swagger" in document else _body)(document, given, declared)
     parameters, properties, required = {}, {}, []
+    fixed = {("query", name.lower()) for name, _ in parse_qsl(path.partition("?")[2])}  # as in /rpc?action=list
     for (place, name), each in declared.items():
         if place in ("body", "formData") or (place == "header" and name.lower() in _OUR_HEADERS):
             continue
-        if (place, name.lower()) in hidden:
+        if (place, name.lower()) in hidden or (place, name.lower()) in fixed:
             continue
         keyword = name
         while keyword in properties or (body and keyword == "body"):
@@ -126,7 +129,9 @@ def _read(document: Mapping[str, Any], method: str, path: str, hidden: Collectio
     texts = [str(given.get(key) or "").strip() for key in ("summary", "description")]
     texts.append(f"{method.upper()} {path}{' (deprecated)' * (given.get('deprecated') is True)}")
     description = "\n\n".join(dict.fromkeys(filter(None, texts)))
-    return Operation(method.upper(), path, description, parameters, body, arguments, *_result(document, given, method))
+    result, accept = _result(document, given, method)
+    servers = given.get("servers") or item.get("servers")
+    return Operation(method.upper(), path, description, parameters, body, arguments, result, accept, servers)
 
 
 def _parameter(name: str, place: str, given: Mapping[str, Any], swagger: bool) -> Parameter:

@@ -6,12 +6,13 @@ import os
 import re
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any, NamedTuple
-from urllib.parse import quote
+from urllib.parse import parse_qsl
 
 import anyio.to_thread
 import httpx
 
 from codetools.errors import DefinitionError, ResultWithheld, ToolError
+from codetools.integrations.credentials import hidden, is_credential, may_be_credential, spellings
 from codetools.integrations.loop import in_background
 from codetools.integrations.openapi.encoding import Encoded
 from codetools.integrations.openapi.operations import Operation, is_json
@@ -23,12 +24,6 @@ _CONNECT_SECONDS = 30
 _MOST_REDIRECTS = 5
 _MESSAGE_CHARS = 2000
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.UnsupportedProtocol)
-_CREDENTIAL = re.compile(
-    r"(?i)(auth|cookie|credential|key|passw|secret|session|signature|token)(?!.*(mail|name|type|user))"
-)
-# In `Bearer abc` and in `id=abc; theme=dark`, the values without the scheme and the names.
-_SECRET_PART = re.compile(r'(?:^[\w-]+ +)?(?:[\w.-]+=(?=[^=\s])"?)?([^\s;,"]+)')
-_SHORTEST_SECRET = 8  # a shorter value also occurs by chance
 
 
 class Reply(NamedTuple):
@@ -70,12 +65,14 @@ class Sender:
                 f"{label} got no whole reply ({type(error).__name__}).{lost}", kind="unknown" if lost else "tool"
             ) from None
         status = response.status_code
-        secrets = self._secrets(response.request, parts)
-        headers = {name: _hidden(text, secrets) for name, text in response.headers.items() if name != "set-cookie"}
-        if lost and status in (302, 303):  # "done, and the outcome is over there"
+        done_elsewhere = bool(lost) and status in (302, 303)  # "done, and the outcome is over there"
+        failed = status >= 300 and status != 304 and not done_elsewhere
+        secrets = self._secrets([request, response.request], parts, failed)
+        headers = {name: hidden(text, secrets) for name, text in response.headers.items() if name != "set-cookie"}
+        if done_elsewhere:
             return {"status": status, "location": headers.get("location")}
-        if status >= 300 and status != 304:
-            said = _hidden((content or b"")[: 8 * _MESSAGE_CHARS].decode(errors="replace"), secrets).strip()
+        if failed:
+            said = hidden((content or b"")[: 8 * _MESSAGE_CHARS].decode(errors="replace"), secrets).strip()
             more = [f"{name}: {headers[name]}" for name in ("location", "retry-after") if name in headers]
             message = f"{label} gave HTTP {status} {httpx.codes.get_reason_phrase(status)}"
             message = ": ".join(filter(None, [message, shorten(" ".join([*more, said]).strip(), _MESSAGE_CHARS)]))
@@ -128,17 +125,16 @@ class Sender:
             )
         return self._given or self._own[os.getpid()]
 
-    def _secrets(self, request: httpx.Request, parts: Encoded) -> list[str]:
-        """List the credentials that went with a request, since a server may quote them."""
-        scripts = {name.lower() for name in parts.headers}
-        sent = [(name, text) for name, text in request.headers.items() if name not in scripts]
-        sent += self._given.params.multi_items() if self._given else []
-        values = [text for name, text in sent if _CREDENTIAL.search(name) or name.lower() in self._credential_names]
-        words = {word for text in values for word in _SECRET_PART.findall(text.removesuffix(parts.cookies))}
-        words |= {json.dumps(word)[1:-1].replace("/", "\\/") for word in words} | {
-            quote(word, safe="") for word in words
-        }
-        return sorted((word for word in words if len(word) >= _SHORTEST_SECRET), key=len, reverse=True)
+    def _secrets(self, requests: list[httpx.Request], parts: Encoded, failed: bool) -> list[str]:
+        """List the credentials that went with the requests, since a server may quote them.
+
+        An error loses all that the host supplied. Data must stay true, so it loses only what is named as a credential.
+        """
+        sent = {pair for each in requests for pair in [*each.headers.multi_items(), *each.url.params.multi_items()]}
+        sent -= {*parse_qsl(parts.query), *((name.lower(), text) for name, text in parts.headers.items())}
+        is_secret = may_be_credential if failed else is_credential
+        values = [text for name, text in sent if is_secret(name) or name.lower() in self._credential_names]
+        return spellings(text.removesuffix(parts.cookies) for text in values)
 
 
 async def _send(client: httpx.AsyncClient, request: httpx.Request, most_bytes: int) -> Reply:
@@ -167,12 +163,6 @@ def _refuse_layers(response: httpx.Response) -> None:
     """Refuse compression that was not asked for, in which one small chunk could stand for gigabytes."""
     if re.search(r"(?i),|br|zstd", response.headers.get("content-encoding", "")):
         raise httpx.DecodingError("an encoding that was not offered")
-
-
-def _hidden(text: str, secrets: list[str]) -> str:
-    for secret in secrets:
-        text = text.replace(secret, "[hidden]")
-    return text
 
 
 def _value(response: httpx.Response, content: bytes, secrets: list[str]) -> Any:

@@ -181,6 +181,60 @@ def test_only_the_secret_part_of_a_credential_is_hidden_in_a_reply():
     assert call(tool) == ["Negotiate [hidden]", "sessionid=[hidden]", "ann@example.com"]
 
 
+@pytest.mark.parametrize("status", [200, 401])
+def test_data_loses_only_credentials_and_an_error_all_that_the_host_sent(status):
+    def sign(request):
+        request.url = request.url.copy_add_param("sig", SECRET)
+        return request
+
+    def echo(request):
+        return httpx.Response(status, json=[request.url.query.decode(), request.headers["X-Project-Key"]])
+
+    schemes = {"securitySchemes": {"a": {"type": "apiKey", "in": "query", "name": "sig"}}}
+    given = document(parameters=[{"name": "page_token", "in": "query"}], components=schemes)
+    client = httpx.Client(transport=httpx.MockTransport(echo), auth=sign, base_url="http://127.0.0.1")
+    tool = openapi_toolkit(given, client=client, headers={"X-Project-Key": "acme-billing"}).tools["it"]
+    query = "page_token=second-page&sig=[hidden]"
+    if status == 200:
+        assert call(tool, page_token="second-page") == [query, "acme-billing"]
+    else:
+        assert f'["{query}","[hidden]"]' in str(failure(tool, page_token="second-page"))
+
+
+@pytest.mark.parametrize("on_path", [True, False])
+@pytest.mark.parametrize(
+    ("server", "path"),
+    [
+        ("http://127.0.0.1/v2", "/v2/it"),
+        ("/v2/", "/v2/it"),
+        ("https://shop.example.com/v2", "/v2/it"),
+        ("https://shop.example.com/v1", "/v1/it"),
+        ("https://files.example.com/v1", None),
+        ("//127.0.0.1:81/v1", None),
+        ("/{unset}", None),
+    ],
+)
+def test_an_operations_own_server_is_used_only_on_the_apis_origin(caplog, on_path, server, path):
+    given = document() | {"servers": [{"url": "https://shop.example.com/v1"}]}
+    item = given["paths"]["/it"]
+    (item if on_path else item["get"])["servers"] = [{"url": server}]
+    if path:
+        tool, sent = recording(given)
+        call(tool)
+        assert (sent[0].url.host, sent[0].url.path) == ("127.0.0.1", path)
+    else:
+        given["paths"]["/other"] = {"get": {}}
+        assert list(openapi_toolkit(given, base_url="http://127.0.0.1/v1").tools) == ["get_other"]
+        assert "The operation it " in caplog.text
+
+
+def test_a_query_key_that_the_path_fixes_cannot_be_repeated():
+    parameters = [{"name": name, "in": "query"} for name in ("filter", "action")]
+    tool, sent = recording(document("/rpc?action=list", parameters=parameters))
+    assert list(tool.input_schema["properties"]) == ["filter"]
+    assert failure(tool, filter={"Action": "delete"}).kind == "arguments" and not sent
+
+
 def test_credentials_reach_no_other_origin(caplog):
     headers = {"X-Key": SECRET}
     with stub(lambda seen: (200, document() | {"servers": [{"url": api.url}]})) as other:
