@@ -51,7 +51,7 @@ class CallInput(NamedTuple):
 
 
 def largest_payload(client: Client) -> float:
-    """Give how many bytes this client can send at once. Temporal takes 2 MB, and a codec may double what it is given."""
+    """Give how many bytes this client can send at once. Temporal takes 2 MB, and a codec may double them."""
     converter = client.data_converter
     return math.inf if converter.external_storage else 950_000 if converter.payload_codec else 1_900_000
 
