@@ -159,8 +159,8 @@ class Engine:
         refused, inputs = False, context.inputs
         if named:
             try:
-                inherited = await retries.inherit(self._store, context, named, journal, self.held)
-                inputs = inputs or (await self.read(context, named)).opened.inputs
+                before = await retries.inherit(self._store, context, named, journal, self.held)
+                inherited, inputs = before.effects(), inputs or before.opened.inputs
             except LookupError as error:
                 failure, named = Failure.of("validation", f"retry_of cannot be used: {error}", _NO_SUCH_RUN), ""
             except (StoreError, retries.Unfinished) as error:

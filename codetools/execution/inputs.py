@@ -9,6 +9,7 @@ from typing import Any
 
 from codetools.execution.settings import Settings
 from codetools.results.shape import shape_of
+from codetools.schemas.canonical import canonical
 from codetools_sandbox import wire
 from codetools_sandbox.host import table_packing
 from codetools_sandbox.payloads import TABLED, WIRED, unpack
@@ -46,8 +47,9 @@ class Inputs:
 
     def digest(self) -> str:
         """Identify the values, for an idempotency key. The random mark of their tables is no part of them."""
-        content = self.payload.replace(self.payload[1:17], b"") if self.payload[:1] == TABLED else self.payload
-        return hashlib.sha256(content).hexdigest()
+        mark = self.payload[1:17] if self.payload[:1] == TABLED else b""
+        content = self.payload[1 + len(mark) :].replace(mark, bytes(len(mark)))
+        return hashlib.sha256(canonical(wire.decode(content)).encode()).hexdigest()
 
 
 def _can_be_a_variable(name: object) -> bool:

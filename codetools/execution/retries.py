@@ -7,7 +7,7 @@ retry always goes on from the newest, whichever run it names, so no branch of a 
 from collections.abc import Container
 
 from codetools.execution.context import RunContext
-from codetools.runs.entries import Effect, Retried
+from codetools.runs.entries import Retried
 from codetools.runs.journal import Journal, no_such_run, presence, read, with_store
 from codetools.runs.record import Record
 from codetools.runs.states import RunState
@@ -18,8 +18,8 @@ class Unfinished(Exception):
     """The newest run of the chain may yet go on, so it cannot be retried."""
 
 
-async def inherit(store: Store, context: RunContext, named: str, retry: Journal, held: Container[str]) -> list[Effect]:
-    """Make `retry` the newest run of the chain of `named`, and give the chain's effects.
+async def inherit(store: Store, context: RunContext, named: str, retry: Journal, held: Container[str]) -> Record:
+    """Make `retry` the newest run of the chain of `named`, and give the one before it, which has the chain's effects.
 
     `held` has the runs that wait in this wrapper's sessions. Raises `LookupError`, `StoreError` or `Unfinished`.
     """
@@ -47,7 +47,7 @@ async def inherit(store: Store, context: RunContext, named: str, retry: Journal,
                 newest.cut_short("The run lost its host or its session, and was retried")
             newest.add(Retried(retry.run_id))
             await with_store(store, newest.write)
-            return newest.record.effects()
+            return newest.record
 
 
 def _following(store: Store, record: Record, seen: Container[str]) -> str | None:

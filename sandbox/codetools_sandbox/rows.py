@@ -24,8 +24,8 @@ def from_pandas(value: Any) -> Any:
         index = value.index
         if index.names == [None] and _is_positions(index) and index.equals(pandas.RangeIndex(len(index))):
             return cells(value)
-        if index.is_unique and index.nlevels == 1:
-            return dict(zip(cells(index), cells(value), strict=True))
+        if index.is_unique and index.nlevels == 1 and len(set(map(_as_it_arrives, keys := cells(index)))) == len(keys):
+            return dict(zip(keys, cells(value), strict=True))
         return _rows(value.to_frame("value" if value.name is None else value.name))
     if isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray):
         return cells(value)
@@ -42,6 +42,14 @@ def cells(column: Any) -> list[Any]:
         for position in sys.modules["numpy"].flatnonzero(column.isna()).tolist():
             values[position] = None
     return values
+
+
+def _as_it_arrives(key: Any) -> Any:
+    """Give a label as Python has it, with no nanoseconds, and with both passes of a repeated hour equal."""
+    pandas = sys.modules["pandas"]
+    if isinstance(key, pandas.Timestamp):
+        return key.to_pydatetime(warn=False)
+    return key.to_pytimedelta() if isinstance(key, pandas.Timedelta) else key
 
 
 def _is_positions(index: Any) -> bool:

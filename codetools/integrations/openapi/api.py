@@ -95,14 +95,15 @@ class Api:
                 [urljoin(self._fetched_from or self._base_url, _server_url(each)).rstrip("/") for each in servers]
                 for servers in (operation.servers, self._document.get("servers") or [{"url": "/"}])
             )
-            if usual[0] in own:
+            if usual[0] in own or self._base_url in own:
                 return self._base_url
-            for server in own:
-                if _same_origin(server, self._base_url):
-                    return _checked_url(server)
             # Where base_url stands in for the document's server, it does so for that server's other paths too.
             if _same_origin(own[0], usual[0]) and self._base_url.endswith(path := urlsplit(usual[0]).path):
                 return _checked_url(self._base_url.removesuffix(path) + urlsplit(own[0]).path)
+            # Among several, such as a live server and a sandbox, a guess could send a write to the wrong one.
+            near = [server for server in own if _same_origin(server, self._base_url)]
+            if len(near) == 1 and self._base_url not in usual[1:]:
+                return _checked_url(near[0])
         except (AttributeError, LookupError, TypeError, ValueError, httpx.InvalidURL):
             raise DefinitionError('its "servers" cannot be read') from None
         raise DefinitionError(

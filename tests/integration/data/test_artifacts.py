@@ -45,7 +45,16 @@ def test_a_figure_becomes_a_png_that_respond_gives_beside_the_text(with_packages
 
 
 @pytest.mark.parametrize(
-    "ending", ["plt.show()", "plt.show()\nprint(1)", "plt.title('x')", "plt.plot([[1, 2]])", "plt.bar(1, 1)"]
+    "ending",
+    [
+        "plt.show()",
+        "plt.show()\nprint(1)",
+        "plt.title('x')",
+        "plt.plot([[1, 2]])",
+        "plt.bar(1, 1)",
+        "plt.show()\nplt.close()",
+        "plt.subplots(2, 2)[1]",
+    ],
 )
 def test_a_script_that_ends_as_in_a_notebook_gives_its_figure(with_packages, ending):
     result = with_packages().execute_sync(f"import matplotlib.pyplot as plt\nplt.plot([1])\n{ending}")

@@ -62,3 +62,25 @@ def test_a_session_describes_its_inputs_and_has_them_again_after_a_loss():
 def test_wrong_inputs_are_refused(inputs):
     with pytest.raises((TypeError, ValueError), match="input"):
         create_code_tools([], limits=Limits(max_transfer_mb=1)).execute_sync("1", inputs=inputs)
+
+
+def test_a_retry_has_the_inputs_of_the_newest_run_of_its_chain():
+    tools = create_code_tools([])
+    first = tools.execute_sync("who / 0", inputs={"who": "wrong"})
+    tools.execute_sync("who / 0", inputs={"who": "right"}, retry_of=first.run_id)
+    assert tools.execute_sync("who", retry_of=first.run_id).value == "right"
+
+
+def test_a_key_takes_no_notice_of_the_order_of_sets_and_names():
+    tools = create_code_tools([])
+    given = {"a": {0, 8}, "b": 1}, {"b": 1, "a": {8, 0}}
+    assert len({tools.execute_sync("b", inputs=each, idempotency_key="k").run_id for each in given}) == 1
+
+
+def test_a_retry_does_not_send_the_same_workbook_again(with_packages):
+    sent = []
+    tools = with_packages({"send": lambda book: sent.append(book)})
+    code = "import io, time, pandas as pd\npd.DataFrame([1]).to_excel(b := io.BytesIO())\n"
+    code += "await tools.send(b.getvalue())\n"
+    failed = tools.execute_sync(code + "time.sleep(1.1)\n1 / 0")
+    assert tools.execute_sync(code, retry_of=failed.run_id).ok and len(sent) == 1

@@ -190,3 +190,17 @@ def test_limits_hold(with_packages):
     tools = with_packages(limits=Limits(cpu_seconds=0.3, memory_mb=100))
     assert "100 MB" in tools.execute_sync("import numpy\nnumpy.ones(10**8)").text
     assert "CPU time" in tools.execute_sync("import numpy as np\nwhile True: np.linalg.inv(np.eye(300))").text
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.date_range("2024-10-27 02:00+02:00", periods=2, freq="h").tz_convert("Europe/Oslo"),
+        pd.to_datetime([1, 2]),
+        pd.to_timedelta([1, 2]),
+        pd.Index([None, np.nan], dtype=object),
+    ],
+)
+def test_a_series_keeps_the_rows_whose_labels_would_be_one_key(index):
+    rows = create_code_tools({"get": lambda: pd.Series([1, 2], index)}).execute_sync("await tools.get()").value
+    assert [row["value"] for row in rows] == [1, 2]

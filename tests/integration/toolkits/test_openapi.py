@@ -228,6 +228,14 @@ def test_an_operations_own_server_is_used_only_on_the_apis_origin(caplog, on_pat
         assert "The operation it " in caplog.text
 
 
+@pytest.mark.parametrize("own", [["/live/v2"], ["/live/v2", "/sandbox/v2"]])
+def test_an_operation_is_left_out_rather_than_sent_from_a_sandbox_to_the_live_server(own):
+    given = document() | {"servers": [{"url": "/live/v1"}, {"url": "/sandbox/v1"}]}
+    given["paths"]["/it"]["servers"] = [{"url": each} for each in own]
+    given["paths"]["/other"] = {"get": {}}
+    assert list(openapi_toolkit(given, base_url="http://127.0.0.1/sandbox/v1").tools) == ["get_other"]
+
+
 def test_a_query_key_that_the_path_fixes_cannot_be_repeated():
     parameters = [{"name": name, "in": "query"} for name in ("filter", "action")]
     tool, sent = recording(document("/rpc?action=list", parameters=parameters))

@@ -92,23 +92,27 @@ def _matplotlib() -> None:
 
 
 def _show_figures(pyplot: Any, artist: type) -> None:
-    """Make the open figures the value of a script that has none but called `show`, or that ends with a drawing call."""
-    was_shown = False
+    """Make its figures the value of a script that has none but called `show`, or that ends with a drawing call."""
+    shown: list[Any] = []
 
     def show(*_: Any, **__: Any) -> None:
-        nonlocal was_shown
-        was_shown = True
+        if numbers := pyplot.get_fignums():
+            current = pyplot.gcf()
+            shown.extend(map(pyplot.figure, numbers))
+            pyplot.figure(current)  # looking a figure up has made it the current one
 
     def finish(value: Any) -> Any:
-        nonlocal was_shown
+        if isinstance(value, pyplot.np.ndarray) and value.size and all(isinstance(a, pyplot.Axes) for a in value.flat):
+            value = list(dict.fromkeys(axes.get_figure(root=True) for axes in value.flat))
         parts = value if isinstance(value, list | tuple) and value else [value]
         is_drawing = all(
             isinstance(each, artist) and not isinstance(each, (pyplot.Figure, pyplot.Axes)) for each in parts
         )
-        if (is_drawing or (was_shown and value is None)) and (numbers := pyplot.get_fignums()):
-            value = [_png(pyplot.figure(number)) for number in numbers]
+        if is_drawing or (shown and value is None):
+            show()
+            value = list(map(_png, dict.fromkeys(shown))) or value
             pyplot.close("all")
-        was_shown = False
+        shown.clear()
         return value
 
     pyplot.show = pyplot.Figure.show = show
@@ -132,7 +136,7 @@ def _openpyxl() -> None:
     vars(sheets)["create_temporary_file"] = lambda suffix="": io.BytesIO()
     sheets.WorksheetWriter.cleanup = lambda _: None
     vars(books)["ZipFile"] = _Archive
-    clock = SimpleNamespace(now=lambda tz=None: facades.now(datetime.datetime, tz))
+    clock = SimpleNamespace(now=lambda tz=None: datetime.datetime.fromtimestamp(_EPOCH, tz))
     for module in (books, sys.modules["openpyxl.packaging.core"]):
         vars(module)["datetime"] = SimpleNamespace(datetime=clock, timezone=datetime.timezone)
     vars(zipfile)["time"] = SimpleNamespace(time=lambda: _EPOCH, localtime=time.gmtime, gmtime=time.gmtime)
