@@ -16,6 +16,7 @@ import sys
 import time
 from collections import Counter
 from pathlib import Path
+from statistics import median
 
 import httpx
 import httpx2
@@ -27,7 +28,7 @@ from signature_calls import write_calls
 from codetools import create_code_tools
 from codetools.toolkits import openapi_toolkit
 
-ROUNDS = 3
+ROUNDS = 5
 BASE_URL = "http://127.0.0.1/api"
 QUERIES = ["list everything of one user", "create a new one", "delete by id", "upload a file", "get the status"]
 
@@ -57,13 +58,18 @@ def seconds(load, path):
 
 
 def report_loading(path):
+    """The two take turns, after a round that imports what they need."""
+    ours(path)
     try:
-        other = min(seconds(theirs, path) for _ in range(ROUNDS))
+        theirs(path)
     except Exception:
-        other = None
-    own = min(seconds(ours, path) for _ in range(ROUNDS))
-    beside = f"FastMCP {other:.3f} s, ratio {own / other:.2f}" if other else "FastMCP cannot read it"
-    print(f"  load and first search {own:.3f} s; {beside}")
+        own = median(seconds(ours, path) for _ in range(ROUNDS))
+        return print(f"  load and first search {own:.3f} s; FastMCP cannot read it")
+    rounds = [(seconds(ours, path), seconds(theirs, path)) for _ in range(ROUNDS)]
+    ratios = sorted(own / other for own, other in rounds)
+    own, other = map(median, zip(*rounds, strict=True))
+    ratio = f"{median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+    print(f"  load and first search {own:.3f} s; FastMCP {other:.3f} s; ratio {ratio}")
 
 
 def report_context(tools):

@@ -3,8 +3,9 @@
 import heapq
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, pairwise
 
 from codetools.discovery.english import FILLER, LIGHT
@@ -54,24 +55,23 @@ class Ranker:
         self._titles: dict[int, list[str]] = {}
         rows = list(documents)
         self._size = len(rows)
+        learn = cache(self._vocabulary.learn)
         for column, field in enumerate(fields):
-            self._add_field(field, [row[column] for row in rows])
+            self._add_field(field, [row[column] for row in rows], learn)
         self._vocabulary.seal()
 
-    def _add_field(self, field: Field, texts: list[str]) -> None:
-        terms_of = {
-            text: tuple(chain.from_iterable(map(self._vocabulary.learn, runs(text)))) for text in dict.fromkeys(texts)
-        }
-        lengths = [len(terms_of[text]) for text in texts if terms_of[text]]
+    def _add_field(self, field: Field, texts: list[str], learn: Callable[[str], list[str]]) -> None:
+        terms_of = {text: Counter(chain.from_iterable(map(learn, runs(text)))) for text in dict.fromkeys(texts)}
+        lengths = [terms_of[text].total() for text in texts if terms_of[text]]
         average = sum(lengths) / len(lengths) if lengths else 1
         for document, text in enumerate(texts):
             if not (terms := terms_of[text]):
                 continue
-            unit = field.weight / (1 - field.length_penalty + field.length_penalty * len(terms) / average)
-            for term in terms:
+            unit = field.weight / (1 - field.length_penalty + field.length_penalty * terms.total() / average)
+            for term, count in terms.items():
                 if (postings := self._frequencies.get(term)) is None:
                     postings = self._frequencies[term] = {}
-                postings[document] = postings.get(document, 0.0) + unit
+                postings[document] = postings.get(document, 0.0) + count * unit
             if field.title:
                 self._titles[document] = [self._vocabulary.stem(word) for word in words(text)]
 

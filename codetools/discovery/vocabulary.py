@@ -25,9 +25,9 @@ class Vocabulary:
         import snowballstemmer  # type: ignore[import-untyped]
 
         self._stemmer = snowballstemmer.stemmer("english")
+        self._stemmer.maxCacheSize = 0  # each word comes once, and PyStemmer's cache costs more than its stemming
         self._stemming = threading.Lock()  # a stemmer keeps state between calls
         self._term_of: dict[str, str] = {}
-        self._terms_of_run: dict[str, list[str]] = {}
         self._terms: set[str] = set()
         self._sorted_words: list[str] = []
         self._words_by_length: dict[int, list[str]] = {}
@@ -35,17 +35,12 @@ class Vocabulary:
 
     def learn(self, run: str) -> list[str]:
         """Give the terms of one run of letters. `YouTube` is `you`, `tube` and also `youtube`."""
-        if (terms := self._terms_of_run.get(run)) is None:
-            parts = split_run(run)
-            if len(parts) > 1 and not is_unspaced(run):
-                parts.append("".join(parts))
-            terms = self._terms_of_run[run] = [
-                self._term_of.get(part) or self._term_of.setdefault(part, self.stem(part)) for part in parts
-            ]
-        return terms
+        parts = split_run(run)
+        if len(parts) > 1 and not is_unspaced(run):
+            parts.append("".join(parts))
+        return [self._term_of.get(part) or self._term_of.setdefault(part, self.stem(part)) for part in parts]
 
     def seal(self) -> None:
-        self._terms_of_run.clear()
         self._terms = set(self._term_of.values())
         self._sorted_words = sorted(word for word in self._term_of if word.isalpha() and word not in FILLER)
         for word in self._sorted_words:

@@ -82,6 +82,8 @@ class Callee:
         return call
 
     def _is_annotated_as(self, parameter: Parameter, kind: type) -> bool:
+        if type(parameter.annotation) is types.GenericAlias:  # such as list[str], whatever it holds
+            return False
         try:
             annotation = self.resolve(parameter.annotation)
         except DefinitionError:  # it is imported only for the type checker

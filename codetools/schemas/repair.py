@@ -42,6 +42,9 @@ _ANCHOR = frozenset("$anchor $dynamicAnchor".split())
 _REFERENCE = frozenset("$ref $dynamicRef $recursiveRef".split())
 KEYWORDS = ONE_SCHEMA | SCHEMA_LIST | SCHEMA_MAP | _COUNT | _NUMBER | _TEXT | _FLAG | _REFERENCE
 KEYWORDS |= {"const", "default", "dependentRequired", "enum", "required", "type"}
+# A value of this type needs no repair under this keyword.
+_AS_GIVEN = dict.fromkeys(_TEXT | {"type"}, str) | dict.fromkeys(_FLAG, bool) | {"minimum": int, "maximum": int}
+_TO_SETTLE = frozenset("enum nullable properties required".split())
 _OF_OLDER_DRAFTS = frozenset("additionalItems dependencies exclusiveMaximum exclusiveMinimum items".split())
 _DESCRIPTIVE = frozenset("$comment $defs definitions description examples title".split())
 _ROOT_KEYWORDS = SCHEMA_LIST | SCHEMA_MAP | ONE_SCHEMA | {"$ref", "$schema", "required"}
@@ -168,19 +171,27 @@ class Repair:
         _settle(node, given)
         return node
 
+    def usual_node(self, given: Schema, pointer: str, base: str) -> Schema:
+        """Do quickly what `node` does, where there is no reference, name, older keyword or misspelt type."""
+        node = given.copy()
+        for key, value in given.items():
+            if value is None and key != "default":
+                del node[key]
+            elif type(value) is not _AS_GIVEN.get(key):
+                node[key] = self._keyword(key, value, f"{pointer}/{key}", base)
+        if not _TO_SETTLE.isdisjoint(given):
+            _settle(node, given)
+        return node
+
     def _keyword(self, key: str, value: Any, pointer: str, base: str) -> Any:
         if key in _TEXT:
             return str(value)
         if key in ONE_SCHEMA:
             return self.node(value, pointer, base)
         if key in SCHEMA_MAP:
-            if not isinstance(value, Mapping) and value != []:  # PHP and Lua write an empty object as []
-                raise _malformed(pointer, "a mapping of names to schemas", value)
-            return {str(name): self.node(value[name], f"{pointer}/{pointer_step(str(name))}", base) for name in value}
+            return self._mapping(value, pointer, base)
         if key in SCHEMA_LIST:
-            if not isinstance(value, list | tuple):
-                raise _malformed(pointer, "a list of schemas", value)
-            return [self.node(each, f"{pointer}/{index}", base) for index, each in enumerate(value)] or [True]
+            return self._list(value, pointer, base)
         if key in _COUNT or key in _NUMBER:
             return _number(key, value, pointer)
         if key in _FLAG:
@@ -188,6 +199,16 @@ class Repair:
         if key in ("enum", "examples") and not isinstance(value, list | tuple | set | frozenset):
             return [as_json(value)]
         return as_json(value)
+
+    def _mapping(self, value: Any, pointer: str, base: str) -> dict[str, Schema | bool]:
+        if not isinstance(value, Mapping) and value != []:  # PHP and Lua write an empty object as []
+            raise _malformed(pointer, "a mapping of names to schemas", value)
+        return {str(name): self.node(value[name], f"{pointer}/{pointer_step(str(name))}", base) for name in value}
+
+    def _list(self, value: Any, pointer: str, base: str) -> list[Schema | bool]:
+        if not isinstance(value, list | tuple):
+            raise _malformed(pointer, "a list of schemas", value)
+        return [self.node(each, f"{pointer}/{index}", base) for index, each in enumerate(value)] or [True]
 
     def link(self, root: Schema, given: Any) -> None:
         """Turn every reference into a pointer from the root, so that no reader needs to know about $id."""

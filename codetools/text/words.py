@@ -13,11 +13,14 @@ _UNSPACED_START = re.compile(f"[{_UNSPACED}]")
 _CASE_CHANGE = re.compile(
     r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z](?!s(?![a-z]))[a-z])|(?<=\d)(?=\D)|(?<=\D)(?=\d)"  # "URLs" stays whole
 )
+_ASCII_GAPS = bytes(code if chr(code).isalnum() else ord(" ") for code in range(256))
 _ACCENTS = re.compile("[\u0300-\u036f]")
 
 
 def runs(text: str) -> list[str]:
     """Give the unbroken stretches of letters and digits, with their case."""
+    if text.isascii():
+        return text.encode().translate(_ASCII_GAPS).decode().split()
     return _RUN.findall(unicodedata.normalize("NFKC", text))
 
 
@@ -30,6 +33,8 @@ def split_run(run: str) -> list[str]:
 
     Text without spaces gives its gloss, characters and their pairs.
     """
+    if run.isascii() and run.isalpha() and run[1:].islower():  # as most are
+        return [run.lower()]
     if is_unspaced(run):
         return [*gloss(run), *run, *(run[i : i + 2] for i in range(len(run) - 1))]
     if not run.isascii():

@@ -171,10 +171,7 @@ class Tool(Mapping[str, Any]):
 
     def replace(self, **changes: Any) -> Self:
         """Give a copy with these arguments of the constructor changed. Raises `DefinitionError`."""
-        if unknown := changes.keys() - self._given.keys():
-            raise DefinitionError(
-                f"Tool {self.name!r} has no setting {min(unknown)!r}; the settings are {', '.join(self._given)}."
-            )
+        check_setting_names(self.name, changes)
         changed = type(self).__new__(type(self))
         vars(changed).update(vars(self))
         for cached in ("description", "output_schema"):
@@ -231,6 +228,17 @@ class SpecTool(Tool):
     """A tool that wraps its reply in `{"tool_name", "content", "success", "metadata"}`."""
 
     _enveloped = True
+
+
+_SETTINGS = tuple(inspect.signature(Tool).parameters)
+
+
+def check_setting_names(tool: str, settings: Mapping[str, Any]) -> None:
+    """Raise `DefinitionError` for a name that is no argument of `Tool`."""
+    if unknown := settings.keys() - _SETTINGS:
+        raise DefinitionError(
+            f"Tool {tool!r} has no setting {min(unknown)!r}; the settings are {', '.join(_SETTINGS)}."
+        )
 
 
 async def _settled(value: Any) -> Any:

@@ -12,7 +12,7 @@ import httpx
 
 from codetools.errors import DefinitionError
 from codetools.integrations.loop import submit
-from codetools.integrations.openapi.document import MAX_BYTES, check, parse
+from codetools.integrations.openapi.document import MAX_BYTES, check, parse, within_limits
 from codetools.integrations.openapi.encoding import Encoded, encode
 from codetools.integrations.openapi.operations import PLACEHOLDER, Operation, listed, read_operation
 from codetools.integrations.openapi.schemas import Schemas, follow
@@ -20,7 +20,7 @@ from codetools.integrations.openapi.sender import Client, Sender, origin
 from codetools.integrations.web import fits_a_header, is_address
 from codetools.schemas.deferred import Deferred
 from codetools.tools.context import CallContext
-from codetools.tools.tool import Tool
+from codetools.tools.tool import Tool, check_setting_names
 from codetools.tools.toolkit import Toolkit
 
 logger = logging.getLogger("codetools.openapi")
@@ -45,7 +45,7 @@ class Api:
             fetcher = Sender(headers, client, frozenset())
             base_url = _checked_url(base_url or (str(client.base_url) if client else ""))
             if isinstance(source, Mapping):
-                self._document = dict(source)
+                self._document = within_limits(dict(source))
             else:
                 self._document = parse(_fetch(url, base_url, fetcher) if url else _read_file(source))
             check(self._document)
@@ -118,15 +118,16 @@ class Api:
             parts = encode(operation, arguments, schema.schema, reserved)
             return await self._sender.call(base_url, operation, parts, _context.limits.transfer_bytes)
 
-        tool = Tool(
-            execute,
-            name=name,
-            description=operation.description,
-            input_schema=schema,
-            read_only=operation.is_read,
-            needs_approval=not operation.is_read,
-        )
-        tool = tool.replace(**settings) if settings else tool
+        check_setting_names(name, settings)
+        own: dict[str, Any] = {
+            "execute": execute,
+            "name": name,
+            "description": operation.description,
+            "input_schema": schema,
+            "read_only": operation.is_read,
+            "needs_approval": not operation.is_read,
+        }
+        tool = Tool(**{**own, **settings})
         return tool.returning(self._schemas.result(operation.result, name)) if operation.result else tool
 
 

@@ -1,5 +1,6 @@
 """Reads an OpenAPI document from JSON or YAML, within limits on its size and depth."""
 
+import gc
 import json
 import re
 from collections.abc import Mapping
@@ -24,12 +25,12 @@ _NUMBER = re.compile(r"([-+]?[0-9]{1,100})|[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)
 
 
 def parse(data: bytes) -> Any:
-    """Parse JSON or YAML. Raises `DefinitionError`."""
+    """Parse JSON or YAML that is within the limits. Raises `DefinitionError`."""
     if len(data) > MAX_BYTES:
         raise DefinitionError(_TOO_LARGE)
     try:
         text = decode_text(data)
-        return json.loads(text) if text.lstrip().startswith("{") else _from_yaml(text)
+        return _from_json(text) if text.lstrip().startswith("{") else within_limits(_from_yaml(text))
     except NotText as error:
         raise DefinitionError(str(error)) from None
     except json.JSONDecodeError as error:
@@ -40,11 +41,17 @@ def parse(data: bytes) -> Any:
         raise DefinitionError(str(error)) from None
 
 
+def within_limits(document: Any) -> Any:
+    """Give back a document whose parts may stand in many places, or raise `DefinitionError` if it is past a limit."""
+    if isinstance(document, dict):
+        _measure(document, 1, {})
+    return document
+
+
 def check(document: Any) -> None:
-    """Raise `DefinitionError` unless this is a document of a known version, within the limits."""
+    """Raise `DefinitionError` unless this is a document of a known version."""
     if not isinstance(document, dict) or not document.keys() & {"openapi", "swagger"}:
         raise DefinitionError('it has no "openapi" or "swagger" key; give the API\'s JSON or YAML description')
-    _measure(document, 1, {})
     if not (version := str(document.get("openapi", document.get("swagger")))).startswith(("2", "3")):
         raise DefinitionError(f"its version is {version:.20}; convert it to Swagger 2.0 or OpenAPI 3")
     if not isinstance(document.get("paths"), dict):
@@ -67,6 +74,16 @@ def _measure(value: Any, depth: int, measured: dict[int, tuple[int, int]]) -> tu
             raise DefinitionError(_TOO_LARGE if size > MAX_BYTES else _TOO_DEEP)
         measured[id(value)] = size, height
     return measured[id(value)]
+
+
+def _from_json(text: str) -> Any:
+    """Parse JSON. It has no aliases, so its length bounds its size, and only its depth is left to check."""
+    level = [document := json.loads(text)]
+    for _ in range(MAX_DEPTH):
+        level = gc.get_referents(*level)  # the items of every list and dict, found at the speed of C
+    if any(isinstance(each, _CONTAINERS) for each in level):
+        raise DefinitionError(_TOO_DEEP)
+    return document
 
 
 def _from_yaml(text: str) -> Any:

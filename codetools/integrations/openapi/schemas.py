@@ -19,8 +19,12 @@ BINARY = {"contentMediaType": "application/octet-stream"}
 # What is read of a schema. Its extensions, and examples of whole objects, can be most of a document.
 _KEYWORDS = (KEYWORDS | {"additionalItems", "dependencies", "nullable"}) - {"$defs", "definitions"}
 _MOST_HOPS = 50
-_SIMPLE_KEYS = frozenset({"type", "description", "format"})
-_SIMPLE_TYPES = ("string", "integer", "boolean", "number")
+# Most nodes have only these keywords and types.
+_USUAL_KEYS = frozenset(
+    "additionalProperties anyOf default deprecated description enum format items maximum minimum nullable properties "
+    "required title type".split()
+)
+_USUAL_TYPES = ("string", "object", "integer", "null", "array", "boolean", "number")
 
 
 def follow(document: Mapping[str, Any], node: Any) -> Any:
@@ -43,6 +47,23 @@ def _target(document: Mapping[str, Any], reference: object) -> Any:
     return target
 
 
+def _is_usual(node: Schema) -> bool:
+    """Say whether a node has nothing of OpenAPI's own, or of an older draft's, to translate."""
+    return (
+        _USUAL_KEYS.issuperset(node)
+        and node.get("type", "null") in _USUAL_TYPES
+        and node.get("format") != "binary"
+        and ("items" not in node or type(node["items"]) is dict)
+    )
+
+
+def _with_null_type(node: Schema) -> Schema:
+    """Respell the alternative `{"nullable": true}`, which is how 3.0 does without a null type."""
+    if not isinstance(node["anyOf"], list):
+        return node
+    return node | {"anyOf": [{"type": "null"} if each == {"nullable": True} else each for each in node["anyOf"]]}
+
+
 class _Dialect(Repair):
     """Reads OpenAPI's dialect. The server has the last word, so what it may well accept is not refused here."""
 
@@ -53,11 +74,16 @@ class _Dialect(Repair):
     def node(self, given: Any, pointer: str, base: str) -> Schema | bool:
         if not isinstance(given, dict):
             return super().node(given, pointer, base)
-        if given.keys() <= _SIMPLE_KEYS and given.get("type") in _SIMPLE_TYPES and given.get("format") != "binary":
-            return {key: str(each) for key, each in given.items() if each is not None}  # as most nodes are
         if len(given) == 1 and "$ref" in given:
             self.references.append((referring := {"$ref": str(given["$ref"])}, base))
             return referring
+        if "required" in given and isinstance(given["required"], list) and isinstance(given.get("properties"), dict):
+            given = given | {"required": self._sendable(given["required"], given["properties"])}
+        if "anyOf" in given:
+            given = _with_null_type(given)
+        return (self.usual_node if _is_usual(given) else self._translated)(given, pointer, base)
+
+    def _translated(self, given: Schema, pointer: str, base: str) -> Schema | bool:
         nullable = True in (given.get("nullable"), given.get("x-nullable"))
         samples = given["examples"] if isinstance(given.get("examples"), list) else [given.get("example")]
         given = {key: each for key, each in given.items() if key in _KEYWORDS}
@@ -68,23 +94,24 @@ class _Dialect(Repair):
             return BINARY | described
         if "oneOf" in given and "anyOf" not in given:  # published alternatives often overlap
             given["anyOf"] = given.pop("oneOf")
-        if isinstance(given.get("anyOf"), list):  # how 3.0, which has no null type, writes that alternative
-            given["anyOf"] = [{"type": "null"} if each == {"nullable": True} else each for each in given["anyOf"]]
+            given = _with_null_type(given)
         if "pattern" in given:
             from codetools.schemas.validator import is_pattern
 
             if not is_pattern(str(given["pattern"])):
                 del given["pattern"]
-        if isinstance(given.get("required"), list) and isinstance(members := given.get("properties"), dict):
-            given["required"] = [name for name in given["required"] if not self._is_read_only(members.get(name))]
         node = super().node(given | {"nullable": True} if nullable else given, pointer, base)
         return (
             {"anyOf": [node, {"type": "null"}]} | described if nullable and given.keys() & {"$ref", "allOf"} else node
         )
 
+    def _sendable(self, names: list[Any], members: Schema) -> list[Any]:
+        return [name for name in names if not self._is_read_only(members.get(name))]
+
     def _is_read_only(self, member: Any) -> bool:
-        nodes = (member, resolve(self._document, member.get("$ref"))) if isinstance(member, dict) else ()
-        return any(isinstance(each, dict) and each.get("readOnly") is True for each in nodes)
+        if isinstance(member, dict) and "$ref" in member and member.get("readOnly") is not True:
+            member = resolve(self._document, member["$ref"])
+        return isinstance(member, dict) and member.get("readOnly") is True
 
 
 class Schemas:
@@ -144,7 +171,8 @@ class Schemas:
             raise DefinitionError(f"the schema at {place} is malformed") from None
         used: dict[str, None] = {}
         for holder, _ in dialect.references:
-            name = self._name(place if holder["$ref"] == "#" else holder["$ref"])
+            reference = place if holder["$ref"] == "#" else holder["$ref"]
+            name = self._names.get(reference) or self._name(reference)
             holder["$ref"], used[name] = f"#/$defs/{name}", None
         return node, list(used)
 
@@ -154,5 +182,5 @@ class Schemas:
                 name = stem = re.sub(r"[^A-Za-z0-9_]", "_", reference.rpartition("/")[2]) or "Part"
                 if name in self._references:
                     name = f"{stem}-{len(self._references)}"
-                self._names[reference], self._references[name] = name, reference
+                self._references[name], self._names[reference] = reference, name
             return self._names[reference]

@@ -10,6 +10,7 @@ import httpx
 import pytest
 
 from codetools import DefinitionError, Limits, create_code_tools, load_tools
+from codetools.integrations.openapi.document import MAX_DEPTH, parse
 from codetools.toolkits import openapi_toolkit
 from support.calling import call, failure
 from support.serving import stub
@@ -320,3 +321,14 @@ def test_a_document_that_cannot_be_used_says_why(tmp_path, text, words):
     (tmp_path / "api").write_text(text)
     with pytest.raises(DefinitionError, match=words):
         openapi_toolkit(tmp_path / "api")
+
+
+@pytest.mark.parametrize("start", ['{"openapi": "3.0.0", "paths": {}, "a": %s}', "openapi: 3.0.0\npaths: {}\na: %s"])
+@pytest.mark.parametrize("innermost", ["[]", '{"b": 1}'])
+def test_json_and_yaml_have_the_same_limit_on_depth(start, innermost):
+    def nested(depth):
+        return (start % ("[" * (depth - 2) + innermost + "]" * (depth - 2))).encode()
+
+    assert parse(nested(MAX_DEPTH))["paths"] == {}
+    with pytest.raises(DefinitionError, match="nested more than"):
+        parse(nested(MAX_DEPTH + 1))
