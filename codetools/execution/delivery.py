@@ -84,8 +84,8 @@ class Delivery:
             del self.latest[next(iter(self.latest))]
         if not self._journal.durable:
             self._room -= len(call.payload)
-        if (sent := self._sent_ahead.pop(call.number, 0)) and call.payload[:1] == SLICED:
-            return call.number, SLICED + call.payload[1 + sent :]
+        if (sent := self._sent_ahead.pop(call.number, 0)) and (kind := call.payload[:1]) in SLICED:
+            return call.number, kind + call.payload[1 + sent :]
         return call.number, call.payload
 
     def delivered(self, calls: Iterable[CallRecord]) -> None:

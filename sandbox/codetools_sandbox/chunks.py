@@ -7,15 +7,16 @@ counted before it is read. A chunk is short, so that other threads get a turn be
 import gc
 import math
 from collections.abc import Iterator
-from itertools import chain, compress, islice, repeat
-from operator import is_
+from itertools import chain, islice
 from typing import Any
 
 NODE_COST, TABLE_COST = 40, 200  # about what CPython spends on an object, and on a hash table
 LONGEST_CHUNK = 4 * 2**20
 
 _ITEMS = 1000
-_MOST_BITS = 2000  # Python can be set to read no integer beyond 640 digits
+_TOO_MANY_DIGITS = b"0" * 600  # Python can be set to read no integer beyond 640 digits
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_NOT_MARKS = bytes(code for code in range(256) if code not in b"{[,:")
 _PLAIN = frozenset({dict, list, str, int, float, bool, type(None)})
 
 
@@ -27,39 +28,42 @@ def encode(value: list[Any] | dict[Any, Any], depth: int) -> Iterator[bytes | No
     while part := type(value)(islice(items, _ITEMS)):
         try:
             chunk = json.encode(part) if (cost := _cost_if_plain(part, depth)) else None
-        except ValueError:  # a lone surrogate
+        except ValueError:  # a lone surrogate, or an integer that Python will not write out
             chunk = None
         # Text that is full of commas would be charged for far more than it holds.
-        yield chunk if chunk and len(chunk) <= LONGEST_CHUNK and cost_of(chunk) <= 2 * cost else None
+        fits = chunk and len(chunk) <= LONGEST_CHUNK and cost_of(chunk) <= 2 * cost
+        yield chunk if chunk and fits and _TOO_MANY_DIGITS not in chunk.translate(_DIGITS_AS_ZEROS) else None
 
 
 def _cost_if_plain(value: Any, depth: int) -> int:
     """Give the memory that a value takes to read, or 0 if JSON would not give it back with the very same types."""
-    level, cost = [value], 0
+    cost = 0
+    dicts, lists = ([value], []) if type(value) is dict else ([], [value])
     for _ in range(depth):
-        types = list(map(type, level))
-        if not (kinds := set(types)) <= _PLAIN or (
-            float in kinds and not all(map(math.isfinite, _only(float, level, types)))
-        ):
-            return 0
-        if int in kinds and max(map(int.bit_length, _only(int, level, types))) > _MOST_BITS:
-            return 0
-        dicts, lists = (list(_only(kind, level, types)) if kind in kinds else [] for kind in (dict, list))
         cost += TABLE_COST * len(dicts) + NODE_COST * (len(lists) + 2 * sum(map(len, dicts)) + sum(map(len, lists)))
         if cost > NODE_COST * LONGEST_CHUNK or not {str}.issuperset(map(type, set().union(*dicts))):
             return 0
-        if not (level := [*chain.from_iterable(map(dict.values, dicts)), *chain.from_iterable(lists)]):
+        items = [*chain.from_iterable(map(dict.values, dicts)), *chain.from_iterable(lists)]
+        kinds = set(map(type, items))
+        if not kinds <= _PLAIN or not all(map(math.isfinite, _only(float, items, kinds))):
+            return 0
+        dicts, lists = _only(dict, items, kinds), _only(list, items, kinds)
+        if not dicts and not lists:
             return cost
     return 0
 
 
-def _only(kind: type, values: list[Any], types: list[type]) -> Iterator[Any]:
-    return compress(values, map(is_, types, repeat(kind)))
+def _only(kind: type, items: list[Any], kinds: set[type]) -> list[Any]:
+    if kind not in kinds:
+        return []
+    return items if len(kinds) == 1 else [each for each in items if type(each) is kind]
 
 
 def cost_of(chunk: bytes) -> int:
     """Give a bound on the memory that reading a chunk takes, beyond its own length."""
-    return TABLE_COST * chunk.count(b"{") + NODE_COST * (chunk.count(b",") + chunk.count(b":") + 2 * chunk.count(b"["))
+    marks = chunk.translate(None, _NOT_MARKS)
+    tables = marks.count(b"{")
+    return TABLE_COST * tables + NODE_COST * (len(marks) - tables + marks.count(b"["))
 
 
 def decode(chunk: bytes, depth: int) -> Any:

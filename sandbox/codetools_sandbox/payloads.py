@@ -1,16 +1,18 @@
 """Unpacks a tool's result as the host has packed it. Pickle is fast, and is safe in that direction.
 
-The first byte says how: one pickle, the `wire` format, or a long list as pickles of its slices that share one memo.
-A payload with `tables` has their mark, and then the `wire` format.
+The first byte says how: one pickle, the `wire` format, or a long list as its slices. Those are pickles that share one
+memo, or in a stored journal are each in the `wire` format. A payload with `tables` has their mark, then that format.
 """
 
 import io
 import pickle
+from itertools import chain
 from typing import Any
 
 from codetools_sandbox import tables, wire
 
-PICKLED, WIRED, SLICED, TABLED = b"P", b"W", b"S", b"T"
+PICKLED, WIRED, TABLED = b"P", b"W", b"T"
+PICKLED_SLICES, WIRED_SLICES = SLICED = b"S", b"V"
 
 
 class Slices:
@@ -24,7 +26,7 @@ class Slices:
 
     def add(self, piece: bytes) -> None:
         # Putting a datetime together may ask the host for its zone, and the host is not listening yet.
-        if self._held or b"put_together" in piece:
+        if self._held or (b"put_together" in piece if _are_pickles(piece) else not wire.is_plain_list(piece)):
             self._held.append(piece)
         else:
             self._read(piece)
@@ -34,10 +36,16 @@ class Slices:
             self._read(piece)
         return self._items
 
-    def _read(self, pickles: bytes) -> None:
-        io.BytesIO.__init__(self._file, pickles)
-        while self._file.tell() < len(pickles):
+    def _read(self, slices: bytes) -> None:
+        if not _are_pickles(slices):
+            return self._items.extend(chain.from_iterable(wire.decode_each(slices)))
+        io.BytesIO.__init__(self._file, slices)
+        while self._file.tell() < len(slices):
             self._items += self._load()
+
+
+def _are_pickles(slices: bytes) -> bool:
+    return slices.startswith(pickle.PROTO)
 
 
 def unpack(payload: bytes, begun: Slices | None = None) -> Any:

@@ -13,7 +13,7 @@ Reading runs no code that the writer chose, and costs time and memory in proport
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import Enum
 from struct import Struct
 from typing import Any
@@ -255,3 +255,16 @@ class Decoder:
 
 def decode(data: bytes) -> Any:
     return Decoder().decode(data)
+
+
+def decode_each(data: bytes) -> Iterator[Any]:
+    """Yield the values that a trusted writer has put one after another."""
+    decoder, at = Decoder(), 0
+    while at < len(data):
+        value, at = decoder._read(data, at, 0)
+        yield value
+
+
+def is_plain_list(data: bytes) -> bool:
+    """Say whether this is a long list of plain data."""
+    return data[:1] == b"L"

@@ -8,11 +8,12 @@ from typing import Any
 
 from codetools_sandbox import wire
 from codetools_sandbox.host.tasks import checkpoint, in_thread
-from codetools_sandbox.payloads import PICKLED, SLICED, WIRED
+from codetools_sandbox.payloads import PICKLED, PICKLED_SLICES, WIRED, WIRED_SLICES
 from codetools_sandbox.values import CannotCross, put_together, same, simplify, take_apart
 
 _INLINE_BYTES = 200_000  # more than this is packed in a thread, which lets the event loop run meanwhile
-_LONG_LIST, _FIRST_SLICE, _SLICE_SECONDS = 1000, 200, 0.0004
+_LONG_LIST, _FIRST_SLICE = 1000, 200
+_SLICE_SECONDS, _THREAD_SLICE_SECONDS = 0.0004, 0.004  # slices double until one takes so long
 _SMALL = (int, float, bool, type(None))
 
 
@@ -50,17 +51,21 @@ def _pack(value: Any, budget: int, storable: bool) -> bytes:
     return WIRED + wire.encode(value, budget)
 
 
-async def _pack_in_slices(items: list[Any], budget: int, offer: Callable[[bytes], None]) -> bytes:
+async def _pack_in_slices(items: list[Any], budget: int, offer: Callable[[bytes], None], storable: bool) -> bytes:
     """Pack a long list, offering each slice as it is made, so that the worker unpacks while the host packs."""
-    sink, pieces = Sink(0), [SLICED]
+    sink, pieces = Sink(0), [WIRED_SLICES if storable else PICKLED_SLICES]
     packer, start, count = Packer(sink, 5), 0, _FIRST_SLICE
     while start < len(items):
-        sink.left, began = min(budget, 5 * _INLINE_BYTES), perf_counter()
-        packer.dump(items[start : start + count])
-        pieces.append(piece := b"".join(sink.pieces))
-        sink.pieces.clear()
+        part, began = items[start : start + count], perf_counter()
+        if storable:  # this encoder may be far into a slice before it finds it too large
+            piece = await in_thread(wire.encode, part, budget)
+        else:
+            sink.left, sink.pieces = min(budget, 5 * _INLINE_BYTES), []
+            packer.dump(part)
+            piece = b"".join(sink.pieces)
+        pieces.append(piece)
         start, budget = start + count, budget - len(piece)
-        count *= 2 if perf_counter() - began < _SLICE_SECONDS else 1
+        count *= 2 if perf_counter() - began < (_THREAD_SLICE_SECONDS if storable else _SLICE_SECONDS) else 1
         if start < len(items):
             offer(piece)
             await checkpoint()
@@ -74,7 +79,7 @@ async def pack(value: Any, budget: int, offer: Callable[[bytes], None], *, stora
     if type(value) is not list or len(value) < _LONG_LIST:
         with contextlib.suppress(wire.TooLarge):
             return _pack(value, min(budget, _INLINE_BYTES), storable)
-    elif not storable:
+    else:
         with contextlib.suppress(wire.TooLarge, CannotCross, RecursionError):  # packing it whole says what is wrong
-            return await _pack_in_slices(value[:], budget, offer)
+            return await _pack_in_slices(value[:], budget, offer, storable)
     return await in_thread(_pack, value, budget, storable)

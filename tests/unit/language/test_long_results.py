@@ -33,11 +33,12 @@ def giving(value, **options):
         [*ROWS[:900], OSLO, *ROWS, Decimal("1.5")],
         [*ROWS, "x" * 3_000_000, *ROWS],
         ["put_together"] * 3000,
+        [*range(5000), OSLO, *range(50_000)],
     ],
-    ids=["plain", "shortest", "zone last", "zone first", "zone within", "one huge item", "a telling word"],
+    ids=["rows", "shortest", "zone last", "zone first", "zone within", "a huge item", "a telling word", "mostly plain"],
 )
-def test_it_arrives_whole(prelude, rows):
-    assert giving(rows).execute_sync(f"{prelude}await tools.rows()").value == rows
+def test_it_arrives_whole(prelude, rows, store):
+    assert giving(rows, store=store).execute_sync(f"{prelude}await tools.rows()").value == rows
 
 
 def test_it_arrives_under_trio():
@@ -50,7 +51,7 @@ def test_an_object_that_rows_share_is_sent_once():
     assert tools.execute_sync("rows = await tools.rows()\nrows[0][1] is rows[-1][1]").value is True
 
 
-def test_gathered_lists_stay_apart_while_the_script_sleeps_and_cancels():
+def test_gathered_lists_stay_apart_while_the_script_sleeps_and_cancels(store):
     async def numbers(start: int):
         return list(range(start, start + 30_000))
 
@@ -63,28 +64,28 @@ for _ in range(3):
 tasks[2].cancel()
 del tasks[2]
 [rows == list(range(rows[0], rows[0] + 30_000)) and rows[0] for rows in await asyncio.gather(*tasks)]"""
-    assert create_code_tools([numbers]).execute_sync(script).value == [0, 1, 3, 4, 5]
+    assert create_code_tools([numbers], store=store).execute_sync(script).value == [0, 1, 3, 4, 5]
 
 
-def test_a_late_item_that_cannot_cross_is_named_by_its_place():
-    result = giving([*ROWS, threading.Lock()]).execute_sync("await tools.rows()")
+def test_a_late_item_that_cannot_cross_is_named_by_its_place(store):
+    result = giving([*ROWS, threading.Lock()], store=store).execute_sync("await tools.rows()")
     assert "result[6000] is of type lock" in result.error.message
 
 
-def test_the_slices_together_are_held_to_the_transfer_limit():
-    result = giving(ROWS, limits=Limits(max_transfer_mb=0.1)).execute_sync("await tools.rows()")
+def test_the_slices_together_are_held_to_the_transfer_limit(store):
+    result = giving(ROWS, store=store, limits=Limits(max_transfer_mb=0.1)).execute_sync("await tools.rows()")
     assert result.error.kind == "limit"
     assert "max_transfer_mb" in result.error.message
 
 
-def test_a_retry_and_a_resume_get_the_whole_list_without_a_second_call():
+def test_a_retry_and_a_resume_get_the_whole_list_without_a_second_call(store):
     made = []
 
     async def rows():
         made.append(await asyncio.sleep(0))
         return ROWS
 
-    tools = create_code_tools([rows, Tool(lambda: 1, name="pay", needs_approval=True)])
+    tools = create_code_tools([rows, Tool(lambda: 1, name="pay", needs_approval=True)], store=store)
     failed = tools.execute_sync("(await tools.rows())[-1]['nope']")
     assert "pair" in failed.text
     assert tools.execute_sync("await tools.rows()", retry_of=failed.run_id).value == ROWS
