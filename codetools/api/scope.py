@@ -189,8 +189,6 @@ class Scope:
             run_id = self.run_id(run_id, code, retry_of)
         if self.session:
             return await self.shared.engine().execute(context, code, retry_of, run_id, self.session)
-        if not self.shared.settings.reuse_workers:
-            self.shared.settings.pool.wake_next()
         return await runner.execute(context, code, retry_of, run_id)
 
     async def _was_refused(self, run_id: str) -> bool:

@@ -9,7 +9,7 @@ from codetools.execution.context import RunContext
 from codetools.execution.delivery import pack
 from codetools.execution.run import Ending, Run, facts
 from codetools.execution.services import Services
-from codetools.observability.events import Event
+from codetools.observability.events import EventKind
 from codetools.results.call import Call
 from codetools.results.result import Result
 from codetools.runs.entries import Finished
@@ -130,15 +130,15 @@ class DirectRun(Run):
             self.ending, self._stored = Ending.PAUSED, True
             if not self._is_public:
                 self._is_public = True
-                self._announce(Event("script_started", self.record.run_id, text=self.record.opened.code))
+                self._announce("script_started", text=self.record.opened.code)
 
     async def _pack(self, _: CallRecord, value: Any) -> bytes | None:
         self._value = value
         return await pack(value, self.services.settings.limits, lambda _: None, storable=True) if self._stored else None
 
-    def _announce(self, event: Event) -> None:
+    def _announce(self, kind: EventKind, **details: Any) -> None:
         if self._is_public:
-            super()._announce(event)
+            super()._announce(kind, **details)
 
     async def _conclude(self) -> Result:
         if not self._stored:

@@ -65,6 +65,8 @@ class Engine:
         session: "SessionRunner | None" = None,
     ) -> Result:
         """Run a script, on a worker of its own or on a session's."""
+        if not session:
+            self.workers.wake_next(context.owner)
         with self._journal(run_id or os.urandom(8).hex()) as journal:
             if run_id and await self._claim_stored(journal):
                 return await self._resume(context, journal, {})
@@ -167,8 +169,8 @@ class Engine:
                 hint = f'{_NOT_NOW} Then send it again with retry_of="{named}".'
                 failure, refused = Failure.of("validation", f"retry_of cannot be used: {error}", hint), True
         seed = int.from_bytes(os.urandom(16))
-        opened = Opened(VERSION, source, seed, in_session, inherited, context.owner, context.filters)
-        journal.add(opened._replace(inputs=inputs, packages=self._settings.packages))
+        scope, packages = (context.owner, context.filters), self._settings.packages
+        journal.add(Opened(VERSION, source, seed, in_session, inherited, *scope, inputs=inputs, packages=packages))
         if refused:  # whoever names this run in its place is led to the chain
             journal.add(Retried(named))
         run = ScriptRun(self.services, context, journal)

@@ -17,9 +17,19 @@ class KeptWorkers:
     def take(self, owner: str | None) -> tuple[Worker, int] | None:
         """Give the owner's latest worker, and how many scripts it has run."""
         with self._lock:
-            for at in reversed(range(len(self._waiting))):
-                if self._waiting[at][0] == owner and not self._waiting[at][1].closed:  # as it is after a fork
-                    return self._waiting.pop(at)[1:]
+            return None if (at := self._find(owner)) is None else self._waiting.pop(at)[1:]
+
+    def wake_next(self, owner: str | None) -> bool:
+        """Wake the worker that `take` will give, and say whether there is one."""
+        with self._lock:
+            if (at := self._find(owner)) is not None:
+                self._waiting[at][1].wake()
+            return at is not None
+
+    def _find(self, owner: str | None) -> int | None:
+        for at in reversed(range(len(self._waiting))):
+            if self._waiting[at][0] == owner and not self._waiting[at][1].closed:  # as it is after a fork
+                return at
         return None
 
     def put(self, owner: str | None, worker: Worker, scripts: int) -> None:

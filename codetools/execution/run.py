@@ -12,7 +12,7 @@ import anyio
 from codetools.execution.context import RunContext
 from codetools.execution.gate import Gate, Pack
 from codetools.execution.services import Services
-from codetools.observability.events import Event, Observer, logger
+from codetools.observability.events import Event, EventKind, Observer, logger
 from codetools.results.result import Error, Result
 from codetools.runs.entries import Finished, Paused
 from codetools.runs.journal import Journal
@@ -79,11 +79,11 @@ class Run(ABC):
         self.gate.attach(self.context, self.observer)
         self.gate.scheduler.context = variables = copy_context()
         variables.run(callers.set, (*callers.get(), self.record.run_id))
-        self._announce(Event("script_started", self.record.run_id, text=self.record.opened.code))
+        self._announce("script_started", text=self.record.opened.code)
 
-    def _announce(self, event: Event) -> None:
+    def _announce(self, kind: EventKind, **details: Any) -> None:
         if self.observer:
-            self.observer.emit(event)
+            self.observer.emit(Event(kind, self.record.run_id, **details))
 
     async def _let_go(self) -> None:
         """Start nothing more, and wait for the writes that are under way, so that a resume finds their results."""
@@ -153,7 +153,7 @@ class Run(ABC):
             if not self.journal.is_stored:
                 known["retry_with"] = self.retry_of
         result = record.result(self.services.settings.limits.max_output_chars, **known)
-        self._announce(Event("script_ended", record.run_id, result=result))
+        self._announce("script_ended", result=result)
         return result
 
 

@@ -14,7 +14,6 @@ from codetools.execution.replay import DIVERGED, Replay
 from codetools.execution.run import Ending, Run, facts
 from codetools.execution.services import Services
 from codetools.execution.validation import LARGE_REQUEST
-from codetools.observability.events import Event
 from codetools.results.clip import clip_text
 from codetools.results.failure import describe
 from codetools.results.result import Error, Result
@@ -109,7 +108,7 @@ class ScriptRun(Run):
 
     def _printed(self, text: str) -> None:
         if not self._replay:
-            self._announce(Event("output", self.record.run_id, text=text))
+            self._announce("output", text=text)
 
     async def _check(self, sites: Sites) -> None:
         if not self._replay:

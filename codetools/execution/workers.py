@@ -31,6 +31,11 @@ class Workers:
         self.suspended = SuspendedRuns()
         weakref.finalize(self, self._kept.close)
 
+    def wake_next(self, owner: str | None) -> None:
+        """Wake the worker that the owner's next script will get, unless other scripts keep the cores awake."""
+        if not pool.busy and not self._kept.wake_next(owner):
+            self._pool.wake_next()
+
     async def run_alone(self, run: ScriptRun, suspended: Conversation | None = None) -> None:
         """Run the script on a worker of its own, or go on where it is `suspended`, within `max_workers`."""
         if callers.get():  # the script that called the tool holds a slot, and waits for this one

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("codetools")
 
+EventKind = Literal["script_started", "output", "call_started", "call_ended", "script_ended"]
+
 
 @dataclass(frozen=True)
 class Event:
@@ -27,7 +29,7 @@ class Event:
         result: The result, for "script_ended". It may be a pause.
     """
 
-    kind: Literal["script_started", "output", "call_started", "call_ended", "script_ended"]
+    kind: EventKind
     run_id: str
     call: Call | None = None
     text: str | None = None

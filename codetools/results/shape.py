@@ -41,6 +41,10 @@ class Shape:
     def is_json_text(self) -> bool:
         return _TEXT in self.containers or _TEXT_START in self.containers
 
+    def has_scalar(self, value: Any) -> bool:
+        """Say whether this is a value with no parts, of a type that has been seen. Text may be JSON, so it is not."""
+        return type(value) is not str and _SCALARS.get(type(value)) in self.scalars
+
     def including(self, other: "Shape") -> "Shape":
         """Give the shape of both, or this one if that would be too large to keep."""
         both = _merged(self, other)

@@ -8,8 +8,9 @@ from codetools.text.chinese import gloss
 # Scripts written without spaces: Thai, Lao, Myanmar, Khmer, kana, Han, and Hangul (whose particles join their word).
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _INDIC = "\u0900-\u0963\u0966-\u0dff"  # `\w` leaves out their vowel signs
-_RUN = re.compile(rf"[{_UNSPACED}]+|[{_INDIC}]+|[^\W_{_UNSPACED}{_INDIC}]+")
-_UNSPACED_START = re.compile(f"[{_UNSPACED}]")
+# These two are slow to compile, so that is left until there is text other than ASCII.
+_RUN = rf"[{_UNSPACED}]+|[{_INDIC}]+|[^\W_{_UNSPACED}{_INDIC}]+"
+_UNSPACED_START = f"[{_UNSPACED}]"
 _CASE_CHANGE = re.compile(
     r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z](?!s(?![a-z]))[a-z])|(?<=\d)(?=\D)|(?<=\D)(?=\d)"  # "URLs" stays whole
 )
@@ -21,11 +22,11 @@ def runs(text: str) -> list[str]:
     """Give the unbroken stretches of letters and digits, with their case."""
     if text.isascii():
         return text.encode().translate(_ASCII_GAPS).decode().split()
-    return _RUN.findall(unicodedata.normalize("NFKC", text))
+    return re.findall(_RUN, unicodedata.normalize("NFKC", text))
 
 
 def is_unspaced(word: str) -> bool:
-    return _UNSPACED_START.match(word) is not None
+    return not word.isascii() and re.match(_UNSPACED_START, word) is not None
 
 
 def split_run(run: str) -> list[str]:

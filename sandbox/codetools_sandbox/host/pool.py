@@ -46,6 +46,11 @@ class Worker:
         self.pid, protections = wire.decode(body)
         self.protections = frozenset(protections)
 
+    def wake(self) -> None:
+        """Wake a waiting worker while its job is being got ready, since an idle core takes as long to wake."""
+        with contextlib.suppress(OSError):  # whoever sends the job will find that it has died
+            self.socket.send(_WAKE_UP, NO_SIGNAL)
+
     def is_alone(self) -> bool:
         """Whether no other script is running in this process, for which waiting by spinning would be a loss."""
         return len(busy) <= 1
@@ -121,11 +126,10 @@ class Pool:
                 self._spares.append(self._launch())
 
     def wake_next(self) -> None:
-        """Wake the next worker while its job is being got ready, since an idle core takes as long to wake."""
-        if not busy:
-            with self._lock, contextlib.suppress(OSError):  # take() will find that it has died
-                if self._spares:
-                    self._spares[0].socket.send(_WAKE_UP, NO_SIGNAL)
+        """Wake the worker that `take` will give."""
+        with self._lock:
+            if self._spares:
+                self._spares[0].wake()
 
     def refill(self) -> None:
         """Start spare workers. Call it when a script has ended, so that forking does not compete with the script."""

@@ -60,7 +60,7 @@ class Waker:
     """Wakes the one task that waits. These waits are on every script's path, so asyncio is used directly."""
 
     _waiter: asyncio.Future[None] | None = None
-    _event: anyio.Event | None = None
+    _event: "anyio.Event | None" = None  # quoted, since anyio loads its parts when they are first named
 
     def wake(self) -> None:
         if self._waiter and not self._waiter.done():

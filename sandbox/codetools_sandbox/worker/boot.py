@@ -1,8 +1,10 @@
-"""Changes to the interpreter that safety and replay need, made before the fork server imports anything else."""
+"""Changes to the interpreter that safety, replay and quick forks need, made before the fork server's other imports."""
 
 import ctypes
 import functools
 import gc
+import importlib
+import os
 import sys
 
 
@@ -11,6 +13,8 @@ def boot() -> None:
     _disable_typed_caches()
     if sys.version_info < (3, 12):
         _fix_hash_of_none()
+    if hasattr(os, "register_at_fork"):
+        _import_asyncio_lightly()
 
 
 def _disable_typed_caches() -> None:
@@ -33,3 +37,17 @@ def _fix_hash_of_none() -> None:
     slot, inherited = (ctypes.c_void_p.from_address(id(kind) + 15 * size) for kind in (type(None), object))
     if slot.value == inherited.value and not hasattr(sys, "getobjects"):
         slot.value = ctypes.cast(ctypes.pythonapi.PyThread_get_stacksize, ctypes.c_void_p).value
+
+
+def _import_asyncio_lightly() -> None:
+    """Import asyncio with no TLS library and no handlers for a fork, which together are a sixth of a worker's cost.
+
+    The handlers, its own and those of `threading` and `logging`, mend what other threads and a running loop leave
+    behind. The fork server runs neither.
+    """
+    modules: dict[str, object] = vars(sys)["modules"]
+    register = os.register_at_fork
+    modules["ssl"], vars(os)["register_at_fork"] = None, lambda **_: None
+    importlib.import_module("asyncio")
+    del modules["ssl"]
+    vars(os)["register_at_fork"] = register

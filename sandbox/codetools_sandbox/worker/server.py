@@ -124,6 +124,13 @@ def serve_one(descriptor: int | None) -> NoReturn:
     _work(_blocking(end), *_prepare())
 
 
+def _next_job() -> Job:
+    fields = channel.receive()
+    while fields is None:  # a job is on its way
+        fields = channel.receive(soon=True)
+    return Job(*fields)
+
+
 def _work(end: socket.socket, confinement: Confinement, interpreter: Interpreter) -> NoReturn:
     """Confine this process, say hello, and run one script, one session, or one owner's scripts."""
     try:
@@ -134,17 +141,14 @@ def _work(end: socket.socket, confinement: Confinement, interpreter: Interpreter
         if not channel.has_input(_IDLE_SECONDS):
             warm_up()
             channel.attach(end)
-        fields = channel.receive()
-        while fields is None:  # a job is on its way
-            fields = channel.receive(soon=True)
-        job = Job(*fields)
+        job = _next_job()
         confinement.limit(job.memory_mb, None if job.session or job.reusable else job.cpu_seconds)
         cleaner = Cleaner() if job.reusable else None
         interpreter.run(job)
         while cleaner:  # a host whose job finds this worker gone gives it to another
             if not cleaner.clean(interpreter.variables) or not channel.has_input(_KEPT_SECONDS):
                 os._exit(0)
-            (interpreter := Interpreter()).run(Job(*channel.receive()))
+            (interpreter := Interpreter()).run(_next_job())
         while job.session:
             interpreter.run(Job(*channel.receive()))
         channel.receive()  # the host ends this once its caller has the result, so that the exit does not delay that
