@@ -183,7 +183,7 @@ class Scope:
 
             self.shared.only_here("inputs", "Give the workers a tool that fetches the data.")
             packed = await in_thread(Inputs.of, inputs, self.shared.settings)
-            context, what = replace(context, inputs=packed.payload), key and (code, packed.digest())
+            context, what = replace(context, inputs=packed.payload), key and (code, await in_thread(packed.digest))
         run_id = None if key is None else self.run_id(key, what, retry_of)
         while run_id and retry_of and await self._was_refused(run_id):  # its sender was told to wait and send it again
             run_id = self.run_id(run_id, code, retry_of)

@@ -21,7 +21,7 @@ _LATEST_KEPT = 4
 
 
 async def pack(
-    value: Any, limits: Limits, offer: Callable[[bytes], None], *, storable: bool, tables: bool = False
+    value: Any, limits: Limits, offer: Callable[[bytes], None] | None = None, *, storable: bool, tables: bool = False
 ) -> bytes:
     """Give a result as a payload. Raises `ToolError`, which says that the tool has run."""
     try:

@@ -134,7 +134,7 @@ class DirectRun(Run):
 
     async def _pack(self, _: CallRecord, value: Any) -> bytes | None:
         self._value = value
-        return await pack(value, self.services.settings.limits, lambda _: None, storable=True) if self._stored else None
+        return await pack(value, self.services.settings.limits, storable=True) if self._stored else None
 
     def _announce(self, kind: EventKind, **details: Any) -> None:
         if self._is_public:

@@ -161,8 +161,7 @@ class Engine:
         refused, inputs = False, context.inputs
         if named:
             try:
-                before = await retries.inherit(self._store, context, named, journal, self.held)
-                inherited, inputs = before.effects(), inputs or before.opened.inputs
+                inherited, inputs = await retries.inherit(self._store, context, named, journal, self.held)
             except LookupError as error:
                 failure, named = Failure.of("validation", f"retry_of cannot be used: {error}", _NO_SUCH_RUN), ""
             except (StoreError, retries.Unfinished) as error:

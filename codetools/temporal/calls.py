@@ -165,7 +165,7 @@ class _Attempt:
             result = await self._services.invoker(call, self._context, self)
             call.answered()
             checked = result if tool.route else tool.contract.check_result(result)
-            payload = await delivery.pack(checked, self._limits, lambda _: None, storable=True)
+            payload = await delivery.pack(checked, self._limits, storable=True)
             self._settled = outcomes.succeeded(call, payload, self._seconds())
         except (Exception, SystemExit) as error:
             self._settled = outcomes.failed(call.record, error, call.revoke(), self._seconds())

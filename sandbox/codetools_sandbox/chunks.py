@@ -14,8 +14,7 @@ NODE_COST, TABLE_COST = 40, 200  # about what CPython spends on an object, and o
 LONGEST_CHUNK = 4 * 2**20
 
 _ITEMS = 1000
-_TOO_MANY_DIGITS = b"0" * 600  # Python can be set to read no integer beyond 640 digits
-_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_MOST_BITS = 2000  # longer integers are slow to write, and Python can be set to read none beyond 640 digits
 _NOT_MARKS = bytes(code for code in range(256) if code not in b"{[,:")
 _PLAIN = frozenset({dict, list, str, int, float, bool, type(None)})
 
@@ -28,11 +27,10 @@ def encode(value: list[Any] | dict[Any, Any], depth: int) -> Iterator[bytes | No
     while part := type(value)(islice(items, _ITEMS)):
         try:
             chunk = json.encode(part) if (cost := _cost_if_plain(part, depth)) else None
-        except ValueError:  # a lone surrogate, or an integer that Python will not write out
+        except ValueError:  # a lone surrogate
             chunk = None
         # Text that is full of commas would be charged for far more than it holds.
-        fits = chunk and len(chunk) <= LONGEST_CHUNK and cost_of(chunk) <= 2 * cost
-        yield chunk if chunk and fits and _TOO_MANY_DIGITS not in chunk.translate(_DIGITS_AS_ZEROS) else None
+        yield chunk if chunk and len(chunk) <= LONGEST_CHUNK and cost_of(chunk) <= 2 * cost else None
 
 
 def _cost_if_plain(value: Any, depth: int) -> int:
@@ -46,6 +44,8 @@ def _cost_if_plain(value: Any, depth: int) -> int:
         items = [*chain.from_iterable(map(dict.values, dicts)), *chain.from_iterable(lists)]
         kinds = set(map(type, items))
         if not kinds <= _PLAIN or not all(map(math.isfinite, _only(float, items, kinds))):
+            return 0
+        if max(map(int.bit_length, _only(int, items, kinds)), default=0) > _MOST_BITS:
             return 0
         dicts, lists = _only(dict, items, kinds), _only(list, items, kinds)
         if not dicts and not lists:

@@ -8,9 +8,10 @@ import sys
 import pytest
 
 from codetools import Limits, create_code_tools
-from codetools_sandbox.host import launcher
+from codetools_sandbox.host import launcher, pool
 from security import walls
 from security.walls import CAN_FORK
+from support.processes import eventually, is_alive
 
 UNDER_WINE = sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version")
 needs_fork = pytest.mark.skipif(not CAN_FORK, reason="there is no fork server here")
@@ -153,3 +154,15 @@ create_code_tools({}, limits=Limits(cpu_seconds=100), on_event=tell).execute_syn
         assert _winapi.WaitForSingleObject(worker, 0) == _winapi.WAIT_TIMEOUT
         process.kill()
     assert _winapi.WaitForSingleObject(worker, 20_000) == _winapi.WAIT_OBJECT_0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it looks for the worker in /proc")
+def test_a_kept_worker_ends_when_idle_even_if_it_was_woken_for_nothing():
+    pids = []
+
+    def note() -> None:
+        pids.extend(worker.pid for worker in pool.busy)
+
+    with walls.wrapper("server._KEPT_SECONDS = 1", [note], reuse_workers=True) as tools:
+        assert tools.execute_sync("await tools.note()").ok and not tools.execute_sync("").ok
+        assert eventually(lambda: not is_alive(pids[0]))

@@ -53,6 +53,7 @@ def _is_usual(node: Schema) -> bool:
         _USUAL_KEYS.issuperset(node)
         and node.get("type", "null") in _USUAL_TYPES
         and node.get("format") != "binary"
+        and type(node.get("nullable", False)) is bool
         and ("items" not in node or type(node["items"]) is dict)
     )
 

@@ -13,7 +13,8 @@ from codetools_sandbox.values import CannotCross, put_together, same, simplify, 
 
 _INLINE_BYTES = 200_000  # more than this is packed in a thread, which lets the event loop run meanwhile
 _LONG_LIST, _FIRST_SLICE = 1000, 200
-_SLICE_SECONDS, _THREAD_SLICE_SECONDS = 0.0004, 0.004  # slices double until one takes so long
+_SLICE_SECONDS = 0.0004  # on the event loop, slices double until one takes so long
+_THREAD_SLICES = 16  # in a thread, until there would be so many, since each waits its turn on a loop that may be busy
 _SMALL = (int, float, bool, type(None))
 
 
@@ -65,21 +66,22 @@ async def _pack_in_slices(items: list[Any], budget: int, offer: Callable[[bytes]
             piece = b"".join(sink.pieces)
         pieces.append(piece)
         start, budget = start + count, budget - len(piece)
-        count *= 2 if perf_counter() - began < (_THREAD_SLICE_SECONDS if storable else _SLICE_SECONDS) else 1
+        if count * _THREAD_SLICES < len(items) if storable else perf_counter() - began < _SLICE_SECONDS:
+            count *= 2
         if start < len(items):
             offer(piece)
             await checkpoint()
     return b"".join(pieces)
 
 
-async def pack(value: Any, budget: int, offer: Callable[[bytes], None], *, storable: bool) -> bytes:
-    """Return the payload for a value. Raises `CannotCross` or `wire.TooLarge`."""
+async def pack(value: Any, budget: int, offer: Callable[[bytes], None] | None, *, storable: bool) -> bytes:
+    """Return the payload for a value. Raises `CannotCross` or `wire.TooLarge`. `offer` gets a long list's slices."""
     if type(value) in _SMALL and not storable and (type(value) is not int or value.bit_length() < 64):
         return PICKLED + pickle.dumps(value, 5)
     if type(value) is not list or len(value) < _LONG_LIST:
         with contextlib.suppress(wire.TooLarge):
             return _pack(value, min(budget, _INLINE_BYTES), storable)
-    else:
+    elif offer:
         with contextlib.suppress(wire.TooLarge, CannotCross, RecursionError):  # packing it whole says what is wrong
             return await _pack_in_slices(value[:], budget, offer, storable)
     return await in_thread(_pack, value, budget, storable)

@@ -27,13 +27,16 @@ def send(data: bytes) -> None:
         os._exit(0)  # the host has gone
 
 
-def receive(*, soon: bool = False) -> Any:
-    """Wait for the next frame, and return its content. `soon` says that it is worth polling first."""
+def receive(*, soon: bool = False, within: float | None = None) -> Any:
+    """Wait for the next frame, and return its content.
+
+    `soon` says that it is worth polling first. The process ends if nothing comes `within` so many seconds.
+    """
     global _unread
     try:
         data = _unread or (_spinner.receive(_socket, 4096) if soon else None)
         if data is None:
-            data = _socket.recv(4096)
+            data = _socket.recv(4096) if within is None or has_input(within) else b""
         while 0 < len(data) < HEADER.size:
             data += _socket.recv(4096) or os._exit(0)
         if not data:

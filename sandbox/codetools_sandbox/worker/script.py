@@ -21,6 +21,7 @@ from codetools_sandbox.worker.proxy import dispatcher, pack
 _OUR_FRAMES = 12  # beneath the script's first, so that it can recurse as deep as under CPython
 
 compiler = Compiler(namespace.MEMBERS, namespace.BUILTINS)
+starters: list[Callable[[], object]] = []  # with which a package forgets the last script of a session
 finishers: list[Callable[[Any], Any]] = []  # with which a package changes a script's value, as `plt.show` must
 
 
@@ -43,6 +44,8 @@ class Interpreter:
         self._fresh, abort.pending = False, None
         spinning.resting_until = job.resting_until
         dispatcher.begin(job)
+        for start in starters:
+            start()
         namespace.forget_import_of_tools(self.variables)
         try:
             for payload in job.inputs:

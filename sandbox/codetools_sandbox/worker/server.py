@@ -124,10 +124,10 @@ def serve_one(descriptor: int | None) -> NoReturn:
     _work(_blocking(end), *_prepare())
 
 
-def _next_job() -> Job:
-    fields = channel.receive()
+def _next_job(within: float | None = None) -> Job:
+    fields = channel.receive(within=within)
     while fields is None:  # a job is on its way
-        fields = channel.receive(soon=True)
+        fields = channel.receive(soon=True, within=within)
     return Job(*fields)
 
 
@@ -146,9 +146,9 @@ def _work(end: socket.socket, confinement: Confinement, interpreter: Interpreter
         cleaner = Cleaner() if job.reusable else None
         interpreter.run(job)
         while cleaner:  # a host whose job finds this worker gone gives it to another
-            if not cleaner.clean(interpreter.variables) or not channel.has_input(_KEPT_SECONDS):
+            if not cleaner.clean(interpreter.variables):
                 os._exit(0)
-            (interpreter := Interpreter()).run(_next_job())
+            (interpreter := Interpreter()).run(_next_job(_KEPT_SECONDS))
         while job.session:
             interpreter.run(Job(*channel.receive()))
         channel.receive()  # the host ends this once its caller has the result, so that the exit does not delay that

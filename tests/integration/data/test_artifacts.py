@@ -61,6 +61,18 @@ def test_a_script_that_ends_as_in_a_notebook_gives_its_figure(with_packages, end
     assert [each.name for each in result.artifacts] == ["image.png"]
 
 
+def test_closed_figures_are_kept_up_to_a_number_and_the_rest_are_counted(with_packages):
+    code = "import matplotlib.pyplot as plt\nfor _ in range(23):\n    plt.figure(figsize=(1, 1))\n    plt.show()\n"
+    result = with_packages().execute_sync(code + "    plt.close()")
+    assert len(result.artifacts) == 20 and "left out: 3" in result.text
+
+
+def test_a_session_forgets_what_a_failed_script_showed(with_packages):
+    with with_packages().session() as session:
+        assert not session.execute_sync("import matplotlib.pyplot as plt\nplt.plot([1])\nplt.show()\n1 / 0").ok
+        assert (result := session.execute_sync("a = 1")).ok and not result.artifacts
+
+
 def test_names_and_types_are_never_paths_or_markup():
     result = create_code_tools([]).execute_sync(f"{FILES}, {IMAGE}")
     assert [each.name for each in result.artifacts] == [*SAFE, "image.png"]

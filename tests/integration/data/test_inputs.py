@@ -1,5 +1,7 @@
 """Inputs are variables that a run keeps for a resume and a retry, and a replay draws the same numbers."""
 
+import asyncio
+
 import pandas as pd
 import pytest
 
@@ -84,3 +86,23 @@ def test_a_retry_does_not_send_the_same_workbook_again(with_packages):
     code += "await tools.send(b.getvalue())\n"
     failed = tools.execute_sync(code + "time.sleep(1.1)\n1 / 0")
     assert tools.execute_sync(code, retry_of=failed.run_id).ok and len(sent) == 1
+
+
+def test_a_retry_that_was_told_to_wait_keeps_its_inputs():
+    async def main():
+        entered, release = asyncio.Event(), asyncio.Event()
+
+        async def slow():
+            entered.set()
+            await release.wait()
+
+        tools = create_code_tools([slow])
+        first = await tools.execute("1 / 0", inputs={"who": "old"})
+        running = asyncio.create_task(tools.execute("await tools.slow()\n1 / 0", retry_of=first.run_id))
+        await entered.wait()
+        refused = await tools.execute("who", inputs={"who": "new"}, retry_of=first.run_id)
+        release.set()
+        await running
+        return refused.ok, (await tools.execute("who", retry_of=refused.run_id)).value
+
+    assert asyncio.run(main()) == (False, "new")

@@ -3,6 +3,7 @@
 import asyncio
 import datetime
 import threading
+import time
 import zoneinfo
 from decimal import Decimal
 
@@ -10,6 +11,8 @@ import anyio
 import pytest
 
 from codetools import Limits, Tool, create_code_tools
+from codetools_sandbox.host import packing
+from codetools_sandbox.payloads import unpack
 
 OSLO = datetime.datetime(2024, 7, 1, tzinfo=zoneinfo.ZoneInfo("Europe/Oslo"))
 ROWS = [{"id": n, "name": f"row {n}", "pair": (n, None)} for n in range(6000)]
@@ -92,3 +95,17 @@ def test_a_retry_and_a_resume_get_the_whole_list_without_a_second_call(store):
     paused = tools.execute_sync("rows = await tools.rows()\nawait tools.pay()\nrows")
     assert tools.resume_sync(paused.run_id, {paused.pending[0].id: True}).value == ROWS
     assert len(made) == 2
+
+
+def test_a_stored_list_takes_few_turns_of_a_busy_loop():
+    offered = []
+
+    async def main():
+        packed = asyncio.create_task(packing.pack(list(range(400_000)), 2**30, offered.append, storable=True))
+        while not packed.done():
+            time.sleep(0.005)
+            await asyncio.sleep(0)
+        return packed.result()
+
+    assert unpack(asyncio.run(main())) == list(range(400_000))
+    assert 1 < len(offered) < 30

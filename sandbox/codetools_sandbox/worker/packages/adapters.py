@@ -16,12 +16,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from weakref import WeakSet
 
 from codetools_sandbox import rows, tables
 from codetools_sandbox.worker import facades, proxy, repeatable, script, warm_up
 from codetools_sandbox.worker.packages import files
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _KEPT_BYTES = -1, -3, 16 * 2**20
+_FIGURES_KEPT = 20
 _EPOCH = 315_532_800  # 1980, the earliest date that a zip file can hold
 
 
@@ -45,7 +47,7 @@ def _numpy() -> None:
 def _pandas() -> None:
     pandas = import_module("pandas")
     _import_if_installed("bz2 dateutil.rrule gzip importlib.metadata lzma xml.dom.minidom xml.etree.ElementTree")
-    _import_if_installed("zoneinfo._zoneinfo")
+    _import_if_installed("xml.dom.expatbuilder zoneinfo._zoneinfo")
     pandas.io.common.check_parent_directory = lambda _: None  # so that a path meets `open`, which gives the remedy
     pandas.Timestamp.now = pandas.Timestamp.today = classmethod(lambda kind, tz=None: _now(kind, tz))
     pandas.Timestamp.utcnow = classmethod(lambda kind: _now(kind, datetime.UTC))
@@ -86,37 +88,59 @@ def _matplotlib() -> None:
     pyplot.close(figure)
     matplotlib.rcParams["svg.hashsalt"] = matplotlib.rcParamsDefault["svg.hashsalt"] = "codetools"
     repeatable.on_begin.append(lambda: os.environ.update(SOURCE_DATE_EPOCH=str(_EPOCH)))  # the date in an SVG or a PDF
-    _show_figures(pyplot, matplotlib.artist.Artist)
+    figures = _Figures(pyplot)
+    vars(pyplot)["show"] = pyplot.Figure.show = lambda *_, **__: figures.show()
+    script.starters.append(figures.forget)
+    script.finishers.append(figures.finish)
     proxy.converters[matplotlib.figure.Figure] = _png
     proxy.converters[matplotlib.axes.Axes] = lambda axes: _png(axes.get_figure(root=True))
 
 
-def _show_figures(pyplot: Any, artist: type) -> None:
-    """Make its figures the value of a script that has none but called `show`, or that ends with a drawing call."""
-    shown: list[Any] = []
+class _Figures:
+    """Makes its figures the value of a script that has none but called `show`, or that ends with a drawing call."""
 
-    def show(*_: Any, **__: Any) -> None:
-        if numbers := pyplot.get_fignums():
-            current = pyplot.gcf()
-            shown.extend(map(pyplot.figure, numbers))
-            pyplot.figure(current)  # looking a figure up has made it the current one
+    def __init__(self, pyplot: Any) -> None:
+        self._pyplot = pyplot
+        self.forget()
 
-    def finish(value: Any) -> Any:
+    def forget(self) -> None:
+        self._was_shown = False
+        self._kept: list[Any] = []  # the first to be shown, which the script may since have closed
+        self._shown: WeakSet[Any] = WeakSet()
+        self._count = 0
+
+    def show(self) -> None:
+        self._was_shown = True
+        for figure in self._open():
+            if figure not in self._shown:
+                self._shown.add(figure)
+                self._count += 1
+                if len(self._kept) < _FIGURES_KEPT:
+                    self._kept.append(figure)
+
+    def _open(self) -> list[Any]:
+        if not (numbers := self._pyplot.get_fignums()):
+            return []
+        current, figures = self._pyplot.gcf(), list(map(self._pyplot.figure, numbers))
+        self._pyplot.figure(current)  # looking a figure up has made it the current one
+        return figures
+
+    def finish(self, value: Any) -> Any:
+        pyplot = self._pyplot
         if isinstance(value, pyplot.np.ndarray) and value.size and all(isinstance(a, pyplot.Axes) for a in value.flat):
             value = list(dict.fromkeys(axes.get_figure(root=True) for axes in value.flat))
         parts = value if isinstance(value, list | tuple) and value else [value]
         is_drawing = all(
-            isinstance(each, artist) and not isinstance(each, (pyplot.Figure, pyplot.Axes)) for each in parts
+            isinstance(each, pyplot.Artist) and not isinstance(each, (pyplot.Figure, pyplot.Axes)) for each in parts
         )
-        if is_drawing or (shown and value is None):
-            show()
-            value = list(map(_png, dict.fromkeys(shown))) or value
+        if is_drawing or (self._was_shown and value is None):
+            self.show()
+            images: list[Any] = list(map(_png, dict.fromkeys([*self._kept, *self._open()])))
+            if lost := self._count - len(images):
+                images.append(f"Closed figures after the first {_FIGURES_KEPT} are left out: {lost}.")
+            value = images or value
             pyplot.close("all")
-        shown.clear()
         return value
-
-    pyplot.show = pyplot.Figure.show = show
-    script.finishers.append(finish)
 
 
 def _png(figure: Any) -> dict[str, Any]:
