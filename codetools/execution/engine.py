@@ -161,11 +161,12 @@ class Engine:
         refused, inputs = False, context.inputs
         if named:
             try:
-                inherited, inputs = await retries.inherit(self._store, context, named, journal, self.held)
+                before = await retries.inherit(self._store, context, named, journal, self.held)
+                inherited, inputs = before.effects(), inputs or before.opened.inputs
             except LookupError as error:
                 failure, named = Failure.of("validation", f"retry_of cannot be used: {error}", _NO_SUCH_RUN), ""
             except (StoreError, retries.Unfinished) as error:
-                hint = f'{_NOT_NOW} Then send it again with retry_of="{named}".'
+                hint = f'{_NOT_NOW} Then send it again with retry_of="{named}"{" and its inputs" * bool(inputs)}.'
                 failure, refused = Failure.of("validation", f"retry_of cannot be used: {error}", hint), True
         seed = int.from_bytes(os.urandom(16))
         scope, packages = (context.owner, context.filters), self._settings.packages

@@ -7,7 +7,7 @@ retry always goes on from the newest, whichever run it names, so no branch of a 
 from collections.abc import Container
 
 from codetools.execution.context import RunContext
-from codetools.runs.entries import Effect, Retried
+from codetools.runs.entries import Retried
 from codetools.runs.journal import Journal, no_such_run, presence, read, with_store
 from codetools.runs.record import Record
 from codetools.runs.states import RunState
@@ -18,22 +18,18 @@ class Unfinished(Exception):
     """The newest run of the chain may yet go on, so it cannot be retried."""
 
 
-async def inherit(
-    store: Store, context: RunContext, named: str, retry: Journal, held: Container[str]
-) -> tuple[list[Effect], bytes | None]:
-    """Make `retry` the newest run of the chain of `named`. Gives the chain's effects, and the latest inputs given.
+async def inherit(store: Store, context: RunContext, named: str, retry: Journal, held: Container[str]) -> Record:
+    """Make `retry` the newest run of the chain of `named`, and give the one before it, which has the chain's effects.
 
     `held` has the runs that wait in this wrapper's sessions. Raises `LookupError`, `StoreError` or `Unfinished`.
     """
     await with_store(store, retry.claim)  # so that whoever follows the link to it finds it running
-    run_id, seen, inputs = named, {retry.run_id}, context.inputs
+    run_id, seen = named, {retry.run_id}
     while True:
         record = await with_store(store, read, store, run_id)
         if record.opened.owner != context.owner:
             raise no_such_run(named)
         seen.add(run_id)
-        if record.was_refused:  # its sender was told to send it again
-            inputs = inputs or record.opened.inputs
         if following := await with_store(store, _following, store, record, seen):
             run_id = following
             continue
@@ -51,7 +47,7 @@ async def inherit(
                 newest.cut_short("The run lost its host or its session, and was retried")
             newest.add(Retried(retry.run_id))
             await with_store(store, newest.write)
-            return newest.record.effects(), inputs or record.opened.inputs
+            return newest.record
 
 
 def _following(store: Store, record: Record, seen: Container[str]) -> str | None:

@@ -68,6 +68,8 @@ def _write(out: bytearray, value: Any, budget: int, convert: Callable[[Any], Any
         if is_long and _write_chunks(out, value, budget, depth):
             return
         keyed, hashed = kind is dict, kind is set or kind is frozenset
+        if kind is list:  # its count comes first, and another thread may change it. A dict or a set would raise.
+            value = value[:]
         out += _sized(b"d" if keyed else _TAGS[kind], len(value))
         # The two commonest cases are written in line, since a call would cost more than they do.
         for step, item in value.items() if keyed else enumerate(value):

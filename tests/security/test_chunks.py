@@ -122,3 +122,9 @@ def test_a_value_that_repeats_itself_is_refused_before_it_is_unfolded():
         wire.encode(cycle)
     with pytest.raises(wire.TooLarge):
         wire.encode([doubled] * 64, 100_000)
+
+
+def test_a_list_that_changes_while_it_is_written_can_still_be_read():
+    log = [object(), 1]
+    data = wire.encode({"rows": log}, convert=lambda _: log.append(2))
+    assert wire.decode(data) == {"rows": [None, 1]}

@@ -88,7 +88,7 @@ def test_a_retry_does_not_send_the_same_workbook_again(with_packages):
     assert tools.execute_sync(code, retry_of=failed.run_id).ok and len(sent) == 1
 
 
-def test_a_retry_that_was_told_to_wait_keeps_its_inputs():
+def test_a_retry_that_was_told_to_wait_is_told_to_send_its_inputs_again():
     async def main():
         entered, release = asyncio.Event(), asyncio.Event()
 
@@ -103,6 +103,8 @@ def test_a_retry_that_was_told_to_wait_keeps_its_inputs():
         refused = await tools.execute("who", inputs={"who": "new"}, retry_of=first.run_id)
         release.set()
         await running
-        return refused.ok, (await tools.execute("who", retry_of=refused.run_id)).value
+        assert "and its inputs" in refused.text
+        await tools.execute("1 / 0", inputs={"who": "newest"}, retry_of=refused.run_id)
+        return (await tools.execute("who", retry_of=refused.run_id)).value
 
-    assert asyncio.run(main()) == (False, "new")
+    assert asyncio.run(main()) == "newest"
