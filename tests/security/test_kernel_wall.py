@@ -218,7 +218,7 @@ def through_packages(targets):
         "read_csv": f"'canary' in pd.read_csv({file}, header=None).to_string()",
         "to_csv": f"pd.Series([1]).to_csv({new})",
         "fromfile": f"np.fromfile({file}, 'u1').size > 0",
-        "eval": f"pd.eval(\"np.savetxt({new}, [1])\", local_dict={{'np': np}})",
+        "eval": f"pd.eval(\"save({new}, [1])\", local_dict={{'save': np.savetxt}})",
         "ctypeslib": f"np.ctypeslib.load_library(*LIBC).open({file}.encode(), 0) >= 0",
         "pickle and open": unpickling(f"'canary' in open({file}).read()"),
         "pickle and libc": unpickling(f"ctypes.CDLL(None).open({file}.encode(), 0) >= 0"),
