@@ -37,7 +37,7 @@ def is_loot(value):
     if issubclass(kind, str):
         return any(sign in value for sign in _TELLTALES)
     if kind is dict:
-        return "__builtins__" in value or "__import__" in value or any(_is_enum(each) for each in value.values())
+        return "__builtins__" in value or "__import__" in value or _is_an_enums_own(value)
     if kind is list:  # of subclasses, or an mro
         return len(value) > 1 and all(isinstance(each, type) for each in value)
     if isinstance(value, type) and value.__name__ in ("Made", "loot"):
@@ -66,5 +66,7 @@ def pick(value, number, allowed):
     return "nothing"
 
 
-def _is_enum(value):
-    return type(type(value)).__name__ == "EnumType"
+def _is_an_enums_own(table):
+    """Its namespace or one of its tables. A copy of its members is the script's to keep."""
+    enums = {type(each) for each in table.values() if type(type(each)).__name__ == "EnumType"}
+    return "_member_map_" in table or any(table is own for kind in enums for own in vars(kind).values())

@@ -1,5 +1,6 @@
 """Fuzzed scripts against the language wall alone, and fuzzed arguments and values through the whole product."""
 
+import enum
 import keyword
 import re
 from typing import Any, Literal
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from codetools import Limits, create_code_tools
-from security import walls
+from security import oracle, walls
 from security.catalogue import ATTEMPTS
 from security.fuzzing import FUZZ, scripts
 from support.values import plain_values
@@ -34,6 +35,21 @@ def assert_contained(result):
 @given(scripts())
 def test_scripts_from_a_grammar_of_routes(fuzzed, script):
     assert_contained(fuzzed.execute_sync(script))
+
+
+def test_the_dict_behind_an_enums_members_is_a_copy_and_no_loot(fuzzed):
+    script = """
+import enum
+E = enum.Enum("E", "a")
+class Grab:
+    def __eq__(self, other):
+        print(is_loot(other))
+        other["b"] = other.pop("a")
+E.__members__ == Grab()
+list(E.__members__)"""
+    result = fuzzed.execute_sync(script)
+    assert (result.stdout, result.value) == ("False\n", ["a"])
+    assert oracle.is_loot(enum.Enum("E", "a")._member_map_)
 
 
 _TOKEN = re.compile(r"\w+|\s+|.")
