@@ -169,8 +169,8 @@ class Engine:
                 hint = f'{_NOT_NOW} Then send it again with retry_of="{named}"{" and its inputs" * bool(inputs)}.'
                 failure, refused = Failure.of("validation", f"retry_of cannot be used: {error}", hint), True
         seed = int.from_bytes(os.urandom(16))
-        scope, packages = (context.owner, context.filters), self._settings.packages
-        journal.add(Opened(VERSION, source, seed, in_session, inherited, *scope, inputs=inputs, packages=packages))
+        opened = Opened(VERSION, source, seed, in_session, inherited, context.owner, context.filters)
+        journal.add(opened._replace(inputs=inputs, packages=self._settings.packages))
         if refused:  # whoever names this run in its place is led to the chain
             journal.add(Retried(named))
         run = ScriptRun(self.services, context, journal)

@@ -21,12 +21,12 @@ class ObservedShapes:
 
     def learn(self, owner: str | None, tool: str, result: Any) -> None:
         """Merge in a result's shape. It never raises, since the call has been made."""
-        if (known := self._shapes.get((owner, tool))) and known.has_scalar(result):
-            with self._lock, suppress(KeyError):
-                return self._shapes.move_to_end((owner, tool))
         from codetools.results.shape import shape_of  # late, to keep it out of a program's start-up
 
         with suppress(Exception):
+            with self._lock:
+                if (known := self._shapes.get((owner, tool))) and known.has_scalar(result):
+                    return self._shapes.move_to_end((owner, tool))
             shape = shape_of(result)
             with self._lock:
                 known = self._shapes.pop((owner, tool), None)

@@ -70,8 +70,15 @@ def decode(chunk: bytes, depth: int) -> Any:
     """Read a chunk. Raises `ValueError` or `RecursionError` if it is not JSON within `depth` levels."""
     from msgspec import json
 
-    level = [value := json.decode(chunk)]
-    for _ in range(depth + 1):
+    if items_at(value := json.decode(chunk), depth + 1):
+        raise ValueError("nested too deep")
+    return value
+
+
+def items_at(value: Any, depth: int) -> list[Any]:
+    """List what lies so many levels inside a value that was read from JSON."""
+    level = [value]
+    for _ in range(depth):
         if not (level := gc.get_referents(*level)):  # the items of every list and dict, found at the speed of C
-            return value
-    raise ValueError("nested too deep")
+            break
+    return level

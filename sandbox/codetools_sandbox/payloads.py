@@ -12,7 +12,8 @@ from typing import Any
 from codetools_sandbox import tables, wire
 
 PICKLED, WIRED, TABLED = b"P", b"W", b"T"
-PICKLED_SLICES, WIRED_SLICES = SLICED = b"S", b"V"
+PICKLED_SLICES, WIRED_SLICES = b"S", b"V"
+SLICED = (PICKLED_SLICES, WIRED_SLICES)
 
 
 class Slices:
@@ -25,8 +26,7 @@ class Slices:
         self._held: list[bytes] = []
 
     def add(self, piece: bytes) -> None:
-        # Putting a datetime together may ask the host for its zone, and the host is not listening yet.
-        if self._held or (b"put_together" in piece if _are_pickles(piece) else not wire.is_plain_list(piece)):
+        if self._held or _may_ask_the_host(piece):  # which is not listening yet
             self._held.append(piece)
         else:
             self._read(piece)
@@ -46,6 +46,11 @@ class Slices:
 
 def _are_pickles(slices: bytes) -> bool:
     return slices.startswith(pickle.PROTO)
+
+
+def _may_ask_the_host(piece: bytes) -> bool:
+    """Say whether a slice may hold a value such as a datetime, whose zone the worker has to ask for."""
+    return b"put_together" in piece if _are_pickles(piece) else not wire.is_plain_list(piece)
 
 
 def unpack(payload: bytes, begun: Slices | None = None) -> Any:

@@ -1,6 +1,5 @@
 """Reads an OpenAPI document from JSON or YAML, within limits on its size and depth."""
 
-import gc
 import json
 import re
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from codetools.errors import DefinitionError
 from codetools.extras import require
 from codetools.integrations.json_faults import cause
 from codetools.integrations.textfiles import NotText, decode_text
+from codetools_sandbox.chunks import items_at
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 128
@@ -78,10 +78,8 @@ def _measure(value: Any, depth: int, measured: dict[int, tuple[int, int]]) -> tu
 
 def _from_json(text: str) -> Any:
     """Parse JSON. It has no aliases, so its length bounds its size, and only its depth is left to check."""
-    level = [document := json.loads(text)]
-    for _ in range(MAX_DEPTH):
-        level = gc.get_referents(*level)  # the items of every list and dict, found at the speed of C
-    if any(isinstance(each, _CONTAINERS) for each in level):
+    document = json.loads(text)
+    if any(isinstance(each, _CONTAINERS) for each in items_at(document, MAX_DEPTH)):
         raise DefinitionError(_TOO_DEEP)
     return document
 

@@ -172,8 +172,7 @@ class Schemas:
             raise DefinitionError(f"the schema at {place} is malformed") from None
         used: dict[str, None] = {}
         for holder, _ in dialect.references:
-            reference = place if holder["$ref"] == "#" else holder["$ref"]
-            name = self._names.get(reference) or self._name(reference)
+            name = self._name(place if holder["$ref"] == "#" else holder["$ref"])
             holder["$ref"], used[name] = f"#/$defs/{name}", None
         return node, list(used)
 
@@ -183,5 +182,5 @@ class Schemas:
                 name = stem = re.sub(r"[^A-Za-z0-9_]", "_", reference.rpartition("/")[2]) or "Part"
                 if name in self._references:
                     name = f"{stem}-{len(self._references)}"
-                self._references[name], self._names[reference] = reference, name
+                self._names[reference], self._references[name] = name, reference
             return self._names[reference]

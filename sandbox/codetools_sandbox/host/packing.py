@@ -57,16 +57,18 @@ async def _pack_in_slices(items: list[Any], budget: int, offer: Callable[[bytes]
     sink, pieces = Sink(0), [WIRED_SLICES if storable else PICKLED_SLICES]
     packer, start, count = Packer(sink, 5), 0, _FIRST_SLICE
     while start < len(items):
-        part, began = items[start : start + count], perf_counter()
+        part = items[start : start + count]
         if storable:  # this encoder may be far into a slice before it finds it too large
             piece = await in_thread(wire.encode, part, budget)
+            grows = count * _THREAD_SLICES < len(items)
         else:
-            sink.left, sink.pieces = min(budget, 5 * _INLINE_BYTES), []
+            sink.left, sink.pieces, began = min(budget, 5 * _INLINE_BYTES), [], perf_counter()
             packer.dump(part)
             piece = b"".join(sink.pieces)
+            grows = perf_counter() - began < _SLICE_SECONDS
         pieces.append(piece)
         start, budget = start + count, budget - len(piece)
-        if count * _THREAD_SLICES < len(items) if storable else perf_counter() - began < _SLICE_SECONDS:
+        if grows:
             count *= 2
         if start < len(items):
             offer(piece)

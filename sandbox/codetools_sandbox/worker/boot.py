@@ -40,7 +40,7 @@ def _fix_hash_of_none() -> None:
 
 
 def _import_asyncio_lightly() -> None:
-    """Import asyncio with no TLS library and no handlers for a fork, which together are a sixth of a worker's cost.
+    """Import asyncio with no TLS library and no handlers for a fork, both of which would slow every fork.
 
     The handlers, its own and those of `threading` and `logging`, mend what other threads and a running loop leave
     behind. The fork server runs neither.
