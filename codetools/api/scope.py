@@ -93,7 +93,8 @@ class Shared:
         if self._engine:
             self._engine.workers.close()
         if self._owns_store and self._engine:
-            self._engine.when_idle(self.settings.store.close)  # closing it would take a running script's claim away
+            # Closing it now would take a running script's claim away.
+            self._engine.activity.when_idle(self.settings.store.close)
         elif self._owns_store:
             self.settings.store.close()
 
@@ -154,7 +155,8 @@ class Scope:
         whole = self.shared.catalog()
         quota = self.session.quota if self.session else (_agent_runs.get() or {}).get((self.shared, self.owner))
         visible, shapes = whole.narrowed(self.filters), self.shared.shapes
-        return RunContext(visible, whole, self.owner, self.filters, self.data, quota, outlasts_cancel, shapes)
+        data = None if self.data is NO_DATA and not self.shared.settings.load_data else self.data
+        return RunContext(visible, whole, self.owner, self.filters, data, quota, outlasts_cancel, shapes)
 
     def observed(self, tool: str) -> str:
         """Write the shape of what a tool has given this owner, if it declares no result and has answered."""

@@ -46,10 +46,10 @@ class Delivery:
         slices: Parts of long results that are still being packed, which the worker can unpack meanwhile.
     """
 
-    def __init__(self, journal: Journal, limits: Limits, wake: Callable[[], None]) -> None:
+    def __init__(self, journal: Journal, limits: Limits) -> None:
         self.latest: dict[str, bytes] = {}
         self.slices: deque[tuple[CallRecord, bytes]] = deque()
-        self._journal, self._limits, self._wake = journal, limits, wake
+        self._journal, self._limits = journal, limits
         self._sent_ahead: dict[int, int] = {}  # bytes of each call's result
         self._room = _KEPT_TRANSFERS * limits.transfer_bytes
 
@@ -58,10 +58,10 @@ class Delivery:
         """Whether results are being dropped for want of memory, so that the run could not be replayed."""
         return self._room < 0
 
-    def pack(self, call: CallRecord, value: Any) -> Awaitable[bytes]:
+    def pack(self, call: CallRecord, value: Any, wake: Callable[[], None]) -> Awaitable[bytes]:
         def offer(piece: bytes) -> None:
             self.slices.append((call, piece))
-            self._wake()
+            wake()
 
         tables = "pandas" in self._journal.record.opened.packages
         return pack(value, self._limits, offer, storable=self._journal.durable, tables=tables)

@@ -132,7 +132,7 @@ class DirectRun(Run):
                 self._is_public = True
                 self._announce("script_started", text=self.record.opened.code)
 
-    async def _pack(self, _: CallRecord, value: Any) -> bytes | None:
+    async def _pack(self, _call: CallRecord, value: Any, _wake: object) -> bytes | None:
         self._value = value
         return await pack(value, self.services.settings.limits, storable=True) if self._stored else None
 

@@ -2,14 +2,13 @@
 
 import inspect
 import os
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from codetools.execution import decisions, direct, retries
+from codetools.execution.activity import Activity
 from codetools.execution.context import NO_DATA, RunContext
 from codetools.execution.direct import Approval, Called, DirectRun
 from codetools.execution.fingerprints import changed_tool
@@ -52,9 +51,7 @@ class Engine:
         self.held: dict[str, SessionRunner] = {}
         self._settings, self._store = settings, settings.store
         self._quotas: dict[str, Quota] = {}  # of paused runs, which go on counting where they began
-        self._lock = threading.Lock()
-        self._running = 0
-        self._when_idle: Callable[[], None] | None = None
+        self.activity = Activity()
 
     async def execute(
         self,
@@ -67,7 +64,7 @@ class Engine:
         """Run a script, on a worker of its own or on a session's."""
         if not session:
             self.workers.wake_next(context.owner)
-        with self._journal(run_id or os.urandom(8).hex()) as journal:
+        with self.activity, Journal(self._store, run_id or os.urandom(8).hex()) as journal:
             if run_id and await self._claim_stored(journal):
                 return await self._resume(context, journal, {})
             run = await self._open(await self._with_data(context), journal, code, retry_of, session is not None)
@@ -77,7 +74,7 @@ class Engine:
 
     async def call(self, context: RunContext, request: Request, approval: Approval, run_id: str | None) -> Called:
         """Make a direct call. Raises `ToolError`, `ApprovalRequired` or `Deferred`."""
-        with self._journal(run_id or os.urandom(8).hex()) as journal:
+        with self.activity, Journal(self._store, run_id or os.urandom(8).hex()) as journal:
             if run_id and await self._claim_stored(journal):
                 result = await self._resume(context, journal, {})
                 return direct.outcome(journal.record, result, request.keywords)
@@ -94,7 +91,7 @@ class Engine:
         """Go on with a run that has paused or has lost its host. Raises `LookupError` for one that is not visible."""
         if not (known := self.workers.suspended.peek(run_id)) or not context.can_see(known.record):
             await self.read(context, run_id)
-        with self._journal(run_id) as journal:
+        with self.activity, Journal(self._store, run_id) as journal:
             await journal.wait_for_claim()
             suspended = self.workers.suspended.take(run_id)
             try:
@@ -111,29 +108,6 @@ class Engine:
         if not context.can_see(record):
             raise no_such_run(run_id)
         return record
-
-    def when_idle(self, function: Callable[[], None]) -> None:
-        """Call a function now, or once the runs that are under way have ended. No run starts during it."""
-        with self._lock:
-            if self._running:
-                self._when_idle = function
-            else:
-                function()
-
-    @contextmanager
-    def _journal(self, run_id: str) -> Iterator[Journal]:
-        """Open a run's journal, and count the run as under way until it is closed."""
-        with self._lock:
-            self._running += 1
-        try:
-            with Journal(self._store, run_id) as journal:
-                yield journal
-        finally:
-            with self._lock:
-                self._running -= 1
-                if not self._running and (function := self._when_idle):
-                    self._when_idle = None
-                    function()
 
     async def _claim_stored(self, journal: Journal) -> bool:
         """Wait for whoever is driving the run, claim it, and say whether the store has it."""
@@ -168,9 +142,10 @@ class Engine:
             except (StoreError, retries.Unfinished) as error:
                 hint = f'{_NOT_NOW} Then send it again with retry_of="{named}"{" and its inputs" * bool(inputs)}.'
                 failure, refused = Failure.of("validation", f"retry_of cannot be used: {error}", hint), True
-        seed = int.from_bytes(os.urandom(16))
-        opened = Opened(VERSION, source, seed, in_session, inherited, context.owner, context.filters)
-        journal.add(opened._replace(inputs=inputs, packages=self._settings.packages))
+        seed, scope = int.from_bytes(os.urandom(16)), (context.owner, context.filters)
+        journal.add(
+            Opened(VERSION, source, seed, in_session, inherited, *scope, False, inputs, self._settings.packages)
+        )
         if refused:  # whoever names this run in its place is led to the chain
             journal.add(Retried(named))
         run = ScriptRun(self.services, context, journal)

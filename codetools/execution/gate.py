@@ -17,7 +17,7 @@ from codetools.errors import ToolError
 from codetools.execution import approval, decisions, outcomes
 from codetools.execution.context import RunContext
 from codetools.execution.fingerprints import fingerprint
-from codetools.execution.invocation import Invocation, Progress
+from codetools.execution.invocation import Invocation, Lease, Progress
 from codetools.execution.invoker import Relayed
 from codetools.execution.quota import Quota
 from codetools.execution.scheduler import Scheduler
@@ -37,7 +37,7 @@ from codetools.tools.rendering import snapshot
 from codetools.tools.tool import Tool
 from codetools_sandbox import wire
 from codetools_sandbox.host.messages import Request
-from codetools_sandbox.host.tasks import detach
+from codetools_sandbox.host.tasks import Cancel, Slots, detach
 from codetools_sandbox.values import simplify
 
 _LARGE_READ = 100_000  # a read's result waits in memory for the store's next write, unless it has more bytes than this
@@ -45,7 +45,8 @@ _MOST_NOTES, _NOTE_CHARS = 5, 500
 _SHAPES_SAMPLED = 25  # a run learns from so many of a tool's results, and then from one in so many
 _RESULT_DELAY_SECONDS = 0.003
 
-Pack = Callable[[CallRecord, Any], Awaitable[bytes | None]]
+# Turns a call's result into its payload. The function wakes the run, for a part that can be delivered ahead.
+Pack = Callable[[CallRecord, Any, Callable[[], None]], Awaitable[bytes | None]]
 
 
 class Gate:
@@ -63,7 +64,7 @@ class Gate:
     def __init__(
         self, services: Services, context: RunContext, journal: Journal, pack: Pack, *, resumable: bool, stored: bool
     ) -> None:
-        """`pack` turns a result into the payload for the record. A run that is not `stored` writes no intents."""
+        """A run that is not `stored` writes no intents."""
         limits, record = services.settings.limits, journal.record
         self.active: dict[int, Invocation] = {}
         self.parked: dict[int, Invocation] = {}
@@ -71,17 +72,20 @@ class Gate:
         self.store_error: StoreError | None = None
         self.notes: list[str] = []
         self.cause: BaseException | None = None
-        self.scheduler = Scheduler(limits.max_concurrency, limits.tool_seconds, self._carry_out)
+        self.scheduler = Scheduler(limits.tool_seconds)
         self.asking = approval.Stopwatch()
         self.allow = self.scheduler.allow
         self._services, self._context, self._journal, self._pack = services, context, journal, pack
         self._resumable, self._durable = resumable, stored and journal.durable
-        self._cancel_flush: Callable[[], object] | None = None
+        self._slots = Slots(limits.max_concurrency)
+        self._cancel_flush: Cancel | None = None
         self._observer: Observer | None = None
         self._results: dict[str, int] = {}  # how many each tool has given
         self._quota = context.quota or Quota("script")
         self._earlier = Deduplicator(record, self._as_sent) if record.opened.inherited else None
-        self._began = monotonic() - max(((each.started or 0) + each.seconds for each in record.calls), default=0)
+        self._began = monotonic()
+        if record.calls:
+            self._began -= max((each.started or 0) + each.seconds for each in record.calls)
 
     def attach(self, context: RunContext, observer: Observer | None) -> None:
         """Go on for this caller. A session's paused run may be resumed by another request than the one it began in."""
@@ -166,7 +170,7 @@ class Gate:
             self.parked[call.number] = Invocation(call, arguments)
         else:
             self.active[call.number] = invocation = Invocation(call, arguments)
-            self.scheduler.start(invocation)
+            self.scheduler.start(invocation, self._carry_out)
 
     async def _carry_out(self, call: Invocation) -> None:
         if (record := call.record).number not in self.active:
@@ -177,7 +181,8 @@ class Gate:
             if record.is_denied:
                 raise outcomes.denial(record)
             if record.number in self.active:
-                await self.scheduler.take_slot(call)
+                await self._slots.acquire()
+                call.leases.append(Lease(self._slots))  # one that is given up keeps it until its tool ends
                 await self._make(call)
         except (Exception, SystemExit) as error:
             if record.number in self.active:
@@ -216,13 +221,13 @@ class Gate:
         if isinstance(result, Relayed):
             return self._settle(record, result.settled)
         call.answered()
-        payload = await self._pack(record, result := result if tool.route else tool.contract.check_result(result))
+        result = result if tool.route else tool.contract.check_result(result)
+        payload = await self._pack(record, result, self.scheduler.wake)
         self._learn_shape(record.tool, tool, result)
         self._settle(record, outcomes.succeeded(call, payload, self._elapsed(record)))
         if self._durable and not self._cancel_flush and (not record.read_only or len(payload or b"") > _LARGE_READ):
-            self._cancel_flush = detach(
-                self.scheduler.context.copy(), self._flush_soon, len(payload or b"") > _LARGE_READ
-            )
+            at_once = len(payload or b"") > _LARGE_READ
+            self._cancel_flush = detach(self.scheduler.context.copy(), lambda _: self._flush_soon(at_once))
 
     async def _flush_soon(self, at_once: bool) -> None:
         """Store results, after a moment in which the next call's intent may take them along in one synced write."""

@@ -1,13 +1,12 @@
 """One call on its way to its tool: how far it has got, and the slots that it holds."""
 
 import threading
-from collections.abc import Callable
 from enum import Enum
 
 from codetools.errors import ToolError
 from codetools.runs.record import CallRecord
 from codetools.tools.arguments import Frozen
-from codetools_sandbox.host.tasks import Slots
+from codetools_sandbox.host.tasks import Cancel, Slots
 
 
 class Progress(Enum):
@@ -25,18 +24,14 @@ class Lease:
 
     def __init__(self, slots: Slots) -> None:
         """The caller has acquired the slot, and is its first holder."""
-        self._slots, self._holders, self._lock = slots, 1, threading.Lock()
+        self._holders: list[Slots | None] = [slots]  # a list's `append` and `pop` are safe between threads
 
     def hold(self) -> None:
-        with self._lock:
-            self._holders += 1
+        self._holders.append(None)
 
     def release(self) -> None:
-        with self._lock:
-            self._holders -= 1
-            is_last = not self._holders
-        if is_last:
-            self._slots.release()
+        if slots := self._holders.pop():
+            slots.release()
 
 
 class Invocation:
@@ -52,7 +47,7 @@ class Invocation:
         self.metadata: object = None
         self.leases: list[Lease] = []
         self.deadline: float | None = None
-        self.cancel: Callable[[], object] | None = None
+        self.cancel: Cancel | None = None
         self._lock = threading.Lock()
 
     def enter(self) -> None:

@@ -12,12 +12,12 @@ class KeptWorkers:
 
     def __init__(self, most: int) -> None:
         self._most, self._lock = most, threading.Lock()
-        self._waiting: list[tuple[str | None, Worker, int]] = []  # each with how many scripts it has run
+        self._waiting: list[tuple[str | None, Worker]] = []
 
-    def take(self, owner: str | None) -> tuple[Worker, int] | None:
-        """Give the owner's latest worker, and how many scripts it has run."""
+    def take(self, owner: str | None) -> Worker | None:
+        """Give the owner's latest worker."""
         with self._lock:
-            return None if (at := self._find(owner)) is None else self._waiting.pop(at)[1:]
+            return None if (at := self._find(owner)) is None else self._waiting.pop(at)[1]
 
     def wake_next(self, owner: str | None) -> bool:
         """Wake the worker that `take` will give, and say whether there is one."""
@@ -32,11 +32,11 @@ class KeptWorkers:
                 return at
         return None
 
-    def put(self, owner: str | None, worker: Worker, scripts: int) -> None:
-        if scripts >= MOST_SCRIPTS:
+    def put(self, owner: str | None, worker: Worker) -> None:
+        if worker.scripts >= MOST_SCRIPTS:
             return worker.close()
         with self._lock:
-            self._waiting.append((owner, worker, scripts))
+            self._waiting.append((owner, worker))
             surplus = self._waiting.pop(0) if len(self._waiting) > self._most else None
         if surplus:
             surplus[1].close()
@@ -44,5 +44,5 @@ class KeptWorkers:
     def close(self) -> None:
         with self._lock:
             waiting, self._waiting = self._waiting, []
-        for _, worker, _ in waiting:
+        for _, worker in waiting:
             worker.close()

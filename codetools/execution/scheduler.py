@@ -1,4 +1,4 @@
-"""Runs a run's calls as tasks of their own, so many at a time, and keeps their deadlines."""
+"""Runs a run's calls as tasks of their own, and keeps their deadlines."""
 
 import heapq
 import math
@@ -8,8 +8,10 @@ from contextvars import Context, copy_context
 from itertools import count
 from time import monotonic
 
-from codetools.execution.invocation import Invocation, Lease
-from codetools_sandbox.host.tasks import Slots, Waker, detach
+from codetools.execution.invocation import Invocation
+from codetools_sandbox.host.tasks import Cancel, Waker, detach
+
+Work = Callable[[Invocation], Awaitable[None]]
 
 
 class Scheduler:
@@ -20,45 +22,35 @@ class Scheduler:
         tasks: How many tasks have not ended, whether or not their calls have been given up.
     """
 
-    def __init__(
-        self, max_concurrency: int, tool_seconds: float, work: Callable[[Invocation], Awaitable[None]]
-    ) -> None:
-        """`work` is each call's task, and must raise nothing but its cancellation."""
-        self._work = work
-        self._unstarted: deque[Invocation] = deque()
+    def __init__(self, tool_seconds: float) -> None:
+        self._unstarted: deque[tuple[Invocation, Work]] = deque()
         self.context: Context = copy_context()
         self.tasks = 0
-        self._slots = Slots(max_concurrency)
         self._deadlines: list[tuple[float, int, Invocation]] = []  # a heap, with stale items
         self._order = count()
         self._shortest = tool_seconds
         self._waker = Waker()
         self.wake = self._waker.wake
 
-    def start(self, call: Invocation) -> None:
-        """Start a task for the call."""
-        self._shortest = min(self._shortest, call.arguments.tool.timeout or math.inf)
-        self._unstarted.append(call)
+    def start(self, call: Invocation, work: Work) -> None:
+        """Start a task for the call. `work` must raise nothing but its cancellation."""
+        if timeout := call.arguments.tool.timeout:
+            self._shortest = min(self._shortest, timeout)
+        self._unstarted.append((call, work))
         self.tasks += 1
-        cancel: list[Callable[[], object]] = []
-        cancel.append(detach(self.context.copy(), self._task, lambda: cancel[0]()))
+        detach(self.context.copy(), self._task)
 
-    async def _task(self, cancel: Callable[[], object]) -> None:
-        call = self._unstarted.popleft()  # trio starts tasks in any order, and calls are to start in the script's
+    async def _task(self, cancel: Cancel) -> None:
+        call, work = self._unstarted.popleft()  # trio starts tasks in any order, and calls are to start in the script's
         call.cancel = cancel
         try:
-            await self._work(call)
+            await work(call)
         finally:
             for lease in call.leases:
                 lease.release()
             self.tasks -= 1
             if not self.tasks:
                 self.wake()
-
-    async def take_slot(self, call: Invocation) -> None:
-        """Wait until fewer than `max_concurrency` calls are running. One that was given up runs until its tool ends."""
-        await self._slots.acquire()
-        call.leases.append(Lease(self._slots))
 
     def allow(self, call: Invocation, seconds: float | None) -> None:
         """Set how long the call has from now. None stops its clock."""

@@ -43,7 +43,8 @@ class ScriptRun(Run):
         may_pause = context.catalog.may_ask and not services.approver
         may_resume = journal.durable or journal.is_stored or may_pause or context.outlasts_cancel
         self._is_replayable = may_resume and not record.opened.in_session
-        self._delivery = Delivery(journal, limits, lambda: self.gate.scheduler.wake())
+        self.reuses_workers = services.settings.reuse_workers and not record.opened.in_session
+        self._delivery = Delivery(journal, limits)
         self.session_inputs: bytes | None = None  # for the first script on a session's worker
         super().__init__(services, context, journal, self._delivery.pack, resumable=self._is_replayable, stored=True)
         self.transcript = Transcript()
@@ -61,11 +62,9 @@ class ScriptRun(Run):
         opened, limits = self.record.opened, self.services.settings.limits
         bounds = float(limits.cpu_seconds), float(limits.memory_mb), int(limits.max_calls), limits.transfer_bytes
         replay = self._is_replayable, tuple(self.record.ticks)
-        reusable = self.services.settings.reuse_workers and not opened.in_session
         inputs = tuple(filter(None, (self.session_inputs, opened.inputs)))
-        return Job(
-            opened.code, opened.seed, *bounds, opened.in_session, *replay, spinning.resting_until, reusable, inputs
-        )
+        resting, reusable = spinning.resting_until, self.reuses_workers
+        return Job(opened.code, opened.seed, *bounds, opened.in_session, *replay, resting, reusable, inputs)
 
     async def converse(self, conversation: Conversation) -> None:
         """Talk with the worker until the script ends or pauses. Raises `Stopped` where the worker has to go."""
@@ -77,7 +76,7 @@ class ScriptRun(Run):
             await self.gate.reconsider()
             await self._answer(Turn(0.0 if self._had_a_timer else None, True, [], []), paused_for)
         while self.ending is not Ending.PAUSED:
-            message = await conversation.next_message(self._next_look())
+            message = await conversation.next_message(self._next_look)
             if type(message) is Request:
                 await self._accept(message)
             elif type(message) is Turn and self._replay and self._replay.has_turns:
@@ -166,7 +165,7 @@ class ScriptRun(Run):
             gate.cancel(turn.cancelled)
         wake_at = math.inf if turn.timeout is None else monotonic() + turn.timeout
         if not gate.settled and gate.active:  # a tool that never waits is done after this
-            await checkpoint()
+            await conversation.let_others_run()
         while not gate.settled and not gate.store_error:
             now = monotonic()
             is_idle = gate.parked and not gate.active and not paused_for

@@ -1,8 +1,7 @@
 """Gives each script a confined worker from the pool."""
 
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import nullcontext
 
 from codetools.execution.kept_workers import KeptWorkers
 from codetools.execution.run import Ending, callers
@@ -38,64 +37,58 @@ class Workers:
 
     async def run_alone(self, run: ScriptRun, suspended: Conversation | None = None) -> None:
         """Run the script on a worker of its own, or go on where it is `suspended`, within `max_workers`."""
-        if callers.get():  # the script that called the tool holds a slot, and waits for this one
-            return await self._run(run, suspended)
-        async with self._slots:
-            await self._run(run, suspended)
-
-    async def _run(self, run: ScriptRun, suspended: Conversation | None) -> None:
         has_paused = bool(run.record.first_pause)
-        if suspended:
-            with _in_use(suspended.worker):
-                await run.converse(conversation := suspended)
-        else:
-            conversation, scripts = await self._on_a_kept_worker(run) or (await self.start(run), 0)
-        if run.ending is Ending.PAUSED and has_paused and not run.services.invoker.reattaches:
-            self.suspended.keep(run, conversation)
-        elif self._settings.reuse_workers and run.ran_to_its_end and not suspended:
-            self._kept.put(run.context.owner, conversation.worker, scripts + 1)
-        else:
-            soon(conversation.worker.close)
-
-    async def _on_a_kept_worker(self, run: ScriptRun) -> tuple[Conversation, int] | None:
-        while kept := self._kept.take(run.context.owner):
-            with suppress(WorkerStartError):  # it ended itself, for being idle or for what its last script left
-                return await self._converse(kept[0], run), kept[1]
-        return None
+        # A script that is called from a tool takes no slot: its caller holds one, and waits for it.
+        async with nullcontext() if callers.get() else self._slots:
+            if suspended:
+                with _InUse(suspended.worker):
+                    await run.converse(suspended)
+            conversation = suspended or await self.start(run)
+            if run.ending is Ending.PAUSED and has_paused and not run.services.invoker.reattaches:
+                self.suspended.keep(run, conversation)
+            elif run.reuses_workers and run.ran_to_its_end and not suspended:
+                self._kept.put(run.context.owner, conversation.worker)
+            else:
+                soon(conversation.worker.close)
 
     async def start(self, run: ScriptRun | None) -> Conversation:
         """Take a worker and run the script on it, if there is one. The worker is closed if anything goes wrong."""
-        for _ in range(_ATTEMPTS - 1):
+        attempts = _ATTEMPTS
+        while True:
+            kept = self._kept.take(run.context.owner) if run and run.reuses_workers else None
+            worker = kept or self._take()
             try:
-                return await self._start_once(run)
+                with _InUse(worker):
+                    conversation = Conversation(worker, self._settings.limits, run.transcript if run else Transcript())
+                    if not run:
+                        await conversation.protections()
+                        return conversation
+                    if self._settings.require_isolation:
+                        self._require(await conversation.protections())
+                    await conversation.begin(run.job())
+                    await run.converse(conversation)
+                    return conversation
             except WorkerStartError:
-                self._pool.discard_spares()
-        return await self._start_once(run)
+                if not kept:  # one that was kept ends itself, for being idle or for what its last script left
+                    if not (attempts := attempts - 1):
+                        raise
+                    self._pool.discard_spares()
+            finally:
+                if not kept:
+                    _warn_once(worker)
+                    soon(self._pool.refill)
 
-    async def _start_once(self, run: ScriptRun | None) -> Conversation:
+    def _take(self) -> pool.Worker:
         try:
-            worker = self._pool.take(self)
+            return self._pool.take(self)
         except OSError as error:
             raise Stopped(Failure.of("crash", f"The sandbox could not start: {error}")) from None
-        try:
-            return await self._converse(worker, run)
-        finally:
-            _warn_once(worker)
-            soon(self._pool.refill)
 
-    async def _converse(self, worker: pool.Worker, run: ScriptRun | None) -> Conversation:
-        with _in_use(worker):
-            conversation = Conversation(worker, self._settings.limits, run.transcript if run else Transcript())
-            if not run or self._settings.require_isolation:
-                held = await conversation.protections()
-                if run and (lacking := self._settings.require_isolation - held):
-                    message = f"This machine lacks the required protection: {', '.join(sorted(lacking))}"
-                    message += ". Scripts cannot have packages without seccomp" * bool(self._settings.packages)
-                    raise Stopped(Failure.of("crash", message, "`codetools doctor` on the host says more."))
-            if run:
-                await conversation.begin(run.job())
-                await run.converse(conversation)
-            return conversation
+    def _require(self, held: frozenset[str]) -> None:
+        if lacking := self._settings.require_isolation - held:
+            message = f"This machine lacks the required protection: {', '.join(sorted(lacking))}"
+            message += ". Scripts cannot have packages without seccomp" * bool(self._settings.packages)
+            raise Stopped(Failure.of("crash", message, "`codetools doctor` on the host says more."))
 
     async def isolation(self) -> set[str]:
         """Give the protections that held in a real worker. Raises `RuntimeError` if none can be started."""
@@ -112,17 +105,19 @@ class Workers:
         self._pool.leave(self)
 
 
-@contextmanager
-def _in_use(worker: pool.Worker) -> Iterator[None]:
-    """Count the worker as busy, and close it if anything goes wrong."""
-    pool.busy.add(worker)
-    try:
-        yield
-    except BaseException:
-        worker.close()
-        raise
-    finally:
-        pool.busy.discard(worker)
+class _InUse:
+    """Counts a worker as busy, and closes it if anything goes wrong."""
+
+    def __init__(self, worker: pool.Worker) -> None:
+        self._worker = worker
+
+    def __enter__(self) -> None:
+        pool.busy.add(self._worker)
+
+    def __exit__(self, error: object, *_: object) -> None:
+        pool.busy.discard(self._worker)
+        if error:
+            self._worker.close()
 
 
 def _warn_once(worker: pool.Worker) -> None:

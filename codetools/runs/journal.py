@@ -3,8 +3,7 @@
 import hashlib
 import pickle
 import threading
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from typing import Any, Self, TypeVar
 
 import anyio
@@ -122,7 +121,7 @@ class Journal:
         """Take the run's claim, and say whether this journal holds it. Raises `StoreError`."""
         with self._lock:
             if not self._released and not self._claim:
-                with _as_store_error():
+                with _AsStoreError():
                     self._claim = self._store.claim(self.run_id)
             return self._claim is not None
 
@@ -136,7 +135,7 @@ class Journal:
 
         If nothing has been added since the `known` journal of this run was closed, its very record is taken.
         """
-        with _as_store_error():
+        with _AsStoreError():
             if (stored := self._store.read(self.run_id)) is None:
                 return False
         is_known = known is not None and known._length == len(stored) and not known._unwritten
@@ -176,7 +175,7 @@ class Journal:
 
     def write(self) -> None:
         """Block until every entry so far is stored. Raises `StoreError`."""
-        with self._lock, _as_store_error():
+        with self._lock, _AsStoreError():
             if self._in_doubt and (self._store.read(self.run_id) or [])[-len(self._in_doubt) :] == self._in_doubt:
                 self._mark_stored(len(self._in_doubt))
             self._in_doubt = []
@@ -240,12 +239,12 @@ def presence(store: Store, run_id: str) -> Journal:
     return Journal(store, f"{run_id}-session")
 
 
-@contextmanager
-def _as_store_error() -> Iterator[None]:
-    """Turn whatever a user's own store raises into `StoreError`."""
-    try:
-        yield
-    except StoreError:
-        raise
-    except Exception as error:
-        raise StoreError(f"The store raised {error!r:.200}.") from error
+class _AsStoreError:
+    """Turns whatever a user's own store raises into `StoreError`."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, Exception) and not isinstance(error, StoreError):
+            raise StoreError(f"The store raised {error!r:.200}.") from error

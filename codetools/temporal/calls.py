@@ -138,7 +138,7 @@ class _Attempt:
 
     def __init__(self, services: Services, call: Invocation, context: CallContext) -> None:
         self._services, self._call, self._context, self._limits = services, call, context, services.settings.limits
-        self._scheduler = Scheduler(1, self._limits.tool_seconds, self._make)
+        self._scheduler = Scheduler(self._limits.tool_seconds)
         self._settled: Settled | None = None
         self._began = monotonic()
         self.allow = self._scheduler.allow
@@ -148,7 +148,7 @@ class _Attempt:
 
     async def outcome(self) -> Settled:
         call, until = self._call, self._began + self._limits.wall_seconds
-        self._scheduler.start(call)
+        self._scheduler.start(call, self._make)
         try:
             while self._settled is None and not any(self._scheduler.overdue(monotonic())) and monotonic() < until:
                 await self._scheduler.wait(until)

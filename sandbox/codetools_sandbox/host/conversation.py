@@ -3,7 +3,8 @@
 import codecs
 import marshal
 import math
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import cached_property
 from time import monotonic
 from typing import Any, NoReturn
 
@@ -54,9 +55,12 @@ class Conversation:
         self._spinner = Spinner()
         self._has_begun = self._expects_answer = self._job_unread = False
         self._payload_left, self._overhead_left = limits.transfer_bytes, _OVERHEAD_BYTES
-        self._decoder = wire.Decoder(limits.transfer_bytes + 2**22)
-        self._text = codecs.getincrementaldecoder("utf-8")("replace")
+        self._decoder = wire.Decoder(self._payload_left + 2**22)
         self.restart_clocks()
+
+    @cached_property
+    def _text(self) -> codecs.IncrementalDecoder:
+        return codecs.getincrementaldecoder("utf-8")("replace")
 
     def restart_clocks(self) -> None:
         """Give the script the whole of its time limits from now."""
@@ -72,17 +76,18 @@ class Conversation:
                 await self._receive(math.inf)
         return self.worker.protections
 
-    async def begin(self, job: Job) -> None:
-        await self._send(frames.JOB, tuple(job))
+    def begin(self, job: Job) -> Awaitable[None]:
+        self.worker.scripts += 1
+        return self._send(frames.JOB, tuple(job))
 
-    async def reply(self, content: Any) -> None:
-        await self._send(frames.REPLY, content)
+    def reply(self, content: Any) -> Awaitable[None]:
+        return self._send(frames.REPLY, content)
 
-    async def next_message(self, until: float = math.inf) -> Message | None:
-        """Return the next message, or None once `until` has passed. Raises `Stopped`."""
+    async def next_message(self, until: Callable[[], float]) -> Message | None:
+        """Return the next message, or None once the time that `until` gives has passed. Raises `Stopped`."""
         while True:
             if (taken := self._take_frame()) is None:
-                if not await self._receive(until):
+                if not await self._receive(until()):
                     return None
                 continue
             kind, body = taken
@@ -106,6 +111,10 @@ class Conversation:
                 self._crash(f"The sandbox sent something that cannot be read: {error}")
             except wire.TooLarge:
                 self.exceed("max_transfer_mb")
+
+    def let_others_run(self) -> Awaitable[None]:
+        self._yielded = monotonic()
+        return checkpoint()
 
     def exceed(self, limit: str) -> NoReturn:
         raise Stopped(Failure.of("limit", self._limits.exceeded(limit)))
@@ -160,12 +169,13 @@ class Conversation:
             self.check_time(now := monotonic())
             if now >= until:
                 return False
-            if now - self._yielded > _SLICE_SECONDS:
-                await checkpoint()
-                self._yielded = monotonic()
+            # An answer is often there after a spin, or after other scripts' turns. Either costs less than a wait.
+            expects_answer, self._expects_answer = self._expects_answer, False
+            spins = expects_answer and self.worker.is_alone()
+            if now - self._yielded > _SLICE_SECONDS or (expects_answer and not spins):
+                await self.let_others_run()
             try:
-                data = self._spinner.receive(self.worker.socket, 65536) if self._expects_answer else None
-                self._expects_answer = False
+                data = self._spinner.receive(self.worker.socket, 65536) if spins else None
                 if data is None:
                     data = self.worker.socket.recv(65536)
             except BlockingIOError:
@@ -181,7 +191,7 @@ class Conversation:
 
     async def _send(self, kind: int, content: Any) -> None:
         data = memoryview(frames.frame(kind, marshal.dumps(content)))
-        self._expects_answer = self.worker.is_alone()
+        self._expects_answer = True
         while True:
             try:
                 if not (data := data[self.worker.socket.send(data, NO_SIGNAL) :]):

@@ -30,6 +30,7 @@ class Worker:
         self.pid: int | None = None
         self.protections: frozenset[str] = frozenset()
         self.closed = False
+        self.scripts = 0  # how many it has been given
         self.socket, self._theirs = socket.socketpair()
         try:
             with self._theirs:

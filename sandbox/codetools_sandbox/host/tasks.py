@@ -11,7 +11,7 @@ import socket
 import sys
 import threading
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
@@ -19,11 +19,12 @@ from typing import Any, TypeVar
 import anyio
 
 T = TypeVar("T")
+Cancel = Callable[[], object]
 
 _MAX_THREADS = 512
 _IDLE_SECONDS = 0.2
 
-_tasks: set[asyncio.Task[None]] = set()  # asyncio holds its tasks only weakly
+_tasks: set[asyncio.Task[None]] = set()
 
 
 def _trio() -> Any:
@@ -32,28 +33,31 @@ def _trio() -> Any:
     return trio if trio and trio.lowlevel.in_trio_task() else None
 
 
-def detach(
-    context: contextvars.Context, work: Callable[..., Coroutine[Any, Any, None]], *arguments: Any
-) -> Callable[[], Any]:
-    """Start `work`, which must not raise, in the context. Gives the function that cancels it."""
+def detach(context: contextvars.Context, work: Callable[[Cancel], Awaitable[None]]) -> Cancel:
+    """Start `work`, which must not raise, in the context. Both it and the caller get the function that cancels it."""
     if trio := _trio():
         scope = trio.CancelScope()
 
         async def scoped() -> None:
             with scope:
-                await work(*arguments)
+                await work(scope.cancel)
 
         trio.lowlevel.spawn_system_task(scoped, context=context)
         return scope.cancel  # type: ignore[no-any-return]
     loop = asyncio.get_running_loop()
     if sys.version_info >= (3, 12) and not loop.get_task_factory():  # many tools then need no turn of the loop
-        task = asyncio.Task(work(*arguments), loop=loop, context=context, eager_start=True)
-    else:
-        task = context.run(loop.create_task, work(*arguments))
-    if not task.done():
-        _tasks.add(task)
-        task.add_done_callback(_tasks.discard)
-    return task.cancel
+        return asyncio.Task(_held(work, loop), loop=loop, context=context, eager_start=True).cancel
+    return context.run(loop.create_task, _held(work, loop)).cancel
+
+
+async def _held(work: Callable[[Cancel], Awaitable[None]], loop: asyncio.AbstractEventLoop) -> None:
+    """Keep this task alive, since asyncio holds it only weakly. A done-callback would cost a turn of the loop."""
+    task: Any = asyncio.current_task(loop)
+    _tasks.add(task)
+    try:
+        await work(task.cancel)
+    finally:
+        _tasks.discard(task)
 
 
 class Waker:
@@ -116,15 +120,14 @@ class Signal:
     """An event that is made and awaited in one loop, and set from any thread."""
 
     def __init__(self) -> None:
-        self._event = anyio.Event()
-        trio = _trio()
-        self._call = trio.lowlevel.current_trio_token().run_sync_soon if trio else None
-        self._call = self._call or asyncio.get_running_loop().call_soon_threadsafe
+        if trio := _trio():
+            self._event, self._call = trio.Event(), trio.lowlevel.current_trio_token().run_sync_soon
+        else:
+            self._event, self._call = asyncio.Event(), asyncio.get_running_loop().call_soon_threadsafe
         self.wait = self._event.wait
 
     def set(self) -> bool:
         """Set the event, and say whether its loop is still there to notice."""
-        assert self._call
         try:
             self._call(self._event.set)
         except RuntimeError:
