@@ -10,6 +10,7 @@ from types import AsyncGeneratorType, CoroutineType, FunctionType, GeneratorType
 
 from codetools_sandbox.language.rules import FILENAME
 from codetools_sandbox.worker import abort, namespace, origins
+from codetools_sandbox.worker.proxy import dispatcher
 
 # A script can leave nothing in these, except in `random`, which is seeded for each. The others have settings,
 # registries, shared tables or caches that show, such as csv's dialects, decimal's contexts and typing's unions.
@@ -39,6 +40,7 @@ class Cleaner:
         ):
             return False  # dropping a suspended function would run its `finally` blocks
         variables.clear()
+        dispatcher.latest = None
         origins.stop()
         if "re" in namespace.imported:
             re.purge()

@@ -125,7 +125,8 @@ def serve_one(descriptor: int | None) -> NoReturn:
 
 
 def _next_job(within: float | None = None) -> Job:
-    fields = channel.receive(within=within)
+    """Wait for a job. A worker that has run one waits only `within` so long, and polls first: another often follows."""
+    fields = channel.receive(soon=within is not None, within=within)
     while fields is None:  # a job is on its way
         fields = channel.receive(soon=True, within=within)
     return Job(*fields)
