@@ -18,6 +18,8 @@ from codetools.schemas.json_text import parsed
 from codetools.tools.context import CallContext
 from codetools_sandbox.host.tasks import Threads
 
+Proceed = Callable[[], Awaitable[Any]]
+
 _FIRST_BACK_OFF, _LONGEST_BACK_OFF = 0.1, 10.0
 
 
@@ -42,7 +44,7 @@ class Invoker(Protocol):
 
     reattaches: bool
 
-    async def __call__(self, call: Invocation, context: CallContext, supervisor: Supervisor) -> Any:
+    def __call__(self, call: Invocation, context: CallContext, supervisor: Supervisor) -> Awaitable[Any]:
         """Make the call, and give `Relayed`, or else its result before the output schema has been applied."""
 
 
@@ -55,18 +57,20 @@ class LocalInvoker:
         self._middleware, self._tool_seconds, self._threads = tuple(middleware), tool_seconds, threads
         self._throttles: dict[tuple[str, int | None, str | None], Throttle] = {}
 
-    async def __call__(self, call: Invocation, context: CallContext, supervisor: Supervisor) -> Any:
+    def __call__(self, call: Invocation, context: CallContext, supervisor: Supervisor) -> Awaitable[Any]:
         tool = call.arguments.tool
-        seconds = tool.timeout or self._tool_seconds
-        proceed: Callable[[], Awaitable[Any]] = partial(
-            self._with_retries if tool.retries and not tool.route else self._attempt, call, context, supervisor, seconds
-        )
-        if self._middleware:  # it may have effects of its own
-            await supervisor.record_intent(call)
-            supervisor.allow(call, seconds)
-            proceed = proceed if tool.read_only else _only_once(proceed)
-            for middleware in reversed(self._middleware):
-                proceed = partial(_through, middleware, call, context, proceed)
+        make = self._with_retries if tool.retries and not tool.route else self._attempt
+        given = call, context, supervisor, tool.timeout or self._tool_seconds
+        return self._with_middleware(partial(make, *given), *given) if self._middleware else make(*given)
+
+    async def _with_middleware(
+        self, proceed: Proceed, call: Invocation, context: CallContext, supervisor: Supervisor, seconds: float
+    ) -> Any:
+        await supervisor.record_intent(call)  # middleware may have effects of its own
+        supervisor.allow(call, seconds)
+        proceed = proceed if call.arguments.tool.read_only else _only_once(proceed)
+        for middleware in reversed(self._middleware):
+            proceed = partial(_through, middleware, call, context, proceed)
         return await proceed()
 
     async def _with_retries(
@@ -99,41 +103,26 @@ class LocalInvoker:
             await supervisor.record_intent(call)
             supervisor.allow(call, seconds + soft)
             if not soft:
-                return await self._enter(call, context, leases)
+                return await self._enter(call, context, leases, seconds)
             with anyio.move_on_after(seconds):
-                return await self._enter(call, context, leases)
+                return await self._enter(call, context, leases, seconds)
             raise ToolError(f"The call took more than {seconds:g} s.", kind="timeout")
         finally:
             if is_throttled:
                 leases[-1].release()
 
-    async def _enter(self, call: Invocation, context: CallContext, leases: Sequence[Lease]) -> Any:
+    async def _enter(self, call: Invocation, context: CallContext, leases: Sequence[Lease], seconds: float) -> Any:
         tool = call.arguments.tool
-
-        listed = partial(generators.listed, seconds=tool.timeout or self._tool_seconds)
-
-        def enter() -> Any:
-            call.enter()
-            return call.arguments.invoke(context)
-
-        def enter_in_thread() -> Any:  # a database cursor may belong to the thread that made it
-            return listed(result) if generators.has_iterators(result := enter()) else result
-
-        def release() -> None:
-            for lease in leases:
-                lease.release()
-
         try:
             if tool.route or tool.contract.is_async:
-                result = enter()
+                call.enter()
+                result = call.arguments.invoke(context)
             else:
-                for lease in leases:  # a thread cannot be stopped, so it counts as running until it ends
-                    lease.hold()
-                result = await self._threads.run(enter_in_thread, release)
+                result = await self._enter_in_thread(call, context, leases, seconds)
             if inspect.isawaitable(result):
                 result = await result
             if generators.has_iterators(result):
-                result = await self._threads.run(partial(listed, result))
+                result = await self._threads.run(partial(generators.listed, result, seconds))
             if not tool.route:
                 result, call.metadata = tool.contract.open_reply(result)
         except ResultWithheld:
@@ -146,15 +135,29 @@ class LocalInvoker:
         call.progress = Progress.RETURNED
         return parsed(result) if tool.contract.parses_json else result
 
+    def _enter_in_thread(
+        self, call: Invocation, context: CallContext, leases: Sequence[Lease], seconds: float
+    ) -> Awaitable[Any]:
+        def enter() -> Any:  # a database cursor may belong to the thread that made it
+            call.enter()
+            result = call.arguments.invoke(context)
+            return generators.listed(result, seconds) if generators.has_iterators(result) else result
 
-async def _through(
-    middleware: Middleware, call: Invocation, context: CallContext, proceed: Callable[[], Awaitable[Any]]
-) -> Any:
+        def release() -> None:
+            for lease in leases:
+                lease.release()
+
+        for lease in leases:  # a thread cannot be stopped, so it counts as running until it ends
+            lease.hold()
+        return self._threads.run(enter, release)
+
+
+async def _through(middleware: Middleware, call: Invocation, context: CallContext, proceed: Proceed) -> Any:
     answer = middleware(call.record.public(), context, proceed)
     return await answer if inspect.isawaitable(answer) else answer
 
 
-def _only_once(proceed: Callable[[], Awaitable[Any]]) -> Callable[[], Awaitable[Any]]:
+def _only_once(proceed: Proceed) -> Proceed:
     unused = [proceed]
 
     async def once() -> Any:

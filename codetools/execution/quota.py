@@ -24,7 +24,10 @@ class Quota:
         """Counts that travel between hosts begin with those `counted` so far, and keep every key as text."""
         self._extent, self._travels = extent, counted is not None
         self._lock = threading.Lock()
-        self.counted = dict(counted or {})
+        self._keys: dict[str, _Key] = {}
+        self._counts: dict[_Key, int] = {}
+        if counted:
+            self.counted = dict(counted)
 
     @property
     def counted(self) -> dict[str, _Key]:

@@ -138,3 +138,21 @@ def test_after_the_grace_a_running_write_is_in_doubt_and_a_queued_one_is_not_mad
     assert (result.ok, statuses(result), shop.made) == (True, ["unknown", "error"], [])
     assert "may have had their effect:\n- hang()" in result.text
     assert "were not made:\n- write(n=1" in result.text
+
+
+@pytest.mark.parametrize("reuse_workers", [False, True])
+def test_a_run_is_freed_without_the_cycle_collector(shop, reuse_workers):
+    tools = shop.tools(reuse_workers=reuse_workers)
+
+    async def main():
+        result = await tools.execute("import asyncio\nawait asyncio.gather(tools.write(1), tools.write(2))")
+        await asyncio.sleep(0.01)
+        return result.run_id, statuses(result)
+
+    gc.disable()
+    try:
+        run_id, outcomes = asyncio.run(main())
+        journals = [each for each in gc.get_objects() if type(each) is journal.Journal and each.run_id == run_id]
+    finally:
+        gc.enable()
+    assert (outcomes, journals) == (["ok", "ok"], [])

@@ -1,6 +1,7 @@
 """`reuse_workers`: a worker serves one owner, and a script cannot tell that it has served before."""
 
 import os
+from pathlib import Path
 
 import anyio
 import pytest
@@ -113,3 +114,18 @@ async def test_scripts_at_once_each_get_a_worker(tools):
         for n in range(80):
             group.start_soon(run, n)
     assert values == [0] * 80
+
+
+def test_a_waiting_worker_does_not_hold_its_last_result(pids):
+    def text(size: int) -> str:
+        pids.extend(worker.pid for worker in pool.busy)
+        return "x" * size
+
+    def megabytes():
+        return int(Path(f"/proc/{pids[-1]}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+    with create_code_tools([text], reuse_workers=True) as tools:
+        assert tools.execute_sync("len(await tools.text(1))").value == 1
+        before = megabytes()
+        assert tools.execute_sync("len(await tools.text(40_000_000))").value == 40_000_000
+        assert eventually(lambda: megabytes() < before + 20) and len(set(pids)) == 1
