@@ -155,7 +155,7 @@ class Scope:
         whole = self.shared.catalog()
         quota = self.session.quota if self.session else (_agent_runs.get() or {}).get((self.shared, self.owner))
         visible, shapes = whole.narrowed(self.filters), self.shared.shapes
-        data = None if self.data is NO_DATA and not self.shared.settings.load_data else self.data
+        data = None if self.data is NO_DATA and self.shared.settings.load_data is None else self.data
         return RunContext(visible, whole, self.owner, self.filters, data, quota, outlasts_cancel, shapes)
 
     def observed(self, tool: str) -> str:

@@ -142,9 +142,10 @@ class Engine:
             except (StoreError, retries.Unfinished) as error:
                 hint = f'{_NOT_NOW} Then send it again with retry_of="{named}"{" and its inputs" * bool(inputs)}.'
                 failure, refused = Failure.of("validation", f"retry_of cannot be used: {error}", hint), True
-        seed, scope = int.from_bytes(os.urandom(16)), (context.owner, context.filters)
+        seed, packages = int.from_bytes(os.urandom(16)), self._settings.packages
+        owner, filters = context.owner, context.filters
         journal.add(
-            Opened(VERSION, source, seed, in_session, inherited, *scope, False, inputs, self._settings.packages)
+            Opened(VERSION, source, seed, in_session, inherited, owner, filters, inputs=inputs, packages=packages)
         )
         if refused:  # whoever names this run in its place is led to the chain
             journal.add(Retried(named))

@@ -45,7 +45,8 @@ _MOST_NOTES, _NOTE_CHARS = 5, 500
 _SHAPES_SAMPLED = 25  # a run learns from so many of a tool's results, and then from one in so many
 _RESULT_DELAY_SECONDS = 0.003
 
-# Turns a call's result into its payload. The function wakes the run, for a part that can be delivered ahead.
+# Turns a call's result into its payload. The function wakes the run, for a part that can be delivered ahead; it is
+# passed with each call, since holding it would tie the run into a reference cycle.
 Pack = Callable[[CallRecord, Any, Callable[[], None]], Awaitable[bytes | None]]
 
 

@@ -24,7 +24,8 @@ class Lease:
 
     def __init__(self, slots: Slots) -> None:
         """The caller has acquired the slot, and is its first holder."""
-        self._holders: list[Slots | None] = [slots]  # a list's `append` and `pop` are safe between threads
+        # A stack, since `append` and `pop` are safe between threads. The last to let go pops the slots themselves.
+        self._holders: list[Slots | None] = [slots]
 
     def hold(self) -> None:
         self._holders.append(None)

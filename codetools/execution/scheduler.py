@@ -33,7 +33,10 @@ class Scheduler:
         self.wake = self._waker.wake
 
     def start(self, call: Invocation, work: Work) -> None:
-        """Start a task for the call. `work` must raise nothing but its cancellation."""
+        """Start a task for the call. `work` must raise nothing but its cancellation.
+
+        It is held no longer than the task, so that a gate and its scheduler form no reference cycle.
+        """
         if timeout := call.arguments.tool.timeout:
             self._shortest = min(self._shortest, timeout)
         self._unstarted.append((call, work))

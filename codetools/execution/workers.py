@@ -69,10 +69,12 @@ class Workers:
                     await run.converse(conversation)
                     return conversation
             except WorkerStartError:
-                if not kept:  # one that was kept ends itself, for being idle or for what its last script left
-                    if not (attempts := attempts - 1):
-                        raise
-                    self._pool.discard_spares()
+                if kept:  # it has ended itself, for being idle or for what its last script left
+                    continue
+                attempts -= 1
+                if not attempts:
+                    raise
+                self._pool.discard_spares()
             finally:
                 if not kept:
                     _warn_once(worker)
@@ -114,9 +116,9 @@ class _InUse:
     def __enter__(self) -> None:
         pool.busy.add(self._worker)
 
-    def __exit__(self, error: object, *_: object) -> None:
+    def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
         pool.busy.discard(self._worker)
-        if error:
+        if raised:
             self._worker.close()
 
 

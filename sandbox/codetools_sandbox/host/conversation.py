@@ -73,7 +73,7 @@ class Conversation:
         """Wait for the worker's hello, and return the protections in force."""
         while self.worker.pid is None:
             if self._take_frame() is None and self.worker.pid is None:
-                await self._receive(math.inf)
+                await self._receive(lambda: math.inf)
         return self.worker.protections
 
     def begin(self, job: Job) -> Awaitable[None]:
@@ -83,11 +83,14 @@ class Conversation:
     def reply(self, content: Any) -> Awaitable[None]:
         return self._send(frames.REPLY, content)
 
-    async def next_message(self, until: Callable[[], float]) -> Message | None:
-        """Return the next message, or None once the time that `until` gives has passed. Raises `Stopped`."""
+    async def next_message(self, next_look: Callable[[], float]) -> Message | None:
+        """Return the next message, or None once the time that `next_look` gives has passed. Raises `Stopped`.
+
+        `next_look` is asked before each check of the time, and may move `deadline` on.
+        """
         while True:
             if (taken := self._take_frame()) is None:
-                if not await self._receive(until()):
+                if not await self._receive(next_look):
                     return None
                 continue
             kind, body = taken
@@ -162,10 +165,11 @@ class Conversation:
                 self.on_output(self._text.decode(data))
         return None
 
-    async def _receive(self, until: float) -> bool:
+    async def _receive(self, next_look: Callable[[], float]) -> bool:
         del self._buffer[: self._at]
         self._at = 0
         while True:
+            until = next_look()
             self.check_time(now := monotonic())
             if now >= until:
                 return False

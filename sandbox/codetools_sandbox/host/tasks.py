@@ -24,7 +24,7 @@ Cancel = Callable[[], object]
 _MAX_THREADS = 512
 _IDLE_SECONDS = 0.2
 
-_tasks: set[asyncio.Task[None]] = set()
+_detached: set["_Detached"] = set()
 
 
 def _trio() -> Any:
@@ -44,20 +44,28 @@ def detach(context: contextvars.Context, work: Callable[[Cancel], Awaitable[None
 
         trio.lowlevel.spawn_system_task(scoped, context=context)
         return scope.cancel  # type: ignore[no-any-return]
-    loop = asyncio.get_running_loop()
+    loop, held = asyncio.get_running_loop(), _Detached()
     if sys.version_info >= (3, 12) and not loop.get_task_factory():  # many tools then need no turn of the loop
-        return asyncio.Task(_held(work, loop), loop=loop, context=context, eager_start=True).cancel
-    return context.run(loop.create_task, _held(work, loop)).cancel
+        held.task = asyncio.Task(held.run(work), loop=loop, context=context, eager_start=True)
+    else:
+        held.task = context.run(loop.create_task, held.run(work))
+    return held.cancel
 
 
-async def _held(work: Callable[[Cancel], Awaitable[None]], loop: asyncio.AbstractEventLoop) -> None:
-    """Keep this task alive, since asyncio holds it only weakly. A done-callback would cost a turn of the loop."""
-    task: Any = asyncio.current_task(loop)
-    _tasks.add(task)
-    try:
-        await work(task.cancel)
-    finally:
-        _tasks.discard(task)
+class _Detached:
+    """Keeps a running task alive, since asyncio holds it weakly. A done-callback would cost a turn of the loop."""
+
+    task: asyncio.Task[None]
+
+    async def run(self, work: Callable[[Cancel], Awaitable[None]]) -> None:
+        _detached.add(self)
+        try:
+            await work(self.cancel)
+        finally:
+            _detached.discard(self)
+
+    def cancel(self) -> None:
+        self.task.cancel()
 
 
 class Waker:

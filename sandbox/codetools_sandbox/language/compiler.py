@@ -2,7 +2,7 @@
 
 import ast
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import partial
 from types import CodeType
 from typing import Any, NamedTuple
@@ -17,8 +17,6 @@ from codetools_sandbox.language.transformer import Policy, watch
 from codetools_sandbox.language.tree_index import Members, TreeIndex
 from codetools_sandbox.outcome import Failure, Problem
 
-Describe = Callable[[tuple[tuple[Any, ...], ...], bool], None]  # takes the sites, and whether the script is valid
-
 _MOST_PROBLEMS = 30
 _TOO_DEEP = Failure.of("syntax", "The script is nested too deeply", "Break the expression into several statements.")
 
@@ -32,6 +30,7 @@ class Compiled(NamedTuple):
 
     code: CodeType | None
     failure: Failure | None = None
+    sites: tuple[tuple[Any, ...], ...] = ()
     uses_asyncio: bool = False
     wraps_tools: bool = False  # it has async functions of its own, which may call tools
     probes: bool = False  # it may ask whether a dict has an attribute, with `hasattr` or a default for `getattr`
@@ -43,15 +42,12 @@ class Compiler:
         self._builtins = builtins
         self._policy = type("Policy", (Policy,), {"members": members})
 
-    def compile(self, source: str, session: Collection[str] | None, describe: Describe) -> Compiled:
-        """Check and compile a script. `session` holds the names that earlier scripts left, where there is one.
-
-        `describe` gets the script's tool calls, if it has any, in time for the host to check them during the compiling.
-        """
+    def compile(self, source: str, session: Collection[str] | None = None) -> Compiled:
+        """Check and compile a script. `session` holds the names that earlier scripts left, where there is one."""
         depth = sys.getrecursionlimit()
         sys.setrecursionlimit(4000)  # a long chain of + is a deep tree
         try:
-            return self._compile(source, session, describe)
+            return self._compile(source, session)
         except SyntaxError as error:
             return Compiled(None, Failure("syntax", (_syntax_problem(error, source),)))
         except (RecursionError, MemoryError):  # the parser reports its own stack's overflow as either
@@ -61,7 +57,7 @@ class Compiler:
         finally:
             sys.setrecursionlimit(depth)
 
-    def _compile(self, source: str, session: Collection[str] | None, describe: Describe) -> Compiled:
+    def _compile(self, source: str, session: Collection[str] | None) -> Compiled:
         index = TreeIndex(ast.parse(source, FILENAME), self._members)
         reachability = Reachability(index)
         calls = {} if session and "tools" in session else tool_calls(index)
@@ -82,10 +78,9 @@ class Compiler:
         gathers = awaits.gathers(index) if uses_asyncio or (session and "asyncio" in session) else ()
         if gathers:
             problems += awaits.misused_gathers(index, reachability, gathers)
-        if calls and (sites := SiteReader(index, reachability).sites(calls)):
-            describe(sites, not problems)
+        sites = SiteReader(index, reachability).sites(calls) if calls else ()
         if problems:
-            return Compiled(None, Failure("validation", tuple(problems[:_MOST_PROBLEMS])))
+            return Compiled(None, Failure("validation", tuple(problems[:_MOST_PROBLEMS])), sites)
         for gather in gathers:
             if awaits.is_dropped(index, gather):
                 watch(index.up[gather][0])
@@ -98,7 +93,7 @@ class Compiler:
         if index.has(ast.Lambda, ast.GeneratorExp):
             code = toplevel.unnest_names(code)
         wraps_tools = ast.AsyncFunctionDef in index.nodes and ("tools" in index.loads or "tools" in index.imported)
-        return Compiled(code, None, uses_asyncio, wraps_tools, probes)
+        return Compiled(code, None, sites, uses_asyncio, wraps_tools, probes)
 
 
 def _probes(index: TreeIndex) -> bool:

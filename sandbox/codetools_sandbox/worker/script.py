@@ -60,17 +60,15 @@ class Interpreter:
 
     def _conclude(self, job: Job) -> bytes:
         """Compile and run the script. Returns the frames that end its conversation."""
-        may_run = True
-
-        def describe(sites: Any, is_valid: bool) -> None:
-            nonlocal may_run
-            channel.send(frame(SITES, _encode_sites(sites, is_valid)))
-            may_run = not job.session or channel.receive()
-
-        known = self.variables if job.session or job.inputs else None
-        code, failure, uses_asyncio, wraps_tools, probes = compiler.compile(job.source, known, describe)
-        if code is None or not may_run:
-            return _failed(failure or Failure.of("validation", ""))  # with no failure here, the host knows why
+        code, failure, sites, uses_asyncio, wraps_tools, probes = compiler.compile(
+            job.source, self.variables if job.session or job.inputs else None
+        )
+        if sites:
+            channel.send(frame(SITES, _encode_sites(sites, code is not None)))
+            if job.session and not channel.receive():
+                return _failed(failure or Failure.of("validation", ""))  # the host knows why
+        if code is None:
+            return _failed(failure)
         try:
             if probes and not origins.is_tracking:
                 origins.start(self.variables if self._has_results else {})

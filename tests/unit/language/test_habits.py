@@ -101,5 +101,10 @@ def test_a_misplaced_import_is_cpythons_syntax_error(tools, script):
     assert expected.value.msg in error.message
 
 
+@pytest.mark.parametrize("script", ["await tools.nothing(1)\nbreak", "def f(): return await tools.nothing()"])
+def test_a_syntax_error_that_only_compiling_finds_comes_before_a_wrong_call(tools, script):
+    assert tools.execute_sync(script).error.kind == "syntax"
+
+
 def test_a_future_import_may_follow_a_docstring(tools):
     assert tools.execute_sync("'doc'\nfrom __future__ import division\nfrom __future__ import annotations\n1").ok

@@ -46,7 +46,12 @@ async def load(owner):
     return owner.upper()
 
 
-@pytest.mark.parametrize("load_data", [str.upper, load])
+class EmptyCache(dict):
+    def __call__(self, owner):
+        return owner.upper()
+
+
+@pytest.mark.parametrize("load_data", [str.upper, load, EmptyCache()])
 def test_data_comes_from_the_scope_or_else_from_load_data(load_data):
     tools = create_code_tools([whoami], load_data=load_data)
     for caller, expected in (

@@ -103,6 +103,12 @@ def test_an_approval_that_ends_just_before_the_deadline_moves_it_too(shop):
     assert tools.execute_sync("import time\nawait tools.refund(order=1)\ntime.sleep(0.2)").ok
 
 
+def test_an_approval_moves_the_deadline_while_the_script_blocks(shop):
+    tools = shop.tools(approve=lambda call: time.sleep(1.5) is None, limits=Limits(wall_seconds=1))
+    start = "import asyncio, time\nrefund = asyncio.create_task(tools.refund(order=1))\nawait asyncio.sleep(0.01)\n"
+    assert tools.execute_sync(start + "time.sleep(1.2)\nawait refund").value == "refunded 1"
+
+
 def test_a_plain_function_is_asked_one_call_at_a_time(shop):
     prompt = threading.Lock()
 
