@@ -30,8 +30,9 @@ async function start() {
 function showSignIn(shown) {
   signIn.hidden = !shown;
   for (const each of ["nav", "#views", "#caller", "#sign-out"]) find(each).hidden = shown;
-  if (shown) find("#token").focus();
-  else find("#token").value = "";
+  if (shown) return find("#token").focus();
+  find("#token").value = "";
+  find("#token").blur(); // a hidden field would take the keys until the next frame
 }
 
 const tryToken = () => attempt(find("#sign-in button"), find("#sign-in-problem"), start);

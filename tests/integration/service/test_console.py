@@ -92,8 +92,11 @@ def test_signing_in_searching_and_calling_work_by_keyboard(page, service):
     page.keyboard.type("wrong\n")
     expect(page.get_by_role("alert")).to_have_text("The service refused that token.")
     page.keyboard.press("Control+a")
+    page.evaluate("""new MutationObserver(() => (window.keysGoTo = document.activeElement.tagName))
+        .observe(document.querySelector("#views"), { attributes: true })""")
     page.keyboard.type(f"{TOKEN}\n")
     expect(page.get_by_role("heading", name="add")).to_be_visible()
+    assert page.evaluate("keysGoTo") == "BODY"  # at once, and not to the hidden field until the next frame
     press(page, "/", "Tab", "ArrowDown")
     expect(page.get_by_role("heading", name="record")).to_be_visible()
     page.keyboard.type("/two numbrs")
