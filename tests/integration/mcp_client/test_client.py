@@ -45,11 +45,6 @@ def eventually(condition):
         time.sleep(0.02)
 
 
-def running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
-    return bool(state) and not state.startswith("Z")
-
-
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
@@ -148,13 +143,14 @@ def test_only_the_configuration_grants_trust_and_environment(monkeypatch, caplog
     assert "abuot" in caplog.text
 
 
-def test_a_lost_call_is_unknown_and_is_not_repeated(tmp_path):
+def test_a_lost_call_is_unknown_and_is_not_repeated(tmp_path, caplog):
     with loaded(shop=SHOP) as kits:
         tools = kits["shop"].tools
         assert failure(tools["pay_and_die"], ledger=str(tmp_path / "ledger")).kind == "unknown"
         pid = call(tools["about"])["pid"]
+        caplog.clear()
         os.kill(pid, signal.SIGKILL)
-        eventually(lambda: not running(pid))
+        eventually(lambda: "stopped" in caplog.text)  # a call that is sent before the client notices is lost too
         assert call(tools["about"])["pid"] != pid
     assert (tmp_path / "ledger").read_text() == "paid\n"
 
