@@ -27,6 +27,7 @@ from codetools.runs.record import Record
 from codetools.runs.states import RunState
 from codetools.runs.stores import StoreError
 from codetools_sandbox.host.messages import Request
+from codetools_sandbox.host.tasks import require_task
 from codetools_sandbox.language.source import extract_code
 from codetools_sandbox.outcome import Failure
 
@@ -62,6 +63,7 @@ class Engine:
         session: "SessionRunner | None" = None,
     ) -> Result:
         """Run a script, on a worker of its own or on a session's."""
+        require_task()
         if not session:
             self.workers.wake_next(context.owner)
         with self.activity, Journal(self._store, run_id or os.urandom(8).hex()) as journal:
@@ -74,6 +76,7 @@ class Engine:
 
     async def call(self, context: RunContext, request: Request, approval: Approval, run_id: str | None) -> Called:
         """Make a direct call. Raises `ToolError`, `ApprovalRequired` or `Deferred`."""
+        require_task()
         with self.activity, Journal(self._store, run_id or os.urandom(8).hex()) as journal:
             if run_id and await self._claim_stored(journal):
                 result = await self._resume(context, journal, {})
@@ -89,6 +92,7 @@ class Engine:
 
     async def resume(self, context: RunContext, run_id: str, answers: Mapping[str, Answer]) -> Result:
         """Go on with a run that has paused or has lost its host. Raises `LookupError` for one that is not visible."""
+        require_task()
         if not (known := self.workers.suspended.peek(run_id)) or not context.can_see(known.record):
             await self.read(context, run_id)
         with self.activity, Journal(self._store, run_id) as journal:

@@ -33,6 +33,15 @@ def _trio() -> Any:
     return trio if trio and trio.lowlevel.in_trio_task() else None
 
 
+def require_task() -> None:
+    """Raise `RuntimeError` if no task is running, in which case anyio would fail a run halfway, after its writes."""
+    if not _trio() and asyncio.current_task() is None:
+        raise RuntimeError(
+            "No call was made, since asyncio knows no current task. nest_asyncio causes this from Python 3.14 on: "
+            "remove it, and use the `_sync` methods, which also work inside a running loop."
+        )
+
+
 def detach(context: contextvars.Context, work: Callable[[Cancel], Awaitable[None]]) -> Cancel:
     """Start `work`, which must not raise, in the context. Both it and the caller get the function that cancels it."""
     if trio := _trio():

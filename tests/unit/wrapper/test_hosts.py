@@ -52,6 +52,22 @@ def test_under_an_event_loop_context_variables_reach_the_tools(backend, blocking
     assert anyio.run(main, backend=backend) == (["ada"] * 3, "ada")
 
 
+@pytest.mark.parametrize("start", [lambda: tools.execute(WHO), lambda: tools["who_sync"].execute({})])
+def test_where_asyncio_knows_no_current_task_nothing_is_started(start):
+    def outside_any_task():
+        with pytest.raises(RuntimeError, match="nest_asyncio") as caught:
+            start().send(None)
+        refusals.append(caught.value)
+
+    async def main():
+        asyncio.get_running_loop().call_soon(outside_any_task)
+        await asyncio.sleep(0)
+
+    refusals = []
+    asyncio.run(main())
+    assert refusals
+
+
 def test_many_threads_and_loops_share_a_few_workers():
     def run(n):
         user.set(str(n))
