@@ -79,6 +79,7 @@ class Gate:
         self._services, self._context, self._journal, self._pack = services, context, journal, pack
         self._resumable, self._durable = resumable, stored and journal.durable
         self._slots = Slots(limits.max_concurrency)
+        self._withdrawn: dict[int, Invocation] = {}
         self._cancel_flush: Cancel | None = None
         self._observer: Observer | None = None
         self._results: dict[str, int] = {}  # how many each tool has given
@@ -287,14 +288,26 @@ class Gate:
         for call in self.scheduler.overdue(monotonic()):
             self._give_up(call, outcomes.too_slow(call, self._services.settings.limits), timed_out=True)
 
+    def withdraw(self, number: int) -> bool:
+        """Make sure that a call which has not been made never is, and say whether it is such a call.
+
+        It settles at `cancel` or `close`, by when the journal has the clock readings that a replay needs to cancel it.
+        """
+        if (call := self.active.get(number)) and call.revoke() is Progress.REVOKED:
+            self._withdrawn[number] = call
+            self.let_go([number])
+        return number in self._withdrawn
+
     def cancel(self, numbers: Iterable[int], why: str = "The script cancelled the call") -> None:
         """Give these calls up, and cancel their tasks."""
         for number in list(numbers):
-            if call := self.active.get(number) or self.parked.get(number):
+            if call := self.active.get(number) or self.parked.get(number) or self._withdrawn.pop(number, None):
                 self._give_up(call, why)
 
     def close(self) -> None:
         """Give up every call that has not settled."""
+        if self._withdrawn:
+            self.cancel(self._withdrawn)
         self.cancel([*self.parked, *self.active], "")
         for call in self._journal.record.unsettled():  # a replay stopped before it came to these
             self.abandon(call)

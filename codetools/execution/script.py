@@ -8,7 +8,6 @@ import anyio
 
 from codetools.execution.context import RunContext
 from codetools.execution.delivery import LARGE, Delivery
-from codetools.execution.invocation import Progress
 from codetools.execution.preflight import check
 from codetools.execution.replay import DIVERGED, Replay
 from codetools.execution.run import Ending, Run, facts
@@ -23,7 +22,7 @@ from codetools.runs.states import CallState, RunState
 from codetools_sandbox import spinning
 from codetools_sandbox.frames import Job
 from codetools_sandbox.host.conversation import Conversation, Stopped
-from codetools_sandbox.host.messages import Question, Request, Sites, Turn, Value
+from codetools_sandbox.host.messages import Cancelled, Question, Request, Sites, Turn, Value
 from codetools_sandbox.host.tasks import checkpoint, in_thread
 from codetools_sandbox.host.transcript import Transcript
 from codetools_sandbox.outcome import Failure, Problem
@@ -51,6 +50,7 @@ class ScriptRun(Run):
         self._replay = Replay(record) if record.calls else None
         self._requested = 0
         self._requests: list[Request] = []
+        self._cancelled: set[int] = set()
         self._value: Value | None = None
         self._problems: list[Problem] = []  # found by the check, in the tools that `_involved` names
         self._involved: list[str] = []
@@ -87,6 +87,9 @@ class ScriptRun(Run):
                 self.gate.expire()
             elif type(message) is Sites:
                 await self._check(message)
+            elif type(message) is Cancelled:
+                self._cancelled.add(message.number)
+                self.gate.withdraw(message.number)
             elif type(message) is Question:
                 await conversation.reply(self.context.catalog.refreshed().has(message.path))
             else:
@@ -131,6 +134,8 @@ class ScriptRun(Run):
             self._requests.append(request)
             if not self._is_replayable:  # where the clock is logged, a call waits for the readings that led to it
                 await self._dispatch()
+                if self._requested - 1 in self._cancelled:
+                    self.gate.withdraw(self._requested - 1)
 
     async def _dispatch(self) -> None:
         """Hand the new calls to the gate. After a replay, that is the first thing that can have an effect."""
@@ -200,9 +205,8 @@ class ScriptRun(Run):
         if self._problems:
             return
         await self._dispatch()
-        if conversation.dropped:  # one that has been made may finish, so that its outcome is known
-            unmade = {number for number, call in gate.active.items() if call.progress is Progress.WAITING}
-            gate.cancel(sorted(unmade.intersection(conversation.dropped)))
+        if self._cancelled:  # one that has been made may finish, so that its outcome is known
+            gate.cancel(filter(gate.withdraw, sorted(self._cancelled)))
         grace = monotonic() + _GRACE_SECONDS
         while gate.active and monotonic() < (until := min(self._wait_until(grace), conversation.deadline)):
             await gate.wait(until)

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import inspect
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 from codetools.errors import DefinitionError, ToolError
@@ -99,6 +99,8 @@ class Tool(Mapping[str, Any]):
             "examples": examples,
         }
         self.needs_approval = needs_approval
+        if callable(needs_approval) and not bool(needs_approval):  # an empty set with a `__call__` is still a rule
+            self.needs_approval = partial(needs_approval)
         self.read_only = read_only
         self.max_runs = max_runs
         self.run_key = run_key

@@ -124,6 +124,7 @@ _NEARLY_RIGHT = st.sampled_from(
         (frames.FAILED, ("runtime", (("oops", "hint", (1, 0, 1, 5), "pay"),), ((1, "f"), (2, "g")), 0, True)),
         (frames.ASK, ("has", ("pay",))),
         (frames.ASK, ("zone", "UTC")),
+        (frames.ASK, ("cancelled", 0)),
         (frames.EXCEEDED, "memory_mb"),
     ]
 )

@@ -21,8 +21,6 @@ from codetools_sandbox.limits import Limits
 from codetools_sandbox.outcome import Failure
 from codetools_sandbox.spinning import Spinner
 
-Message = messages.Request | messages.Turn | messages.Value | messages.Question | messages.Sites | Failure
-
 _INLINE_BYTES = 50_000  # a longer frame is decoded in a thread
 _SLICE_SECONDS = 0.002  # the longest that reading goes on without letting other tasks run
 _OVERHEAD_BYTES = 32 * 2**20  # for the frames that carry none of the script's data
@@ -47,7 +45,6 @@ class Conversation:
     def __init__(self, worker: Worker, limits: Limits, transcript: Transcript) -> None:
         self.worker = worker
         self.on_output: Callable[[str], None] | None = None
-        self.dropped: list[int] = []  # the calls that the script cancelled after its last turn
         self._limits = limits
         self._transcript = transcript
         self._buffer = bytearray()
@@ -83,7 +80,7 @@ class Conversation:
     def reply(self, content: Any) -> Awaitable[None]:
         return self._send(frames.REPLY, content)
 
-    async def next_message(self, next_look: Callable[[], float]) -> Message | None:
+    async def next_message(self, next_look: Callable[[], float]) -> messages.Message | None:
         """Return the next message, or None once the time that `next_look` gives has passed. Raises `Stopped`.
 
         `next_look` is asked before each check of the time, and may move `deadline` on.
@@ -108,8 +105,8 @@ class Conversation:
                     self.exceed(messages.limit(content))
                 if kind != frames.ASK:
                     return messages.sites(content) if kind == frames.SITES else messages.failure(content)
-                if question := await self._answer(content):
-                    return question
+                if message := await self._answer(content):
+                    return message
             except wire.Malformed as error:
                 self._crash(f"The sandbox sent something that cannot be read: {error}")
             except wire.TooLarge:
@@ -213,14 +210,14 @@ class Conversation:
             return await in_thread(self._decoder.decode, body)
         self.exceed("wall_seconds")
 
-    async def _answer(self, question: Any) -> messages.Question | None:
+    async def _answer(self, question: Any) -> messages.Message | None:
         match question:
             case "has", parts:
                 return messages.Question(messages.path(parts))
             case "zone", str(key):
                 await self.reply(await in_thread(zones.data, key))
-            case "dropped", list(numbers) if all(type(each) is int for each in numbers):
-                self.dropped = numbers
+            case "cancelled", int(number) if 0 <= number < self._limits.max_calls:
+                return messages.Cancelled(number)
             case ("zones",):
                 await self.reply(await in_thread(zones.keys))
             case _:

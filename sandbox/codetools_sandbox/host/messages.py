@@ -40,6 +40,15 @@ class Question(NamedTuple):
     path: tuple[str, ...]
 
 
+class Cancelled(NamedTuple):
+    """Early word of a call that the script has cancelled. It may come before the call itself."""
+
+    number: int
+
+
+Message = Request | Turn | Value | Sites | Question | Cancelled | Failure
+
+
 def request(content: Any, body: bytes) -> Request:
     if type(content) is tuple and len(content) == 3:
         parts, positional, keywords = content

@@ -113,6 +113,10 @@ class Dispatcher:
     def begin(self, job: Job) -> None:
         Dispatcher.__init__(self, job)
 
+    def end(self) -> None:
+        """Tell the host of no more cancellations, which it would take for the next script's."""
+        self._passes_cancels_on = False
+
     def call(self, path: tuple[str, ...], arguments: tuple[Any, ...], keywords: dict[str, Any], place: Place) -> Any:
         async def tool_call() -> Any:
             self.unawaited.pop(coroutine, None)
@@ -127,6 +131,8 @@ class Dispatcher:
                     self.broken_lines.add(line)
                 if self._waiting.pop(number, None) and self._passes_cancels_on:
                     self._cancelled.append(number)
+                    # The host hears at once, since the script may sleep or compute for long before its next turn.
+                    channel.send(frame(ASK, wire.encode(("cancelled", number))))
                 raise
 
         coroutine: Any = tool_call()
@@ -182,12 +188,6 @@ class Dispatcher:
     def take_unsent(self) -> bytes:
         frames, self._unsent = self._unsent, []
         return b"".join(frames)
-
-    def take_last(self) -> bytes:
-        """Return the frames that are unsent when the script ends, with the cancelled calls that must not start."""
-        if self._cancelled:
-            self._unsent.append(frame(ASK, wire.encode(("dropped", self._cancelled))))
-        return self.take_unsent()
 
     @contextmanager
     def letting_calls_finish(self) -> Iterator[None]:

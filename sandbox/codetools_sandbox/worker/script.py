@@ -56,6 +56,7 @@ class Interpreter:
             channel.send(self._conclude(job))
         except MemoryError:
             abort.exceed("memory_mb")
+        dispatcher.end()
         self._has_results = self._has_results or dispatcher.has_called()
 
     def _conclude(self, job: Job) -> bytes:
@@ -84,7 +85,7 @@ class Interpreter:
             last = self._explain(error, job.source, code)
         if abort.pending:
             return self._explain(abort.pending, job.source, code)
-        return dispatcher.take_last() + last
+        return dispatcher.take_unsent() + last
 
     def _evaluate(self, main: Any) -> Any:
         """Run the script, and return its value. An exit with status 0 is a success that has none."""

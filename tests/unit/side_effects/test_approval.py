@@ -109,6 +109,48 @@ def test_an_approval_moves_the_deadline_while_the_script_blocks(shop):
     assert tools.execute_sync(start + "time.sleep(1.2)\nawait refund").value == "refunded 1"
 
 
+GIVES_UP = """import asyncio, time
+try:
+    await asyncio.wait_for(tools.refund(order=1), 0.01)
+except TimeoutError:
+    print("gave up")
+"""
+
+
+@pytest.mark.parametrize("durable", [False, True])
+@pytest.mark.parametrize("blocking", ["time.sleep(1)", "end = time.time() + 1\nwhile time.time() < end: 9**9999"])
+@pytest.mark.parametrize("then", ["", "await tools.write(2)"])
+def test_a_call_that_the_script_gave_up_is_not_made_while_it_blocks(shop, tmp_path, durable, blocking, then):
+    gave_up = threading.Event()
+    tools = shop.tools(
+        approve=lambda call: gave_up.wait(30),
+        on_event=lambda event: event.kind == "output" and gave_up.set(),
+        **{"store": tmp_path / "runs.db"} if durable else {},
+    )
+    result = tools.execute_sync(f"{GIVES_UP}{blocking}\n{then}")
+    assert result.ok and shop.made == ([2] if then else [])
+    assert result.calls[0].error == "The script cancelled the call before it was made."
+
+
+def test_a_call_that_the_script_gave_up_no_longer_moves_the_deadline(shop):
+    async def never(call):
+        await anyio.sleep_forever()
+
+    result = shop.tools(approve=never, limits=Limits(wall_seconds=0.5)).execute_sync(GIVES_UP + "time.sleep(10)")
+    assert "wall_seconds" in result.text
+
+
+def test_a_rule_for_approval_is_asked_even_if_it_is_falsy(shop):
+    class Allowed(set):
+        def __call__(self, arguments):
+            return arguments["order"] not in self
+
+    tools = shop.tools(refund={"needs_approval": (allowed := Allowed())})
+    assert tools.execute_sync("await tools.refund(order=1)").pending and shop.made == []
+    allowed.add(1)
+    assert tools.execute_sync("await tools.refund(order=1)").value == "refunded 1"
+
+
 def test_a_plain_function_is_asked_one_call_at_a_time(shop):
     prompt = threading.Lock()
 
