@@ -40,6 +40,7 @@ from codetools_sandbox.host.messages import Request
 from codetools_sandbox.host.tasks import Cancel, Slots, detach
 from codetools_sandbox.values import simplify
 
+_CANCELLED = "The script cancelled the call"
 _LARGE_READ = 100_000  # a read's result waits in memory for the store's next write, unless it has more bytes than this
 _MOST_NOTES, _NOTE_CHARS = 5, 500
 _SHAPES_SAMPLED = 25  # a run learns from so many of a tool's results, and then from one in so many
@@ -79,7 +80,8 @@ class Gate:
         self._services, self._context, self._journal, self._pack = services, context, journal, pack
         self._resumable, self._durable = resumable, stored and journal.durable
         self._slots = Slots(limits.max_concurrency)
-        self._withdrawn: dict[int, Invocation] = {}
+        self._unwanted: set[int] = set()
+        self._withdrawn: list[Invocation] = []
         self._cancel_flush: Cancel | None = None
         self._observer: Observer | None = None
         self._results: dict[str, int] = {}  # how many each tool has given
@@ -168,10 +170,11 @@ class Gate:
                 self._quota.count(call, arguments, enforce=call.state is not CallState.STARTED)
         except ToolError as error:
             return self.fail(call, error)
-        if call.state is CallState.ASKED:
-            self.parked[call.number] = Invocation(call, arguments)
-        else:
-            self.active[call.number] = invocation = Invocation(call, arguments)
+        calls = self.parked if call.state is CallState.ASKED else self.active
+        calls[call.number] = invocation = Invocation(call, arguments)
+        if call.number in self._unwanted:
+            self.withdraw(call.number)
+        if call.number in self.active:
             self.scheduler.start(invocation, self._carry_out)
 
     async def _carry_out(self, call: Invocation) -> None:
@@ -288,26 +291,34 @@ class Gate:
         for call in self.scheduler.overdue(monotonic()):
             self._give_up(call, outcomes.too_slow(call, self._services.settings.limits), timed_out=True)
 
-    def withdraw(self, number: int) -> bool:
-        """Make sure that a call which has not been made never is, and say whether it is such a call.
+    def withdraw(self, number: int) -> None:
+        """Make sure that a call which has not been made never is, even if it has yet to be requested.
 
-        It settles at `cancel` or `close`, by when the journal has the clock readings that a replay needs to cancel it.
+        It keeps its slots until `settle_withdrawn`, or they would go to calls that are being cancelled along with it.
         """
-        if (call := self.active.get(number)) and call.revoke() is Progress.REVOKED:
-            self._withdrawn[number] = call
-            self.let_go([number])
-        return number in self._withdrawn
+        self._unwanted.add(number)
+        if (call := self.active.get(number) or self.parked.get(number)) and call.revoke() is Progress.REVOKED:
+            self._withdrawn.append((self.active if number in self.active else self.parked).pop(number))
+            if call.record.started is None:
+                self._quota.refund(call.record)
+            if number in self.asking.waiting:
+                call.stop()
 
-    def cancel(self, numbers: Iterable[int], why: str = "The script cancelled the call") -> None:
+    def settle_withdrawn(self) -> None:
+        """Give up the withdrawn calls. The journal must have the clock readings that a replay needs to cancel them."""
+        withdrawn, self._withdrawn = self._withdrawn, []
+        for call in withdrawn:
+            self._give_up(call, _CANCELLED)
+
+    def cancel(self, numbers: Iterable[int], why: str = _CANCELLED) -> None:
         """Give these calls up, and cancel their tasks."""
         for number in list(numbers):
-            if call := self.active.get(number) or self.parked.get(number) or self._withdrawn.pop(number, None):
+            if call := self.active.get(number) or self.parked.get(number):
                 self._give_up(call, why)
 
     def close(self) -> None:
         """Give up every call that has not settled."""
-        if self._withdrawn:
-            self.cancel(self._withdrawn)
+        self.settle_withdrawn()
         self.cancel([*self.parked, *self.active], "")
         for call in self._journal.record.unsettled():  # a replay stopped before it came to these
             self.abandon(call)
@@ -316,8 +327,7 @@ class Gate:
         """Stop working on these calls, and leave them unsettled for whoever resumes the run."""
         for number in list(numbers):
             (call := self.active.pop(number)).revoke()
-            if call.cancel:
-                call.cancel()
+            call.stop()
 
     def abandon(self, call: CallRecord) -> None:
         """Settle a call from the journal that will not be taken up."""
@@ -327,8 +337,7 @@ class Gate:
 
     def _give_up(self, call: Invocation, why: str, *, timed_out: bool = False) -> None:
         self.fail(call.record, outcomes.given_up(call.revoke(), why, timed_out=timed_out))
-        if call.cancel:
-            call.cancel()
+        call.stop()
 
     def fail(self, call: CallRecord, error: BaseException) -> None:
         """Settle a call with an error, unless it has settled already."""

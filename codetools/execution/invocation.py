@@ -63,6 +63,12 @@ class Invocation:
         if self.revoke() is Progress.REVOKED:
             self.progress = Progress.RETURNED
 
+    def stop(self) -> None:
+        """Cancel the call's task, once at most: a second time would cut its clean-up short."""
+        cancel, self.cancel = self.cancel, None
+        if cancel:
+            cancel()
+
     def revoke(self) -> Progress:
         """Make sure that a tool which has not been entered never is, and say how far the call has got."""
         with self._lock:

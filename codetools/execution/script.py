@@ -50,7 +50,6 @@ class ScriptRun(Run):
         self._replay = Replay(record) if record.calls else None
         self._requested = 0
         self._requests: list[Request] = []
-        self._cancelled: set[int] = set()
         self._value: Value | None = None
         self._problems: list[Problem] = []  # found by the check, in the tools that `_involved` names
         self._involved: list[str] = []
@@ -88,7 +87,6 @@ class ScriptRun(Run):
             elif type(message) is Sites:
                 await self._check(message)
             elif type(message) is Cancelled:
-                self._cancelled.add(message.number)
                 self.gate.withdraw(message.number)
             elif type(message) is Question:
                 await conversation.reply(self.context.catalog.refreshed().has(message.path))
@@ -134,8 +132,6 @@ class ScriptRun(Run):
             self._requests.append(request)
             if not self._is_replayable:  # where the clock is logged, a call waits for the readings that led to it
                 await self._dispatch()
-                if self._requested - 1 in self._cancelled:
-                    self.gate.withdraw(self._requested - 1)
 
     async def _dispatch(self) -> None:
         """Hand the new calls to the gate. After a replay, that is the first thing that can have an effect."""
@@ -168,6 +164,7 @@ class ScriptRun(Run):
             await self._dispatch()
         if turn.cancelled:
             gate.cancel(turn.cancelled)
+        gate.settle_withdrawn()
         wake_at = math.inf if turn.timeout is None else monotonic() + turn.timeout
         if not gate.settled and gate.active:  # a tool that never waits is done after this
             await conversation.let_others_run()
@@ -205,8 +202,7 @@ class ScriptRun(Run):
         if self._problems:
             return
         await self._dispatch()
-        if self._cancelled:  # one that has been made may finish, so that its outcome is known
-            gate.cancel(filter(gate.withdraw, sorted(self._cancelled)))
+        gate.settle_withdrawn()  # a cancelled call that has been made may finish, so that its outcome is known
         grace = monotonic() + _GRACE_SECONDS
         while gate.active and monotonic() < (until := min(self._wait_until(grace), conversation.deadline)):
             await gate.wait(until)

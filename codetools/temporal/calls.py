@@ -154,8 +154,7 @@ class _Attempt:
                 await self._scheduler.wait(until)
         finally:
             progress = call.revoke()
-            if call.cancel:
-                call.cancel()
+            call.stop()
         too_slow = outcomes.given_up(progress, outcomes.too_slow(call, self._limits), timed_out=True)
         return self._settled or outcomes.failed(call.record, too_slow, progress, self._seconds())
 

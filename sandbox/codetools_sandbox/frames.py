@@ -10,7 +10,7 @@ The worker speaks first, and the host only ever answers, so a run is a function 
     PRINT   UTF-8 text                              ->
     ASK     a question with a fixed answer          ->  REPLY
     CALL    path, positional values, keywords       ->          (numbered from 0 in each script)
-    ASK     "cancelled" and a call's number         ->          (no answer; the next TURN has it too)
+    ASK     "cancelled" and a call's number         ->          (no answer; it is not to be started)
     TURN    nothing can move; cancels and timers    ->  REPLY   the calls that have settled
             (an empty body means none of either)                (before it, any slices of long results)
     VALUE, FAILED, or EXCEEDED and a limit's name   ->

@@ -89,6 +89,18 @@ class Tools:
         return "tools" + "".join(f".{part}" if part.isidentifier() else f"[{part!r}]" for part in self.__parts__)
 
 
+class Future(asyncio.Future[Any]):
+    """The outcome of the call with this `number`."""
+
+    __slots__ = ("number",)
+    number: int
+
+    def cancel(self, msg: Any = None) -> bool:
+        if not self.done():
+            dispatcher.withdraw(self)
+        return super().cancel(msg)
+
+
 class Dispatcher:
     """Sends one script's calls to the host, hands out their results, and tracks the calls not yet awaited."""
 
@@ -104,7 +116,7 @@ class Dispatcher:
         self.unawaited: dict[Any, tuple[Tools, Place]] = {}  # calls not yet started or handed to a task
         self.failed_calls: dict[int, tuple[int, ToolError]] = {}  # by the id() of the error
         self.begun: dict[int, Slices] = {}  # long results of which only a part has come
-        self._waiting: dict[int, asyncio.Future[Any]] = {}
+        self._waiting: dict[int, Future] = {}
         self._unsent: list[bytes] = []
         self._cancelled: list[int] = []
         self._count = 0
@@ -120,24 +132,30 @@ class Dispatcher:
     def call(self, path: tuple[str, ...], arguments: tuple[Any, ...], keywords: dict[str, Any], place: Place) -> Any:
         async def tool_call() -> Any:
             self.unawaited.pop(coroutine, None)
-            number = self._start(path, arguments, keywords)
+            job, number = self.job, self._start(path, arguments, keywords)
             try:
                 if not self.has_loop:  # nothing else could run meanwhile, so it simply waits
                     return _open(self._take_turn(None, False)[0][1], number)
-                future = self._waiting[number] = asyncio.Future()
+                future = self._waiting[number] = Future()
+                future.number = number
                 return _open(await future, number)
             except BaseException:
+                if job is not self.job:  # an earlier script left this call, and its number is now another's
+                    raise
                 if line := line_of(place):
                     self.broken_lines.add(line)
                 if self._waiting.pop(number, None) and self._passes_cancels_on:
                     self._cancelled.append(number)
-                    # The host hears at once, since the script may sleep or compute for long before its next turn.
-                    channel.send(frame(ASK, wire.encode(("cancelled", number))))
                 raise
 
         coroutine: Any = tool_call()
         coroutine.__qualname__ = ".".join(("tools", *path))
         return coroutine
+
+    def withdraw(self, future: Future) -> None:
+        """Tell the host at once that a call is cancelled, since the script may block for long before its next turn."""
+        if self._passes_cancels_on and self._waiting.get(future.number) is future:
+            channel.send(frame(ASK, wire.encode(("cancelled", future.number))))
 
     def _start(self, *call: Any) -> int:
         if abort.pending:

@@ -1,0 +1,97 @@
+"""A call that its script cancels before it is made: it is never made, and it leaves nothing behind."""
+
+import threading
+
+import anyio
+import pytest
+
+from codetools import Limits, Tool
+from support.effects import all_of, statuses
+
+ONE_AT_A_TIME = Limits(max_concurrency=1)
+GIVES_UP = """import asyncio, time
+try: await asyncio.wait_for(tools.refund(order=1), 0.05)
+except TimeoutError: time.sleep(0.1)
+"""
+
+
+@pytest.mark.parametrize("then", ["", "time.sleep(0.3)\nawait first"])
+def test_the_host_hears_of_a_cancelled_task_before_the_script_yields(shop, store, then):
+    cancelled = threading.Event()
+    tools = shop.tools(
+        Tool(lambda: cancelled.wait(30), name="hold"),
+        limits=ONE_AT_A_TIME,
+        store=store,
+        on_event=lambda event: event.kind == "output" and cancelled.set(),
+    )
+    code = """import asyncio, time
+first, second = asyncio.create_task(tools.hold()), asyncio.create_task(tools.write(1))
+await asyncio.sleep(0.01)
+second.cancel()
+print("cancelled")
+"""
+    assert (statuses(tools.execute_sync(code + then)), shop.made) == (["ok", "error"], [])
+
+
+def test_a_call_that_is_cancelled_before_it_is_sent_is_not_made(shop, store):
+    code = """import asyncio
+task = asyncio.create_task(tools.write(1))
+await asyncio.sleep(0)
+task.cancel()
+await tools.write(2)"""
+    assert (statuses(shop.tools(store=store).execute_sync(code)), shop.made) == (["error", "ok"], [2])
+
+
+def test_its_slot_does_not_go_to_a_call_that_is_cancelled_along_with_it(shop):
+    tools = shop.tools(Tool(lambda: 1, name="rare", rate="1/minute"), limits=ONE_AT_A_TIME)
+    code = """import asyncio, time
+await tools.rare()
+both = [asyncio.create_task(tools.rare()), asyncio.create_task(tools.write(1))]
+await asyncio.sleep(0.01)
+for task in both:
+    task.cancel()
+    time.sleep(0.05)"""
+    assert (statuses(tools.execute_sync(code)), shop.made) == (["ok", "error", "error"], [])
+
+
+def test_the_clean_up_of_approve_runs_to_its_end(shop):
+    async def approve(call):
+        try:
+            await anyio.sleep_forever()
+        finally:
+            await anyio.sleep(0.3)
+            cleaned.set()
+
+    cleaned = threading.Event()
+    tools = shop.tools(Tool(lambda: cleaned.wait(5), name="cleaned"), approve=approve)
+    assert tools.execute_sync(GIVES_UP + "await tools.cleaned()").value is True
+
+
+def test_it_gives_its_place_back_before_the_next_call_is_counted(shop):
+    async def approve(call):
+        return call.arguments["order"] == 2 or await anyio.sleep_forever()
+
+    tools = shop.tools(refund={"max_runs": 1}, approve=approve)
+    assert tools.execute_sync(GIVES_UP + "await tools.refund(order=2)").value == "refunded 2"
+
+
+def test_nobody_is_asked_about_it_and_a_resumed_run_does_not_make_it(shop, tmp_path):
+    code = """import asyncio
+async def main():
+    task = asyncio.create_task(tools.refund(order=1))
+    await asyncio.sleep(0.01)
+    task.cancel()
+asyncio.run(main())
+await tools.refund(order=2)"""
+    paused = shop.tools(store=tmp_path / "runs.db").execute_sync(code)
+    assert [call.arguments for call in paused.pending] == [{"order": 2}]
+    resumed = shop.tools(store=tmp_path / "runs.db").resume_sync(paused.run_id, all_of(paused))
+    assert (resumed.value, shop.made) == ("refunded 2", ["refund 2"])
+
+
+def test_a_call_that_a_refused_script_left_does_not_cancel_the_sessions_next(shop):
+    start = "import asyncio\ntask = asyncio.create_task(tools.nap(0.1))\nawait asyncio.sleep(0.001)\n"
+    with shop.tools(Tool(anyio.sleep, name="nap")).session() as session:
+        assert not session.execute_sync(start + "del task\ngetattr(1, '_' + '_class__')").ok
+        garbage = "for _ in range(300_000):\n    cycle = []\n    cycle.append(cycle)\n"
+        assert statuses(session.execute_sync(start + garbage + "await task")) == ["ok"]
