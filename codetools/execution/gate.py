@@ -81,7 +81,7 @@ class Gate:
         self._resumable, self._durable = resumable, stored and journal.durable
         self._slots = Slots(limits.max_concurrency)
         self._unwanted: set[int] = set()
-        self._withdrawn: list[Invocation] = []
+        self._withdrawn: list[tuple[Invocation, list[Lease]]] = []
         self._cancel_flush: Cancel | None = None
         self._observer: Observer | None = None
         self._results: dict[str, int] = {}  # how many each tool has given
@@ -160,8 +160,9 @@ class Gate:
 
     def _admit(self, call: CallRecord, arguments: Frozen, *, is_new: bool) -> None:
         """Match a retry, count, and start the call's task or park it."""
+        may_repeat = is_new and not call.read_only and call.number not in self._unwanted
         try:
-            if is_new and self._earlier and not call.read_only and (index := self._earlier.take(call)) is not None:
+            if may_repeat and self._earlier and (index := self._earlier.take(call)) is not None:
                 settled = outcomes.reused(call, index, self._journal.record.opened.inherited[index])
                 if not self._context.quota:  # a session or an agent run has counted it already
                     self._quota.count(call, arguments, enforce=False)
@@ -208,6 +209,8 @@ class Gate:
             return self.scheduler.wake()
         with self.asking.running(record.number):
             answer = await approver.ask(record.public())
+        if record.number not in self.active:  # `approve` has swallowed its cancellation
+            return
         edited = await decisions.edit_of(record, answer, call.arguments.tool, self._services.validator)
         if edited and call.arguments.is_pinned:
             raise ToolError("The call was not made: another wrapper has recorded it, so it can only be edited there.")
@@ -292,23 +295,26 @@ class Gate:
             self._give_up(call, outcomes.too_slow(call, self._services.settings.limits), timed_out=True)
 
     def withdraw(self, number: int) -> None:
-        """Make sure that a call which has not been made never is, even if it has yet to be requested.
-
-        It keeps its slots until `settle_withdrawn`, or they would go to calls that are being cancelled along with it.
-        """
+        """Make sure that a call which has not been made never is, even if it has yet to be requested."""
+        if self._earlier and number not in self._unwanted and number < len(self._journal.record.calls):
+            self._earlier.give_back(self._journal.record.calls[number])
         self._unwanted.add(number)
         if (call := self.active.get(number) or self.parked.get(number)) and call.revoke() is Progress.REVOKED:
-            self._withdrawn.append((self.active if number in self.active else self.parked).pop(number))
+            del (self.active if number in self.active else self.parked)[number]
+            self._withdrawn.append((call, call.leases[:]))
             if call.record.started is None:
                 self._quota.refund(call.record)
-            if number in self.asking.waiting:
-                call.stop()
+            for lease in call.leases:  # or its slot would go to a call that is being cancelled along with it
+                lease.hold()
+            call.stop()
 
     def settle_withdrawn(self) -> None:
         """Give up the withdrawn calls. The journal must have the clock readings that a replay needs to cancel them."""
         withdrawn, self._withdrawn = self._withdrawn, []
-        for call in withdrawn:
+        for call, held in withdrawn:
             self._give_up(call, _CANCELLED)
+            for lease in held:
+                lease.release()
 
     def cancel(self, numbers: Iterable[int], why: str = _CANCELLED) -> None:
         """Give these calls up, and cancel their tasks."""

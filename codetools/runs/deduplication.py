@@ -1,6 +1,6 @@
 """Matches a retry's calls with the effects of the runs before it, so that no write is made twice."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +19,7 @@ class Deduplicator:
     def __init__(self, record: Record, as_sent: Callable[[CallRecord | Effect], dict[str, Any] | None]) -> None:
         """`as_sent` gives a call's arguments by name and before validation, if they still fit its tool."""
         self._effects = effects = record.opened.inherited
-        self._used = {call.reused for call in record.calls}
+        self._used = Counter(call.reused for call in record.calls)
         self._as_sent = as_sent
         self._by_key: dict[tuple[str, ...], deque[int]] = {}
         for index in sorted(range(len(effects)), key=lambda index: not effects[index].completed):
@@ -30,13 +30,20 @@ class Deduplicator:
         """Give the index of the effect that the call repeats. A completed one serves once; one in doubt, always."""
         for key in self._keys(call):
             candidates = self._by_key.get(key)
-            while candidates and candidates[0] in self._used:
+            while candidates and self._used[candidates[0]] > 0:
                 candidates.popleft()
             if candidates:
                 if self._effects[candidates[0]].completed:
-                    self._used.add(candidates[0])
+                    self._used[candidates[0]] += 1
                 return candidates[0]
         return None
+
+    def give_back(self, call: CallRecord) -> None:
+        """Let a later call have the effect of one that the script cancelled before it saw the result."""
+        if (index := call.reused) is not None:
+            self._used[index] -= 1
+            for key in self._keys(self._effects[index]):
+                self._by_key[key].appendleft(index)
 
     def _keys(self, call: CallRecord | Effect) -> list[tuple[str, ...]]:
         values = [wire.decode(each) for each in call.identities] or [arguments_of(call)]

@@ -95,3 +95,48 @@ def test_a_call_that_a_refused_script_left_does_not_cancel_the_sessions_next(sho
         assert not session.execute_sync(start + "del task\ngetattr(1, '_' + '_class__')").ok
         garbage = "for _ in range(300_000):\n    cycle = []\n    cycle.append(cycle)\n"
         assert statuses(session.execute_sync(start + garbage + "await task")) == ["ok"]
+
+
+@pytest.mark.parametrize("others", [0, 20])  # among so many, the call is sent before it is cancelled
+def test_in_a_retry_it_leaves_the_earlier_effect_to_the_next_call(shop, store, others):
+    tools = shop.tools(Tool(lambda: 1, name="read", read_only=True), store=store)
+    failed = tools.execute_sync("await tools.write(1)\n1 / 0")
+    code = f"""import asyncio, time
+tasks = [asyncio.create_task(tools.write(1)), *[asyncio.create_task(tools.read()) for _ in range({others})]]
+await asyncio.sleep(0)
+time.sleep(0.05)
+tasks[0].cancel()
+seen = await tools.write(1)
+await tools.refund(order=1)
+[seen, await tools.write(1)]"""
+    paused = tools.execute_sync(code, retry_of=failed.run_id)
+    assert shop.made == [1]
+    assert tools.resume_sync(paused.run_id, all_of(paused)).value == [1, 3]
+
+
+def test_in_a_retry_that_cannot_pause_it_leaves_the_earlier_effect_too(shop):
+    tools = shop.tools(refund={"needs_approval": False})
+    failed = tools.execute_sync("await tools.write(1)\n1 / 0")
+    code = """import asyncio, time
+tasks = [asyncio.create_task(tools.write(n)) for n in range(1, 21)]
+await asyncio.sleep(0)
+time.sleep(0.05)
+tasks[0].cancel()
+await asyncio.gather(tools.write(1), *tasks[1:])"""
+    assert tools.execute_sync(code, retry_of=failed.run_id).ok and shop.made == list(range(1, 21))
+
+
+def test_its_middleware_is_stopped(shop):
+    async def answer_late(call, context, proceed):
+        await anyio.sleep(0.3)
+        shop.made.append("middleware")
+
+    tools = shop.tools(refund={"needs_approval": False}, middleware=[answer_late])
+    assert (statuses(tools.execute_sync(GIVES_UP + "time.sleep(0.4)")), shop.made) == (["error"], [])
+
+
+def test_it_takes_no_place_in_a_rate(shop):
+    rare = {"needs_approval": False, "rate": "1/minute"}
+    tools = shop.tools(Tool(anyio.sleep, name="nap"), refund=rare, limits=Limits(max_concurrency=1, wall_seconds=5))
+    start = "import asyncio\nnap = asyncio.create_task(tools.nap(0.3))\nawait asyncio.sleep(0)\n"
+    assert tools.execute_sync(start + GIVES_UP + "time.sleep(0.4)\nawait tools.refund(order=2)").value == "refunded 2"
