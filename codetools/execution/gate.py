@@ -129,7 +129,8 @@ class Gate:
         was_made = call.state is CallState.STARTED and not call.read_only
         if call.state is CallState.SETTLED or (was_made and not self._services.invoker.reattaches):
             tool = self._context.catalog.tools.get(call.tool)
-            counts = call.started is not None or (call.reused is not None and not self._context.quota)
+            was_reused = call.reused is not None and call.number not in self._unwanted
+            counts = call.started is not None or (was_reused and not self._context.quota)
             if tool is not None and tool.max_runs is not None and counts:
                 with suppress(ToolError):  # it has been made, so there is nothing left to refuse
                     self._quota.count(call, await self._restore(call), enforce=False)
@@ -296,8 +297,11 @@ class Gate:
 
     def withdraw(self, number: int) -> None:
         """Make sure that a call which has not been made never is, even if it has yet to be requested."""
-        if self._earlier and number not in self._unwanted and number < len(self._journal.record.calls):
-            self._earlier.give_back(self._journal.record.calls[number])
+        calls = self._journal.record.calls
+        is_news = number < len(calls) and number not in self._unwanted
+        if is_news and self._earlier and (index := calls[number].reused) is not None:
+            self._earlier.give_back(index)
+            self._quota.refund(calls[number])
         self._unwanted.add(number)
         if (call := self.active.get(number) or self.parked.get(number)) and call.revoke() is Progress.REVOKED:
             del (self.active if number in self.active else self.parked)[number]

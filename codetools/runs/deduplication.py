@@ -38,12 +38,11 @@ class Deduplicator:
                 return candidates[0]
         return None
 
-    def give_back(self, call: CallRecord) -> None:
-        """Let a later call have the effect of one that the script cancelled before it saw the result."""
-        if (index := call.reused) is not None:
-            self._used[index] -= 1
-            for key in self._keys(self._effects[index]):
-                self._by_key[key].appendleft(index)
+    def give_back(self, index: int) -> None:
+        """Let a later call have an effect, since the script cancelled its taker before the result was sent."""
+        self._used[index] -= 1
+        for key in self._keys(self._effects[index]):
+            self._by_key[key].appendleft(index)
 
     def _keys(self, call: CallRecord | Effect) -> list[tuple[str, ...]]:
         values = [wire.decode(each) for each in call.identities] or [arguments_of(call)]

@@ -150,8 +150,10 @@ class Record:
         return [call for call in self.calls if call.state is CallState.ASKED]
 
     def effects(self) -> list[Effect]:
-        """List what a retry of this run must not repeat."""
-        return [effect for call in self.calls if (effect := call.effect())] + self._unused()
+        """List what a retry of this run must not repeat. An inherited effect that served two calls is listed once."""
+        last_user = {call.reused: call for call in self.calls}
+        calls = [call for call in self.calls if call.reused is None or last_user[call.reused] is call]
+        return [effect for call in calls if (effect := call.effect())] + self._unused()
 
     def _unused(self) -> list[Effect]:
         """List the inherited effects that this run did not come to."""

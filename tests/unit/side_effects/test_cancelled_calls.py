@@ -115,7 +115,7 @@ await tools.refund(order=1)
 
 
 def test_in_a_retry_that_cannot_pause_it_leaves_the_earlier_effect_too(shop):
-    tools = shop.tools(refund={"needs_approval": False})
+    tools = shop.tools(refund={"needs_approval": False}, write={"max_runs": 20})
     failed = tools.execute_sync("await tools.write(1)\n1 / 0")
     code = """import asyncio, time
 tasks = [asyncio.create_task(tools.write(n)) for n in range(1, 21)]
@@ -124,6 +124,7 @@ time.sleep(0.05)
 tasks[0].cancel()
 await asyncio.gather(tools.write(1), *tasks[1:])"""
     assert tools.execute_sync(code, retry_of=failed.run_id).ok and shop.made == list(range(1, 21))
+    assert tools.execute_sync("[await tools.write(1), await tools.write(1)]", retry_of=failed.run_id).value == [1, 21]
 
 
 def test_its_middleware_is_stopped(shop):
