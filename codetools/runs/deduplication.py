@@ -1,7 +1,8 @@
 """Matches a retry's calls with the effects of the runs before it, so that no write is made twice."""
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable
+from heapq import heappop, heappush
 from typing import Any
 
 from codetools.runs.entries import Effect
@@ -21,28 +22,33 @@ class Deduplicator:
         self._effects = effects = record.opened.inherited
         self._used = Counter(call.reused for call in record.calls)
         self._as_sent = as_sent
-        self._by_key: dict[tuple[str, ...], deque[int]] = {}
-        for index in sorted(range(len(effects)), key=lambda index: not effects[index].completed):
-            for key in self._keys(effects[index]):
-                self._by_key.setdefault(key, deque()).append(index)
+        self._by_key: dict[tuple[str, ...], list[tuple[bool, int]]] = {}
+        for index in range(len(effects)):
+            self._offer(index)
 
     def take(self, call: CallRecord) -> int | None:
         """Give the index of the effect that the call repeats. A completed one serves once; one in doubt, always."""
         for key in self._keys(call):
             candidates = self._by_key.get(key)
-            while candidates and self._used[candidates[0]] > 0:
-                candidates.popleft()
+            while candidates and self._used[candidates[0][1]] > 0:
+                heappop(candidates)
             if candidates:
-                if self._effects[candidates[0]].completed:
-                    self._used[candidates[0]] += 1
-                return candidates[0]
+                in_doubt, index = candidates[0]
+                if not in_doubt:
+                    self._used[index] += 1
+                return index
         return None
 
     def give_back(self, index: int) -> None:
         """Let a later call have an effect, since the script cancelled its taker before the result was sent."""
         self._used[index] -= 1
-        for key in self._keys(self._effects[index]):
-            self._by_key[key].appendleft(index)
+        self._offer(index)
+
+    def _offer(self, index: int) -> None:
+        """Queue an effect under each of its keys: completed ones first, and in the order they were made."""
+        effect = self._effects[index]
+        for key in self._keys(effect):
+            heappush(self._by_key.setdefault(key, []), (not effect.completed, index))
 
     def _keys(self, call: CallRecord | Effect) -> list[tuple[str, ...]]:
         values = [wire.decode(each) for each in call.identities] or [arguments_of(call)]

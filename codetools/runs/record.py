@@ -151,8 +151,8 @@ class Record:
 
     def effects(self) -> list[Effect]:
         """List what a retry of this run must not repeat. An inherited effect that served two calls is listed once."""
-        last_user = {call.reused: call for call in self.calls}
-        calls = [call for call in self.calls if call.reused is None or last_user[call.reused] is call]
+        first_user = {call.reused: call for call in reversed(self.calls)}
+        calls = [call for call in self.calls if call.reused is None or first_user[call.reused] is call]
         return [effect for call in calls if (effect := call.effect())] + self._unused()
 
     def _unused(self) -> list[Effect]:

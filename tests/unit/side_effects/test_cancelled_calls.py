@@ -141,3 +141,22 @@ def test_it_takes_no_place_in_a_rate(shop):
     tools = shop.tools(Tool(anyio.sleep, name="nap"), refund=rare, limits=Limits(max_concurrency=1, wall_seconds=5))
     start = "import asyncio\nnap = asyncio.create_task(tools.nap(0.3))\nawait asyncio.sleep(0)\n"
     assert tools.execute_sync(start + GIVES_UP + "time.sleep(0.4)\nawait tools.refund(order=2)").value == "refunded 2"
+
+
+@pytest.mark.parametrize("cancelled", [[0], [1], [0, 1], [1, 0]])
+def test_in_a_chain_of_retries_identical_writes_keep_their_results_in_order(shop, cancelled):
+    ids = iter("abcd")
+    tools = shop.tools(Tool(lambda: next(ids), name="create"), refund={"needs_approval": False})
+    plain = "print(await tools.create(), await tools.create())\n1 / 0"
+    cancels = f"""import asyncio, time
+tasks = [asyncio.create_task(tools.create()) for _ in range(2)]
+others = [asyncio.create_task(tools.write(n)) for n in range(20)]
+await asyncio.sleep(0)
+time.sleep(0.05)
+for n in {cancelled}:
+    tasks[n].cancel()
+print(*[await (tools.create() if n in {cancelled} else tasks[n]) for n in range(2)])
+1 / 0"""
+    first = tools.execute_sync(plain)
+    retries = [tools.execute_sync(code, retry_of=first.run_id) for code in (cancels, plain)]
+    assert [run.stdout for run in (first, *retries)] == ["a b\n"] * 3
