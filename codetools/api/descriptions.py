@@ -8,7 +8,7 @@ from codetools.tools.catalog import Catalog
 
 DISCOVER = (
     "Search the available tools, and get the Python signatures with which to call them from execute_tools. "
-    "Give a few keywords, a sentence or a name; typos are fine. An empty query lists what there is."
+    "Give the whole task with each of its steps, or keywords, or several names. An empty query lists what there is."
 )
 
 _EXECUTE = """\
@@ -31,12 +31,13 @@ _ADVICE = {
 _FILES = """\
 - Use io.BytesIO for files. Give the user one by returning {"type": "file", "name", "mime_type", "data": bytes}.
 """
-_LISTING_CHARS = 2400
+_INSTRUCTIONS = "Call these tools from Python with execute_tools, and do as much of a task in one script as you can.\n"
+_MOST_CHARS = 8000
 
 DISCOVER_SCHEMA: dict[str, Any] = {
     "type": "object",
     "properties": {
-        "query": {"type": "string", "description": "What you want to do, or part of a tool's name."},
+        "query": {"type": "string", "description": "All that you want to do, or the names of tools."},
         "limit": {"type": "integer", "description": "How many tools to show; 5 if left out."},
     },
     "required": ["query"],
@@ -68,6 +69,13 @@ def execute_description(catalog: Catalog, *, session: bool, packages: Sequence[s
         rules += _FILES
     if inputs:
         rules += f"- These variables are already set:\n{inputs}\n"
-    if listing := catalog.index.listing(_LISTING_CHARS):
-        return f"{rules}The tools (discover_tools has their details):\n{listing}"
-    return f"{rules}Find tools and their signatures with discover_tools first."
+    return _with_listing(rules, catalog)
+
+
+def server_instructions(catalog: Catalog) -> str:
+    """Write an MCP server's `instructions`, which a host may show before it has loaded any tool's description."""
+    return _with_listing(_INSTRUCTIONS, catalog)
+
+
+def _with_listing(text: str, catalog: Catalog) -> str:
+    return text + catalog.index.listing(max(_MOST_CHARS - len(text), _MOST_CHARS // 4))

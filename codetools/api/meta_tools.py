@@ -45,7 +45,7 @@ def read_arguments(name: str, arguments: Any) -> dict[str, Any]:
     return given
 
 
-async def search(scope: Scope, query: str, limit: int = 5) -> str:
+async def search(scope: Scope, query: str, limit: int | None = None) -> str:
     """Give what `discover_tools` says."""
     from codetools_sandbox.host.tasks import in_thread
 
@@ -54,4 +54,4 @@ async def search(scope: Scope, query: str, limit: int = 5) -> str:
     down = [
         f"# The toolkit {name} is not available: {kit.problem}" for name, kit in catalog.kits.items() if kit.problem
     ]
-    return "\n".join([reply, *down])
+    return "\n".join([*down, reply])

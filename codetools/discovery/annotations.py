@@ -86,7 +86,7 @@ class Definitions:
         if len(source) > _LONG_CLASS and source.startswith("class "):  # many results of an API differ only in name
             body = source.partition("\n")[2]
             twin = next((other for other, text in self.sources.items() if text.partition("\n")[2] == body), None)
-            if twin and not any(name in text for text in (body, *self.sources.values())):
+            if twin and not any(name in runs(text) for text in (body, *self.sources.values())):
                 return twin
         self.sources[name] = source
         return name

@@ -1,5 +1,6 @@
 """What is searched in a tool, and how much each part counts."""
 
+import re
 from itertools import islice
 
 from codetools.discovery.entry import Entry
@@ -12,26 +13,45 @@ _MAX_DEFINITIONS = 8  # those further in are shared by many of an API's tools, a
 _SUMMARY_CHARS = 300
 _PASSAGE_PROSE_CHARS = 400
 _PASSAGE_VALUE_CHARS = 150
+_ROUTE = re.compile(r"^(GET|HEAD|POST|PUT|PATCH|DELETE) (/\S*)", re.MULTILINE)
+_METHOD_VERBS = {"GET": "get", "POST": "create", "PUT": "update", "PATCH": "update", "DELETE": "delete"}
 
 FIELDS = (
     Field(3.0, 0.5, title=True),  # name
     Field(1.5, 0.3),  # toolkit
-    Field(1.5, 0.6),  # the description's first paragraph
-    Field(0.4, 0.75),  # the rest of it: usage notes, which often speak of other tools
-    Field(1.2, 0.5),  # names of parameters and result fields
-    Field(0.5, 0.6),  # their descriptions
-    Field(1.2, 0.3),  # enum values
+    Field(1.5, 0.4, title=True),  # the description's first paragraph
+    Field(1.5, 0.5, title=True),  # the verb of its HTTP method, and the fixed parts of its path
+    Field(0.4, 0.75),  # the rest of the description: usage notes, which often speak of other tools
+    Field(1.4, 0.5, incidental=True),  # names of parameters and result fields
+    Field(0.5, 0.6, incidental=True),  # their descriptions
+    Field(1.2, 0.3, incidental=True),  # enum values
 )
 
 
 def document(entry: Entry) -> tuple[str, ...]:
     """Give one text for each of `FIELDS`."""
-    return (entry.short_name, entry.toolkit or "", *_paragraphs(entry.description), *_schema_texts(entry))
+    method, path = route(entry)
+    first, rest = _paragraphs(entry.description)
+    request = f"{_METHOD_VERBS.get(method, '')} {re.sub(r'{[^{}]*}', '', path)}"
+    keys, prose, values = schema_texts(entry)
+    keys = " ".join([keys, *(key.replace("_", "") for key in keys.split() if "_" in key)])  # also as one word
+    return entry.short_name, entry.toolkit or "", first, request, _ROUTE.sub("", rest), keys, prose, values
+
+
+def route(entry: Entry) -> tuple[str, str]:
+    """Return the HTTP method and path that begin a line of the description, or two empty strings."""
+    found = _ROUTE.findall(entry.description)
+    return found[-1] if found else ("", "")
+
+
+def summary(entry: Entry) -> str:
+    """Return the description's first paragraph."""
+    return _paragraphs(entry.description)[0]
 
 
 def passage(entry: Entry) -> str:
     """Give the tool as prose, for an embedding model: its name, and the start of its descriptions."""
-    keys, prose, values = _schema_texts(entry)
+    keys, prose, values = schema_texts(entry)
     parts = (
         f"{_spelled_out(entry.name) or entry.name}:",
         entry.description[:_PASSAGE_PROSE_CHARS],
@@ -53,7 +73,7 @@ def _paragraphs(description: str) -> tuple[str, str]:
     return (text, "") if end < 0 else (text[:end], text[end:])
 
 
-def _schema_texts(entry: Entry) -> tuple[str, str, str]:
+def schema_texts(entry: Entry) -> tuple[str, str, str]:
     """Give the key names, descriptions and enum values of both schemas, and of the nearest definitions of each."""
     names: list[object] = []
     prose: list[object] = []

@@ -13,10 +13,11 @@ FILLER = frozenset(
     """.split()
 )
 
-# Verbs that frame a request ("help me see ...") more often than they name its subject.
+# Words that frame a request ("help me see ...") more often than they name its subject.
 LIGHT = frozenset(
     """
     able ask asking come get give go going help know look looking provide say see take tell think try trying use using
+    assist assistance tool tools
     """.split()
 )
 
@@ -27,7 +28,10 @@ SYNONYMS = tuple(
     get fetch retrieve obtain
     find search lookup query
     create make generate build
-    add insert append
+    add insert append attach
+    start begin launch
+    delete drop revoke
+    rename edit update
     write save store
     read load open
     update edit modify change
@@ -94,3 +98,21 @@ SYNONYMS = tuple(
     average mean
     """.strip().splitlines()
 )
+
+# The action that each verb asks for, in a query and in a tool's name.
+ACTIONS = {
+    verb: action
+    for action, verbs in {
+        "read": "get fetch retrieve list show read find search lookup view inspect describe download browse query",
+        "create": "create add make insert append upload post register attach publish",
+        "update": "update edit modify change set rename replace patch put",
+        "delete": "delete remove erase drop destroy revoke withdraw clear prune purge",
+    }.items()
+    for verb in verbs.split()
+}
+SEARCHING = frozenset("search find lookup".split())
+LISTING = frozenset("list all".split())
+
+# The last words of the parameters that identify a thing.
+ID_WORDS = frozenset("id ids uuid uid guid gid sid arn uri uris sha index".split())
+NAME_WORDS = frozenset("name slug number key".split())

@@ -1,4 +1,4 @@
-"""Searches a catalog of tools: exact names, then patterns, then words and, if asked for, meaning."""
+"""Searches a catalog of tools: exact names, then patterns, then the steps of a task."""
 
 import copy
 import heapq
@@ -8,12 +8,13 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from codetools.discovery import replies
-from codetools.discovery.documents import FIELDS, document, passage
+from codetools.discovery.documents import FIELDS, document, passage, summary
 from codetools.discovery.entry import Entry, Match
 from codetools.discovery.patterns import Alternative, alternatives
 from codetools.discovery.ranker import MAX_QUERY_CHARS, Ranker
 from codetools.discovery.semantic import Embed, SemanticRanker, check_embed
 from codetools.discovery.signatures import signature
+from codetools.discovery.steps import StepRanker
 from codetools.text.spelling import nearest
 from codetools.text.words import squash
 
@@ -24,7 +25,11 @@ _ASKING = frozenset(
     overview please s see show tell the there to use what which you your""".split()
 )
 _CANDIDATES = 50
+_USUAL_REPLY_TOOLS = 5
 _MAX_REPLY_TOOLS = 100
+_NEXT_MATCHES = 10
+_TOKEN = re.compile(r"[\w.-]*\w")
+_JOINED_WORDS = re.compile(r"\w[_.-]\w|[a-z][A-Z]")
 
 Observed = Callable[[str], str]  # gives the shape that a tool's results have had, or nothing
 
@@ -32,8 +37,10 @@ Observed = Callable[[str], str]  # gives the shape that a tool's results have ha
 @dataclass(frozen=True)
 class _Built:
     ranker: Ranker | SemanticRanker
+    steps: StepRanker
     spellings: list[set[str]]
     named: dict[str, list[int]]
+    summarised: dict[str, list[int]]
 
 
 class Index:
@@ -67,18 +74,26 @@ class Index:
             for position, score in self._rank(query, limit)
         ]
 
-    def reply(self, query: str, limit: int = 5, max_chars: int = 8000, observed: Observed | None = None) -> str:
-        """What `discover_tools` says, in at most `max_chars` characters."""
+    def reply(
+        self, query: str, limit: int | None = None, max_chars: int = 8000, observed: Observed | None = None
+    ) -> str:
+        """Write what `discover_tools` says. With no `limit` it shows five tools, or all that the query names."""
         query = query[:MAX_QUERY_CHARS].strip()
         if not self._visible or self._asks_for_everything(query):
             return replies.overview(self._visible, max_chars)
-        if ranked := self._rank(query, min(max(limit, 1), _MAX_REPLY_TOOLS)):
-            entries = [self._entry(position, observed) for position, _ in ranked]
-            return replies.matches(entries, max_chars, is_named=ranked[0][0] in self._meant(self._build(), query))
-        return replies.no_match(query, self._nearest_names(query), len(self._visible), max_chars)
+        built = self._build()
+        if limit is None:
+            limit = max(_USUAL_REPLY_TOOLS, len(self._mentioned(built, query)))
+        limit = min(max(limit, 1), _MAX_REPLY_TOOLS)
+        ranked = [position for position, _ in self._rank(query, limit + _NEXT_MATCHES)]
+        if not ranked:
+            return replies.no_match(query, self._nearest_names(query), len(self._visible), max_chars)
+        shown = [self._entry(position, observed) for position in ranked[:limit]]
+        following = [self._entries[position] for position in ranked[limit:]]
+        return replies.matches(shown, max_chars, following, is_named=ranked[0] in self._meant(built, query))
 
-    def listing(self, max_chars: int) -> str | None:
-        """The whole catalog, a tool to a line, or None if that does not fit. Builds no index."""
+    def listing(self, max_chars: int) -> str:
+        """Say what tools there are, in as much detail as fits. Builds no index."""
         return replies.listing(self._visible, max_chars)
 
     def _asks_for_everything(self, query: str) -> bool:
@@ -113,10 +128,14 @@ class Index:
                     ranker = SemanticRanker(by_words, list(map(passage, self._entries)), self._embed)
                 spellings = [{squash(entry.name), squash(entry.short_name)} for entry in self._entries]
                 named: dict[str, list[int]] = {}
+                summarised: dict[str, list[int]] = {}
                 for position, names in enumerate(spellings):
+                    if said := squash(summary(self._entries[position])):
+                        summarised.setdefault(said, []).append(position)
                     for name in names:
                         named.setdefault(name, []).append(position)
-                self._built = _Built(ranker, spellings, named)
+                steps = StepRanker(self._entries, by_words, ranker)
+                self._built = _Built(ranker, steps, spellings, named, summarised)
             return self._built
 
     def _rank(self, query: str, limit: int) -> list[tuple[int, float]]:
@@ -132,8 +151,12 @@ class Index:
                 for position, score in self._rank_branch(built, branch, limit).items():
                     scores[position] = max(score, scores.get(position, 0.0))
         else:
-            scores.update(built.ranker.rank(query, limit, self._among))
+            scores.update(built.steps.rank(query, limit, self._among))
         top = max(scores.values(), default=0.0)
+        for position in self._look_up(built.summarised, query):
+            scores[position] = top + 0.1 + 0.1 * scores.get(position, 0.0)
+        for place, position in enumerate(self._mentioned(built, query)):
+            scores[position] = top + 0.5 + 0.5 / (place + 2)
         for position in self._meant(built, query):
             entry = self._entries[position]
             if query in (entry.name, entry.call):
@@ -148,10 +171,20 @@ class Index:
     def _meant(self, built: _Built, query: str) -> list[int]:
         """The tools whose name the query is, alone or as a call."""
         called = query.removeprefix("await ").removeprefix("tools").partition("(")[0]
-        return self._named(built, query) or self._named(built, called)
+        return self._look_up(built.named, query) or self._look_up(built.named, called)
 
-    def _named(self, built: _Built, name: str) -> list[int]:
-        return [at for at in built.named.get(squash(name), []) if self._among is None or at in self._among]
+    def _mentioned(self, built: _Built, query: str) -> list[int]:
+        """Return the tools that the query names, in its order. A plain word is a name only in a list of names."""
+        tokens = [token.removeprefix("tools.") for token in _TOKEN.findall(query) if token != "and"]
+        found = {token: self._look_up(built.named, token) for token in tokens}
+        is_list = all(positions or _JOINED_WORDS.search(token) for token, positions in found.items())
+        names = [token for token in found if is_list or _JOINED_WORDS.search(token)]
+        return list(dict.fromkeys(position for name in names for position in found[name]))
+
+    def _look_up(self, table: dict[str, list[int]], text: str) -> list[int]:
+        """Return the visible tools that a table has for some spelling of the text."""
+        found = table.get(squash(text), [])
+        return [at for at in found if self._among is None or at in self._among]
 
     def _rank_branch(self, built: _Built, branch: Alternative, limit: int) -> dict[int, float]:
         """Names that fit the pattern come first. Scores go by rank, so that the branches take turns."""

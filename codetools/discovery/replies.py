@@ -1,13 +1,17 @@
 """The text that a model reads about tools, each kind fitted to a size."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
 from codetools.discovery.annotations import Definitions, Detail
+from codetools.discovery.english import ACTIONS, FILLER
 from codetools.discovery.entry import Entry
 from codetools.discovery.literals import first_sentence, one_line
 from codetools.discovery.signatures import APPROVAL, FULL, call_form, signature, stub
+from codetools.text.words import words
 
 
 def _shortened(levels: int | None, result_levels: int | None) -> Detail:
@@ -28,12 +32,24 @@ _STEPS = (
 _BARE = Detail(prose=0, choices=12, levels=1)
 _OUTLINE = Detail(prose=0, choices=4, levels=0)
 _FEW = 3  # to show this many tools, even the first one's prose goes
+_COMMENTED = re.compile(r"""(    (?:[^#"']|"[^"]*")+?)  # (.+)""")
+
+# The ways to list a catalog's signatures, from the longest: a level of detail, and the length of each tool's note.
+_LISTINGS = ((Detail(prose=0), 120), (Detail(prose=0, choices=12, levels=2), 80), (_BARE, 60), (_OUTLINE, 60))
+_TOPICS = 30
 
 
-def matches(entries: Sequence[Entry], max_chars: int, *, is_named: bool = False) -> str:
-    """Signatures, best first. To fit, prose and depth go before tools do, and the last tools' before the first's.
+def matches(entries: Sequence[Entry], max_chars: int, following: Sequence[Entry], *, is_named: bool) -> str:
+    """Write the signatures of `entries`, and a last line that names the `following` matches."""
+    line = f"\n\n# Next matches: {_names(following, max_chars // 6)}" if following and max_chars >= 600 else ""
+    return _signatures(entries, max_chars - len(line), is_named=is_named) + line
 
-    If the first `is_named` by the query, it gets all the room that it needs before the others get any.
+
+def _signatures(entries: Sequence[Entry], max_chars: int, *, is_named: bool) -> str:
+    """Write signatures, best first.
+
+    To fit, prose and depth go before tools do, and the last tools' before the first's. If the first `is_named` by the
+    query, it gets all the room that it needs before the others get any.
     """
     first_fits = cache(lambda detail: len(stub(entries[0], Definitions(), detail)) <= max_chars)
     for details in _plans_for_a_name(len(entries)) if is_named else _plans(len(entries)):
@@ -45,7 +61,7 @@ def matches(entries: Sequence[Entry], max_chars: int, *, is_named: bool = False)
 
 def fitted(entry: Entry, max_chars: int) -> str:
     """Give one tool's signature, in as much detail as fits."""
-    return matches([replace(entry, guidelines="")], max_chars, is_named=True)
+    return _signatures([replace(entry, guidelines="")], max_chars, is_named=True)
 
 
 def _plans(count: int) -> Iterator[list[Detail]]:
@@ -76,13 +92,14 @@ def _matches(entries: Sequence[Entry], details: list[Detail], max_chars: int) ->
     """Write the reply by one plan. None as soon as that is known not to fit."""
     definitions = Definitions()
     blocks = []
+    comments: dict[str, str] = {}
     guided: set[str | None] = set()
     shown = list(zip(entries, details, strict=False))
     for entry, detail in shown:
         if entry.guidelines and entry.toolkit not in guided:
             guided.add(entry.toolkit)
             blocks.append(_guidelines(entry, None if details[0].prose != 0 else 200))
-        blocks.append(stub(entry, definitions, detail))
+        blocks.append(_without_repeats(stub(entry, definitions, detail), comments))
         if sum(map(len, blocks)) > max_chars:
             return None
     notes = []
@@ -96,6 +113,19 @@ def _matches(entries: Sequence[Entry], details: list[Detail], max_chars: int) ->
     return text if len(text) <= max_chars else None
 
 
+def _without_repeats(source: str, comments: dict[str, str]) -> str:
+    """Drop the comment of each parameter or key that had that very comment last. `comments` keeps the latest."""
+    lines = []
+    for line in source.split("\n"):
+        if commented := _COMMENTED.fullmatch(line):
+            code, comment = commented.groups()
+            if comments.get(code) == comment:
+                line = code
+            comments[code] = comment
+        lines.append(line)
+    return "\n".join(lines)
+
+
 def _guidelines(entry: Entry, limit: int | None = None) -> str:
     text = entry.guidelines if limit is None else one_line(entry.guidelines, limit)
     lines = [line for line in map(one_line, text.splitlines()) if line]
@@ -103,16 +133,18 @@ def _guidelines(entry: Entry, limit: int | None = None) -> str:
 
 
 def overview(entries: Sequence[Entry], max_chars: int) -> str:
-    """Give the catalog's names by toolkit.
+    """Give the catalog's names by toolkit, as many as fit."""
+    return _by_toolkit(entries, max_chars, "Search by name or by task to see signatures.", _fit)
 
-    Small toolkits are shown whole, and large ones share the room that is left.
-    """
+
+def _by_toolkit(entries: Sequence[Entry], max_chars: int, advice: str, fit: Callable[[list[str], int], str]) -> str:
+    """Give each toolkit's size, and what `fit` says of its names. Large ones share the room that is left."""
     if not entries:
         return _cut("There are no tools.", max_chars)
-    groups: dict[str, list[Entry]] = {}
+    groups: dict[str, list[str]] = {}
     for entry in entries:
-        groups.setdefault(entry.toolkit or "", []).append(entry)
-    head = f"{len(entries)} tool{'s' * (len(entries) != 1)}. Search by name or by task to see signatures."
+        groups.setdefault(entry.toolkit or "", []).append(one_line(entry.short_name, 80))
+    head = f"{len(entries)} tool{'s' * (len(entries) != 1)}. {advice}"
     room = max_chars - len(head) - 40
     labels = {}
     for kit, members in groups.items():
@@ -121,10 +153,10 @@ def overview(entries: Sequence[Entry], max_chars: int) -> str:
             break
         labels[kit] = label
         room -= len(label) + 1
-    for done, kit in enumerate(sorted(labels, key=lambda kit: len(groups[kit]))):
+    for done, kit in enumerate(sorted(labels, key=lambda kit: len(", ".join(groups[kit])))):
         share = room // (len(labels) - done) - 2
         if share >= 20:
-            names = _fit([one_line(entry.short_name, 80) for entry in groups[kit]], share)
+            names = fit(groups[kit], share)
             labels[kit] += f": {names}"
             room -= len(names) + 2
     rest = [f"{len(groups) - len(labels)} more toolkits left out."] if len(labels) < len(groups) else []
@@ -138,7 +170,17 @@ def no_match(query: str, names: Sequence[str], total: int, max_chars: int) -> st
     return _cut(f'{text} Try other words, or "*" for an overview of all {total}.', max_chars)
 
 
-def listing(entries: Sequence[Entry], max_chars: int) -> str | None:
+def listing(entries: Sequence[Entry], max_chars: int) -> str:
+    """Say what there is: signatures while they fit, then names, then toolkits with their sizes."""
+    head = "The tools, which need no search first (discover_tools has their details):\n"
+    for detail, note_chars in _LISTINGS if entries else ():
+        if lines := _one_line_each(entries, max_chars - len(head), detail, note_chars):
+            return head + lines
+    advice = "Get the signatures for a whole task with one discover_tools call: list their names, or say each step."
+    return _by_toolkit(entries, max_chars, advice, _names_or_topics)
+
+
+def _one_line_each(entries: Sequence[Entry], max_chars: int, detail: Detail, note_chars: int) -> str | None:
     """Give every tool on a line, after the classes that they name. None as soon as that is known not to fit."""
     if len(entries) * len("await tools.f()") > max_chars:
         return None
@@ -150,13 +192,22 @@ def listing(entries: Sequence[Entry], max_chars: int) -> str | None:
         if entry.guidelines and entry.toolkit not in guided:
             guided.add(entry.toolkit)
             lines.append(_guidelines(entry))
-        note = first_sentence(entry.description, 120) + (f" ({APPROVAL})" if entry.needs_approval else "")
-        line = f"await {call_form(entry, definitions, Detail(prose=0))}"
+        note = first_sentence(entry.description, note_chars) + (f" ({APPROVAL})" if entry.needs_approval else "")
+        line = f"await {call_form(entry, definitions, detail)}"
         lines.append(f"{line}  # {note.strip()}" if note else line)
         if (size := size + len(lines[-1])) > max_chars:
             return None
     text = "\n".join([*definitions.sources.values(), *lines])
     return text if len(text) <= max_chars else None
+
+
+def _names_or_topics(names: list[str], room: int) -> str:
+    """Give all the names if they fit, and otherwise their commonest nouns, which say more than the first few names."""
+    if len(whole := ", ".join(names)) <= room:
+        return whole
+    counts = Counter(word for name in names for word in words(name) if len(word) > 1 and not word.isdigit())
+    topics = [word for word, _ in counts.most_common() if word not in FILLER and word not in ACTIONS]
+    return one_line(f"about {', '.join(topics[:_TOPICS])}" if topics else whole, room)
 
 
 def _names(entries: Sequence[Entry], room: int) -> str:

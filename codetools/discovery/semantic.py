@@ -65,10 +65,12 @@ class SemanticRanker:
 
         self._query_vector = query_vector
 
-    def rank(self, query: str, limit: int = 5, among: set[int] | None = None) -> list[tuple[int, float]]:
+    def rank(
+        self, query: str, limit: int = 5, among: set[int] | None = None, *, is_excerpt: bool = False
+    ) -> list[tuple[int, float]]:
         """(position of the document, score), best first."""
         query = query[:MAX_QUERY_CHARS]
-        by_words = self._by_words.rank(query, max(limit, _CANDIDATES), among)
+        by_words = self._by_words.rank(query, max(limit, _CANDIDATES), among, is_excerpt=is_excerpt)
         covered = self._by_words.coverage(query, by_words[0][0]) if by_words else 0.0
         share = _WORDS_SHARE + _COVERED_SHARE * covered**2
         positions = range(len(self._vectors)) if among is None else sorted(among)

@@ -11,7 +11,7 @@ from codetools.text.words import is_unspaced, split_run
 # How far each kind of reading is believed, where the word itself is 1.
 _REPAIR = 0.8
 _RELATIVE = 0.5
-_SYNONYM = 0.6
+_SYNONYM = 0.75
 _DOUBT = 0.3  # applies to a completion or correction of a word that is itself in the index
 
 _MAX_COMPLETIONS = 24

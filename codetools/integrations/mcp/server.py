@@ -14,6 +14,7 @@ from mcp import MCPError, types
 from mcp.server import Server
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
+from codetools.api.descriptions import server_instructions
 from codetools.api.replies import Reply, answer
 from codetools.api.wrapper import CodeTools, scope_of
 from codetools.integrations.mcp import resends
@@ -34,6 +35,7 @@ def build_server(tools: CodeTools) -> Server[Any]:
     return Server(
         "codetools",
         version=version("llm-codetools"),
+        instructions=server_instructions(scope_of(tools).catalog()),
         on_list_tools=handlers.list,
         on_call_tool=handlers.call,
         **Passthrough(scope_of(tools).catalog).handlers(),

@@ -13,6 +13,7 @@ import pytest
 from mcp import Client, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
 
+from codetools import create_code_tools
 from codetools.integrations.mcp.server import build_server
 from support.bank import ONE_PAUSE, TWO_PAUSES, Bank
 from support.commands import COMMAND, TOOLS, codetools, effects
@@ -163,3 +164,12 @@ def test_a_script_that_asks_more_often_than_a_client_allows_stays_paused():
     [result] = execute(build_server(bank.tools()), script, mode="auto", elicitation_callback=person())
     assert "is paused" in result.content[0].text
     assert bank.effects == list(range(1, 11))
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+def test_the_instructions_say_what_tools_there_are(mode):
+    async def read():
+        async with Client(build_server(create_code_tools({"refund": lambda order: None})), mode=mode) as client:
+            return client.instructions
+
+    assert "await tools.refund(order" in asyncio.run(read())

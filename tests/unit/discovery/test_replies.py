@@ -1,6 +1,7 @@
 """The text that `discover_tools` gives a model."""
 
 import ast
+import re
 
 import pytest
 from pydantic import Field
@@ -48,9 +49,32 @@ def test_no_match_gives_the_nearest_names():
     assert "Nearest names: mail.task_0" in INDEX.reply("mxxl")
 
 
-def test_only_a_catalog_that_fits_is_listed():
+def test_a_listing_has_signatures_then_names_then_toolkits():
     assert "await tools.mail.task_1(account: int = ...)  # A mail job." in Index(CATALOG[-2:]).listing(500)
-    assert INDEX.listing(5000) is None
+    assert f"billing (200): {', '.join(f'task_{n}' for n in range(200))}\n" in INDEX.listing(5000)
+    assert INDEX.listing(500).endswith("billing (200): about task\nmail (2): task_0, task_1")
+
+
+@pytest.mark.parametrize(
+    ("count", "shown"), [(30, "await tools.book_room_29("), (300, "book_room_299"), (3000, "3000")]
+)
+def test_the_description_says_what_there_is_within_its_size(count, shown):
+    def book(hotel: str, first_day: str, nights: int = 1, guests: list[str] | None = None) -> dict[str, int]:
+        """Reserve a room in a hotel for some nights, and return the number of the booking. It costs money."""
+
+    tools = {f"book_room_{n}": book for n in range(count)}
+    first, second = (create_code_tools(tools)["execute_tools"].description for _ in range(2))
+    assert shown in first
+    assert len(first) <= 8000
+    assert first == second
+
+
+def test_a_comment_is_repeated_only_where_another_has_come_between():
+    notes = "Which order.", "Which order.", "Which parcel.", "Which order."
+    schemas = [{"properties": {"id": {"enum": ["a  # b"], "description": note}}} for note in notes]
+    reply = Index(Entry(f"job_{n}", f"tools.job_{n}", "", each) for n, each in enumerate(schemas)).reply("job")
+    assert re.findall(r"Which \w+", reply) == ["Which order", "Which parcel", "Which order"]
+    assert reply.count('"a  # b"') == 4
 
 
 def test_an_empty_catalog_says_so():

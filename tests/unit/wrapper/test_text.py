@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codetools import Limits, create_code_tools
+from codetools import Limits
 from codetools.results.clip import clip
 from security.fuzzing import FUZZ
 from support.order_tools import SEND, shop
@@ -105,9 +105,6 @@ def test_a_small_catalog_is_listed_and_the_descriptions_are_stable():
     first.execute_sync(SEND)
     assert "tools.git.log(limit: int = 1)" in first["execute_tools"].description
     assert [first[name].description for name in first] == [second[name].description for name in second]
-    large = create_code_tools({f"tool_{n}": lambda query: 1 for n in range(300)})["execute_tools"].description
-    assert "tool_0" not in large
-    assert len(large) <= 1024
 
 
 @pytest.mark.parametrize(
