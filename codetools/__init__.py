@@ -20,7 +20,7 @@ from codetools.tools.toolkit import Toolkit
 from codetools_sandbox.limits import Limits
 
 if TYPE_CHECKING:
-    from codetools.integrations.sources import load_tools
+    from codetools.toolkits.sources import load_tools
 
 __all__ = [
     "ApprovalRequired",
@@ -49,6 +49,6 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name != "load_tools":
         raise AttributeError(f"module 'codetools' has no attribute {name!r}")
-    from codetools.integrations.sources import load_tools
+    from codetools.toolkits.sources import load_tools
 
     return load_tools

@@ -31,6 +31,14 @@ class ResultWithheld(ToolError):
     """The tool ran and its result cannot be given, so a retry must not run it again."""
 
 
+class RequestRefused(ToolError):
+    """A server refused a request. A retry must wait `retry_after` seconds, which is infinite if none can pass."""
+
+    def __init__(self, message: str, retry_after: float, *, kind: ToolErrorKind = "tool") -> None:
+        super().__init__(message, kind=kind)
+        self.retry_after = retry_after
+
+
 class ApprovalRequired(ToolError):
     """A direct call needs approval and there is no `approve` function. `result` is its paused run, for `resume`."""
 

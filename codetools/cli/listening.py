@@ -5,6 +5,7 @@ import secrets
 import socket
 
 from codetools.cli.terminal import UsageError
+from codetools.integrations.bearer import OWN_TOKENS
 from codetools.integrations.web import fits_a_header
 
 
@@ -30,8 +31,10 @@ def url_of(listener: socket.socket, host: str) -> str:
 
 
 def choose_token() -> tuple[str, bool]:
-    """The token, and whether it was made here, so that the user has yet to be told it."""
+    """Return the server's token, and whether it was made here. Call it before loading tools, which must not get it."""
     given = os.environ.get("CODETOOLS_TOKEN", "").strip()
     if not fits_a_header(given):
         raise UsageError("CODETOOLS_TOKEN must be printable ASCII, since it is sent in a header. Choose another.")
-    return given or secrets.token_urlsafe(24), not given
+    token = given or secrets.token_urlsafe(24)
+    OWN_TOKENS.add(token)
+    return token, not given

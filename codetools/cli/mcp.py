@@ -42,6 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
     from codetools.integrations.mcp.server import build_server
 
     stdout = claim_stdout().stream
+    token, made = ("", False) if arguments.port is None else choose_token()
     with (
         options.open_tools(arguments, keep=False) as opened,
         opened.session(idle_seconds=_IDLE_SECONDS) if arguments.session else nullcontext(opened) as tools,
@@ -55,7 +56,6 @@ def run(arguments: argparse.Namespace) -> int:
             return 0
         host = arguments.host or "127.0.0.1"
         with listen(host, arguments.port) as listener:
-            token, made = choose_token()
             if made:
                 remark(f"Token: {token}")
             remark(f"Serving MCP at {url_of(listener, host)}/mcp")

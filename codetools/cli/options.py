@@ -1,14 +1,16 @@
 """The options that commands share, and the `CodeTools` that they describe."""
 
 import argparse
+import os
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from codetools.api.create import create_code_tools
 from codetools.api.wrapper import CodeTools
 from codetools.cli.terminal import Progress, UsageError, remark
+from codetools.errors import DefinitionError
 from codetools.extras import require
-from codetools.integrations.sources import load_source
+from codetools.toolkits.sources import load_source
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import Toolkit
 from codetools_sandbox.limits import Limits
@@ -120,9 +122,18 @@ def open_local_tools(arguments: argparse.Namespace, **settings: Any) -> CodeTool
     """
     limits = read_limits(arguments.limit)
     tools: dict[str, Tool | Toolkit] = {}
+    failed = 0
     for source in arguments.tools:
-        with Progress(f"Loading {source}"):
-            found = load_source(source)
+        try:
+            with Progress(f"Loading {source}"):
+                found = load_source(source)
+        except DefinitionError as error:
+            failed += 1
+            # A source that is down or odd spoils no other. One that is misspelt is the command's own mistake.
+            if failed == len(arguments.tools) or not ("://" in source or os.path.isfile(source)):
+                raise
+            remark(f"codetools: a source is left out: {error}", "yellow")
+            continue
         if isinstance(found, CodeTools):
             if len(arguments.tools) > 1 or arguments.limit or arguments.package or arguments.store is not None:
                 raise UsageError(

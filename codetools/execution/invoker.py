@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import anyio
 
-from codetools.errors import ResultWithheld, ToolError
+from codetools.errors import RequestRefused, ResultWithheld, ToolError
 from codetools.execution import generators
 from codetools.execution.doubt import may_have_arrived
 from codetools.execution.invocation import Invocation, Lease, Progress
@@ -79,11 +79,12 @@ class LocalInvoker:
         import tenacity
 
         attempts = call.arguments.tool.retries + 1
+        back_off = tenacity.wait_exponential_jitter(_FIRST_BACK_OFF, _LONGEST_BACK_OFF, jitter=_FIRST_BACK_OFF)
         retrying = tenacity.AsyncRetrying(
             sleep=anyio.sleep,
             stop=tenacity.stop_after_attempt(attempts),
-            wait=tenacity.wait_exponential_jitter(_FIRST_BACK_OFF, _LONGEST_BACK_OFF, jitter=_FIRST_BACK_OFF),
-            retry=tenacity.retry_if_exception(_may_pass),
+            wait=lambda state: max(back_off(state), _retry_after(state.outcome and state.outcome.exception())),
+            retry=tenacity.retry_if_exception(partial(_may_pass, context.limits.wall_seconds)),
             before_sleep=lambda _: supervisor.allow(call, None),
             reraise=True,
         )
@@ -168,6 +169,12 @@ def _only_once(proceed: Proceed) -> Proceed:
     return once
 
 
-def _may_pass(error: BaseException) -> bool:
-    """Say whether another attempt could end otherwise."""
+def _retry_after(error: object) -> float:
+    return error.retry_after if isinstance(error, RequestRefused) else 0.0
+
+
+def _may_pass(seconds: float, error: BaseException) -> bool:
+    """Say whether another attempt within so many seconds could end otherwise."""
+    if _retry_after(error) >= seconds:
+        return False
     return isinstance(error, Exception) and getattr(error, "kind", None) not in ("arguments", "denied", "missing")

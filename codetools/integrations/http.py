@@ -1,21 +1,25 @@
 """Tools from any HTTP service that has `GET /tools` and `POST /tools/invoke`."""
 
-import json
 import logging
 import os
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, cast, get_args
 from urllib.parse import urlsplit
 
-from codetools.errors import ApprovalRequired, DefinitionError, ToolError, ToolErrorKind
+from codetools.errors import ApprovalRequired, DefinitionError, RequestRefused, ToolError, ToolErrorKind
 from codetools.extras import require
-from codetools.integrations.loop import in_background, submit
-from codetools.integrations.web import fits_a_header, is_address
+from codetools.integrations.bearer import OWN_TOKENS
+from codetools.integrations.credentials import ForCaller, Secrets, ask, checked_headers
+from codetools.integrations.loop import submit
+from codetools.integrations.web import fits_a_header, is_address, read_json, retry_after, write_json
 from codetools.results.call import Call
 from codetools.results.result import Result
-from codetools.schemas.meaning import as_json
+from codetools.schemas.deferred import Deferred
+from codetools.schemas.repair import normalize_arguments
 from codetools.tools.catalog import META_TOOLS
+from codetools.tools.context import CallContext
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import Toolkit
 
@@ -26,9 +30,7 @@ else:
 
 logger = logging.getLogger("codetools.http")
 
-_CONNECT_SECONDS, _LISTING_SECONDS = 10.0, 30.0
-# Servers commonly drop an idle connection after 5 seconds. A call sent just then would have an unknown outcome.
-_IDLE_SECONDS = 2.0
+_LISTING_SECONDS = 30.0
 _KINDS: dict[int, ToolErrorKind] = {
     401: "denied",
     403: "denied",
@@ -47,11 +49,25 @@ class Unauthorized(DefinitionError):
 
 
 def load_service(url: str, *, token: str | None = None) -> dict[str, Tool | Toolkit]:
-    """The tools at `url`. `token` is `CODETOOLS_TOKEN` if left out, and "" sends none."""
+    """Load the tools at `url`. Raises `DefinitionError`.
+
+    `token` is `CODETOOLS_TOKEN` if left out, and "" sends none. One that guards this process's server is never sent.
+    """
+    remedy = "Set CODETOOLS_TOKEN to its token."
     token = (os.environ.get("CODETOOLS_TOKEN", "") if token is None else token).strip()
+    if OWN_TOKENS:
+        token = "" if token in OWN_TOKENS else token
+        remedy = 'CODETOOLS_TOKEN is this server\'s own, so name the service in a file, as a "service" with "headers".'
     if not fits_a_header(token):
         raise DefinitionError("The token holds characters that a header cannot; check CODETOOLS_TOKEN.")
-    return dict(submit(_service(service_url(url), token).tools()).result())
+    return dict(submit(_service(service_url(url), token).tools(remedy)).result())
+
+
+def load_service_with(
+    url: str, headers: Mapping[str, str], for_caller: ForCaller[Mapping[str, str]] | None
+) -> dict[str, Tool | Toolkit]:
+    """Load the tools at `url`, sending these headers and no token from the environment. Raises `DefinitionError`."""
+    return submit(_Service(service_url(url), headers, for_caller).tools('Check its "headers".')).result()
 
 
 def service_url(url: str) -> str:
@@ -70,27 +86,27 @@ def service_url(url: str) -> str:
 
 
 class _Service:
-    def __init__(self, url: str, token: str) -> None:
-        self._url, self._token = url, token
-        self._clients: dict[int, httpx.AsyncClient] = {}  # by process: a forked child needs sockets of its own
+    def __init__(self, url: str, headers: Mapping[str, str], for_caller: ForCaller[Mapping[str, str]] | None) -> None:
+        from codetools.integrations.clients import Clients  # which imports httpx
+
+        self._url = url
+        self._headers = headers
+        self._for_caller = for_caller
+        self._clients = Clients(url)
         self._etag = ""
         self._tools: dict[str, Tool | Toolkit] = {}
 
-    def _client(self) -> httpx.AsyncClient:
-        """It follows no redirect and makes no retry. A call's time limit is the caller's `tool_seconds`."""
-        if os.getpid() not in self._clients:
-            self._clients[os.getpid()] = httpx.AsyncClient(
-                headers={"Authorization": f"Bearer {self._token}"} if self._token else None,
-                timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
-                limits=httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=_IDLE_SECONDS),
-                trust_env=urlsplit(self._url).hostname not in ("localhost", "127.0.0.1", "::1"),  # never by a proxy
-            )
-        return self._clients[os.getpid()]
+    async def _send(self, owner: str | None, method: str, path: str, **parts: Any) -> httpx.Response:
+        """Make one request, which follows no redirect and is never repeated. Raises `httpx.HTTPError`."""
+        async with self._clients.of(owner) as own:
+            return await cast("httpx.AsyncClient", own.client).send(own.request(method, self._url + path, **parts))
 
-    async def tools(self) -> dict[str, Tool | Toolkit]:
+    async def tools(self, remedy: str) -> dict[str, Tool | Toolkit]:
+        """List the tools. `remedy` is the advice for a token that is missing or wrong."""
         url, known = f"{self._url}/tools", {"If-None-Match": self._etag} if self._etag else {}
+        timeout = {"timeout": httpx.Timeout(_LISTING_SECONDS).as_dict()}
         try:
-            reply = await self._client().get(url, headers=known, timeout=_LISTING_SECONDS)
+            reply = await self._send(None, "GET", "/tools", headers={**self._headers, **known}, extensions=timeout)
         except httpx.HTTPError as error:
             raise DefinitionError(
                 f"The service at {self._url} cannot be reached ({_why(error)}). Check the URL, and that it is running."
@@ -98,8 +114,8 @@ class _Service:
         if reply.status_code == 304 and known:
             return self._tools
         if reply.status_code == 401:
-            cause = "refused the token" if self._token else "needs a token"
-            raise Unauthorized(f"The service at {self._url} {cause}. Set CODETOOLS_TOKEN to its token.")
+            cause = "refused the token" if self._headers else "needs a token"
+            raise Unauthorized(f"The service at {self._url} {cause}. {remedy}")
         listing = _body(reply)
         if reply.status_code == 404 and (root := re.sub("/tools(/invoke)?$", "", self._url)) != self._url:
             raise DefinitionError(f"There is no {url}. Name the service and not one of its routes: {root}")
@@ -131,18 +147,29 @@ class _Service:
         return found | {kit: Toolkit(kit, *content) for kit, content in kits.items()}
 
     def _tool(self, entry: dict[str, Any], name: str) -> Tool:
-        async def execute(**arguments: Any) -> Any:
-            return await in_background(self._invoke(entry["name"], as_json(arguments)))
+        async def execute(_call_context: CallContext, /, **arguments: Any) -> Any:
+            return await self._invoke(entry["name"], arguments, _call_context)
 
-        schema = entry.get("input_schema") or entry.get("inputSchema") or _from_short_form(entry.get("parameters"))
+        given = entry.get("input_schema") or entry.get("inputSchema") or _from_short_form(entry.get("parameters"))
+        if not isinstance(given, dict):
+            raise DefinitionError(f"The input schema of {name!r} is not an object.")
+        root = normalize_arguments(given)
+        schema = Deferred(lambda: root, root)
         description, read_only = _text(entry, "description"), entry.get("read_only") is True
         tool = Tool(execute, name=name, description=description, input_schema=schema, read_only=read_only)
         return tool.returning(returns if isinstance(returns := entry.get("output_schema"), dict) else None)
 
-    async def _invoke(self, name: str, arguments: dict[str, Any]) -> Any:
-        content, headers = json.dumps({"tool": name, "parameters": arguments}), {"Content-Type": "application/json"}
+    async def _invoke(self, name: str, arguments: dict[str, Any], context: CallContext) -> Any:
         try:
-            reply = await self._client().post(f"{self._url}/tools/invoke", content=content, headers=headers)
+            content = write_json({"tool": name, "parameters": arguments})
+        except UnicodeError:
+            raise ToolError("Invalid arguments: they hold what is not valid UTF-8 text", kind="arguments") from None
+        headers = httpx.Headers(self._headers)
+        if self._for_caller:
+            headers.update(checked_headers(await ask(self._for_caller, context)))
+        headers["Content-Type"] = "application/json"
+        try:
+            reply = await self._send(context.owner, "POST", "/tools/invoke", content=content, headers=headers)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             raise ToolError(
                 f"The service at {self._url} cannot be reached ({_why(error)}), so the call was not made."
@@ -154,11 +181,13 @@ class _Service:
             ) from None
         body = _body(reply)
         if reply.is_success and isinstance(body, dict) and "result" in body and not body.get("error"):
-            return body["result"]
+            return Secrets(headers.items()).hide(body["result"])
         raise _failure(self._url, reply, body)
 
 
-_service = lru_cache(maxsize=64)(_Service)
+@lru_cache(maxsize=64)
+def _service(url: str, token: str) -> _Service:
+    return _Service(url, {"Authorization": f"Bearer {token}"} if token else {}, None)
 
 
 def _failure(url: str, reply: httpx.Response, body: Any) -> ToolError:
@@ -175,21 +204,27 @@ def _failure(url: str, reply: httpx.Response, body: Any) -> ToolError:
         return pause
     if kind in get_args(ToolErrorKind):
         return ToolError(message, kind=cast(ToolErrorKind, kind))
+    wait = retry_after(reply.status_code, reply.headers.get("retry-after"))
     # A bare 5xx may come from a proxy, and an unreadable 2xx from a tool that ran. Neither says what happened.
     if reply.status_code in _KINDS or reply.is_client_error or reply.is_redirect or (error and kind != "internal"):
-        return ToolError(f"Status {reply.status_code}: {message}", kind=_KINDS.get(reply.status_code, "tool"))
-    return ToolError(
+        return RequestRefused(
+            f"Status {reply.status_code}: {message}", wait, kind=_KINDS.get(reply.status_code, "tool")
+        )
+    return RequestRefused(
         f"The service gave status {reply.status_code} and no result ({message}); the call may have had its effect.",
+        wait,
         kind="unknown",
     )
 
 
 def _message(reply: httpx.Response, body: Any) -> str:
+    hide = Secrets(reply.request.headers.items(), in_error=True).hide
     if reply.is_redirect:
-        return f"it redirects to {reply.headers.get('location')!r:.200}. Redirects are not followed; name that service."
-    if isinstance(body, dict) and (said := body.get("error") or body.get("detail") or body.get("message")):
+        location = hide(reply.headers.get("location"))
+        return f"it redirects to {location!r:.200}. Redirects are not followed; name that service."
+    if isinstance(body, dict) and (said := hide(body.get("error") or body.get("detail") or body.get("message"))):
         return _text(said, "message") or str(said)[:2000]
-    return " ".join(reply.text[:200].split()) or reply.reason_phrase
+    return " ".join(hide(reply.text[:2000])[:200].split()) or reply.reason_phrase
 
 
 def _from_short_form(parameters: Any) -> dict[str, Any]:
@@ -210,8 +245,8 @@ def _member(given: Any) -> dict[str, Any]:
 
 def _body(reply: httpx.Response) -> Any:
     try:
-        return reply.json()
-    except (ValueError, RecursionError):
+        return read_json(reply.content, reply.charset_encoding)
+    except ValueError:
         return None
 
 

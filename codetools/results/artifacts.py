@@ -56,7 +56,20 @@ def extract(value: Any) -> tuple[Any, list[Artifact]]:
         after = [visit(each) if type(each) in _CONTAINERS else each for each in members]
         return dict(zip(node, after, strict=True)) if is_dict else type(node)(after)
 
-    return visit([value])[0] if _may_hold_any(value) else value, found
+    if not _may_hold_any(value):
+        return value, found
+    shown = visit([value])[0]
+    images = {each.base64: f"[{len(each.data):,} bytes]" for each in found if each.mime_type.startswith("image/")}
+    return _without_copies(shown, images) if images else shown, found
+
+
+def _without_copies(node: Any, images: dict[str, str]) -> Any:
+    """Replace each image's Base64, which MCP servers repeat in their structured content, bare or as a data URL."""
+    if type(node) is str and node:
+        return images.get(node.rpartition(";base64,")[2], node)
+    if type(node) is dict:
+        return {key: _without_copies(each, images) for key, each in node.items()}
+    return type(node)(_without_copies(each, images) for each in node) if type(node) in _CONTAINERS else node
 
 
 def _may_hold_any(value: Any) -> bool:

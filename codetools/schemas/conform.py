@@ -39,8 +39,10 @@ class _Reading(JsonForm):
 class Conformer:
     """Conforms one value."""
 
-    def __init__(self, validator: Validator) -> None:
+    def __init__(self, validator: Validator, *, keeps_decimals: bool = False) -> None:
+        """With `keeps_decimals`, a `Decimal` that would become a float stays as it is."""
         self._validator = validator
+        self._keeps_decimals = keeps_decimals
         self._readings = _Reading(False), _Reading(True)
 
     def convert(self, value: Any, schemas: list[Any], path: Path, problems: list[Violation]) -> Any:
@@ -59,11 +61,12 @@ class Conformer:
                 for index, each in enumerate(FOR_TOOLS.order(value))
             ]
         try:
-            return _convert_scalar(value, types, nodes)
+            converted = _convert_scalar(value, types, nodes)
         except ValueError as error:
             if len(problems) < MOST_SOUGHT:
                 problems.append(Violation(path, f"{error}, got {brief(value)}"))
             return value
+        return value if self._keeps_decimals and is_decimal(value) and type(converted) is float else converted
 
     def _convert_object(
         self, value: Mapping[Any, Any], nodes: list[Schema], path: Path, problems: list[Violation]
@@ -126,7 +129,8 @@ class Conformer:
         return nodes
 
     def _choose(self, branches: list[Any], value: Any) -> Any:
-        for reading in self._readings:
+        # Text carries a Decimal's digits through any JSON parser, and a number does not.
+        for reading in reversed(self._readings) if self._keeps_decimals and is_decimal(value) else self._readings:
             meaning = reading.convert(value)
             for branch in branches:
                 if self._validator.accepts(branch, meaning):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from codetools.errors import DefinitionError
 from codetools.schemas.deferred import Deferred
 from codetools.schemas.meaning import as_json
+from codetools.schemas.nulls import holds_none, with_nulls, without_nulls
 from codetools.schemas.problems import Invalid, Path, Violation, shorten
 from codetools.schemas.references import Schema, always_in_force, possibly_in_force
 from codetools.schemas.repair import normalize, normalize_arguments
@@ -39,7 +40,7 @@ class _Declared:
     def _conformer(self) -> "Conformer":
         from codetools.schemas.conform import Conformer
 
-        return Conformer(self._validator)
+        return Conformer(self._validator, keeps_decimals=isinstance(self._given, Deferred))
 
     def _check(self, value: Any, node: Schema | bool, path: Path = ()) -> Any:
         from codetools.schemas.explain import Explainer
@@ -74,9 +75,20 @@ class DeclaredShape(_Declared):
             node.get("additionalProperties", node.get("unevaluatedProperties")) is False for node in certain
         )
         self._has_defaults = "'default'" in self._text
+        self.keeps_nulls = schema.keeps_nulls if isinstance(schema, Deferred) else None
+
+    def _checkable(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Leave out the nulls that are for the server to judge."""
+        if self.keeps_nulls not in arguments or not holds_none(arguments):
+            return arguments
+        checkable: dict[str, Any] = without_nulls(arguments, self._root, in_maps=True)
+        return checkable
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        checked: dict[str, Any] = self._check(arguments, self._root)
+        checkable = self._checkable(arguments)
+        checked: dict[str, Any] = self._check(checkable, self._root)
+        if checkable is not arguments:
+            checked = with_nulls(checked, arguments)
         if self._has_defaults:
             filled: dict[str, Any] = self._conformer().with_defaults(checked, [self._root])
             # Defaults that are valid one by one can still clash, as under oneOf or maxProperties.
@@ -89,7 +101,7 @@ class DeclaredShape(_Declared):
         if value is None and isinstance(member, dict) and member.get("default", ...) is None:
             return None
         try:
-            self._check(value, member, (name,))
+            self._check(self._checkable({name: value}).get(name), member, (name,))
         except Invalid as invalid:
             return str(invalid)
         return None

@@ -11,11 +11,16 @@ class Deferred(Mapping[str, Any]):
     """Stands for a schema that its source repairs itself, and that shares its definitions with many others.
 
     `outline` is the top of it, without `$defs`. Its defaults are shown and never filled in: they are a remote server's
-    to apply, and one that was sent with a partial update would overwrite what is stored.
+    to apply, and one that was sent with a partial update would overwrite what is stored. A `Decimal` stays one
+    where the schema takes a number, so that its digits can be sent. Inside the argument `keeps_nulls`, so does a None.
     """
 
-    def __init__(self, build: Callable[[], Schema], outline: Schema | None = None) -> None:
-        self._build, self.outline = build, outline or {}
+    def __init__(
+        self, build: Callable[[], Schema], outline: Schema | None = None, keeps_nulls: str | None = None
+    ) -> None:
+        self._build = build
+        self.outline = outline or {}
+        self.keeps_nulls = keeps_nulls
 
     @cached_property
     def schema(self) -> Schema:

@@ -25,17 +25,31 @@ def holds_none(value: Any) -> bool:
     return False
 
 
-def without_nulls(value: Any, root: Schema) -> Any:
-    """Give the value without such properties at any depth, which is the value itself if it has none."""
+def without_nulls(value: Any, root: Schema, *, in_maps: bool = False) -> Any:
+    """Give the value without such properties at any depth, which is the value itself if it has none.
+
+    With `in_maps`, the members that `additionalProperties` describes count as optional properties too.
+    """
     try:
-        return _Reader(root).read(value, [root])
+        return _Reader(root, in_maps).read(value, [root])
     except RecursionError:  # validation says what is wrong with it
         return value
 
 
+def with_nulls(value: Any, given: Any) -> Any:
+    """Put back into a converted value each None that was left out of `given`."""
+    if type(value) is list and type(given) in (list, tuple):
+        return [with_nulls(each, original) for each, original in zip(value, given, strict=True)]
+    if type(value) is not dict or type(given) is not dict:
+        return value
+    nulls = {name: None for name, each in given.items() if each is None and type(name) is str}
+    return {name: with_nulls(each, given.get(name)) for name, each in value.items()} | nulls
+
+
 class _Reader:
-    def __init__(self, root: Schema) -> None:
+    def __init__(self, root: Schema, in_maps: bool) -> None:
         self._root = root
+        self._in_maps = in_maps
 
     def read(self, value: Any, schemas: list[Any]) -> Any:
         if type(value) not in _CONTAINERS or not (nodes := self._in_force(schemas, value)):
@@ -53,6 +67,8 @@ class _Reader:
     def _is_left_out(self, nodes: list[Schema], name: Any) -> bool:
         if any(name in node.get("required", ()) for node in nodes):
             return False
+        if self._in_maps:
+            return not all(map(self._admits_null, _members(nodes, name)))
         return any(not self._admits_null(node["properties"][name]) for node in nodes if name in _properties(node))
 
     def _admits_null(self, schema: Any) -> bool:

@@ -1,6 +1,6 @@
 """Finds the way around a JSON Schema: its references, its parts and its alternatives. Nothing is ever fetched."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 Schema = dict[str, Any]
@@ -62,19 +62,19 @@ def all_nodes(root: Schema) -> list[tuple[str, Schema]]:
     return found
 
 
-def always_in_force(root: Schema, schema: Any) -> list[Schema]:
+def always_in_force(root: Mapping[str, Any], schema: Any) -> list[Schema]:
     """List a node, and the nodes that it brings in through `$ref` and `allOf`."""
     if not isinstance(schema, dict):
         return []
     return _reached(root, schema, ("allOf",)) if "$ref" in schema or "allOf" in schema else [schema]
 
 
-def possibly_in_force(root: Schema, schema: Schema) -> list[Schema]:
+def possibly_in_force(root: Mapping[str, Any], schema: Schema) -> list[Schema]:
     """List the nodes of `always_in_force`, and those of every alternative and condition that a value may take."""
     return _reached(root, schema, ("allOf", "anyOf", "oneOf", "then", "else"))
 
 
-def _reached(root: Schema, schema: Schema, keywords: tuple[str, ...]) -> list[Schema]:
+def _reached(root: Mapping[str, Any], schema: Schema, keywords: tuple[str, ...]) -> list[Schema]:
     nodes, seen = [schema], {id(schema)}
     for node in nodes:
         held = [each for key in keywords for each in (node.get(key, ()) if key in SCHEMA_LIST else [node.get(key)])]

@@ -42,9 +42,6 @@ _ANCHOR = frozenset("$anchor $dynamicAnchor".split())
 _REFERENCE = frozenset("$ref $dynamicRef $recursiveRef".split())
 KEYWORDS = ONE_SCHEMA | SCHEMA_LIST | SCHEMA_MAP | _COUNT | _NUMBER | _TEXT | _FLAG | _REFERENCE
 KEYWORDS |= {"const", "default", "dependentRequired", "enum", "required", "type"}
-# A value of this type needs no repair under this keyword.
-_AS_GIVEN = dict.fromkeys(_TEXT | {"type"}, str) | dict.fromkeys(_FLAG, bool) | {"minimum": int, "maximum": int}
-_TO_SETTLE = frozenset("enum nullable properties required".split())
 _OF_OLDER_DRAFTS = frozenset("additionalItems dependencies exclusiveMaximum exclusiveMinimum items".split())
 _DESCRIPTIVE = frozenset("$comment $defs definitions description examples title".split())
 _ROOT_KEYWORDS = SCHEMA_LIST | SCHEMA_MAP | ONE_SCHEMA | {"$ref", "$schema", "required"}
@@ -169,18 +166,6 @@ class Repair:
         if further:
             node["allOf"] = [*node.get("allOf", ()), *further]
         _settle(node, given)
-        return node
-
-    def usual_node(self, given: Schema, pointer: str, base: str) -> Schema:
-        """Do quickly what `node` does, where there is no reference, name, older keyword or misspelt type."""
-        node = given.copy()
-        for key, value in given.items():
-            if value is None and key != "default":
-                del node[key]
-            elif type(value) is not _AS_GIVEN.get(key):
-                node[key] = self._keyword(key, value, f"{pointer}/{key}", base)
-        if not _TO_SETTLE.isdisjoint(given):
-            _settle(node, given)
         return node
 
     def _keyword(self, key: str, value: Any, pointer: str, base: str) -> Any:

@@ -8,8 +8,8 @@ from typing import Any
 from codetools.api.create import create_code_tools
 from codetools.api.wrapper import CodeTools
 from codetools.errors import DefinitionError
-from codetools.integrations.sources import load_tools
 from codetools.service.config import AgentConfig, ConfigError, ToolConfig, is_url, sign
+from codetools.toolkits.sources import load_tools
 from codetools.tools.catalog import Catalog
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import Toolkit

@@ -1,5 +1,6 @@
 """One folder as a toolkit. No path leads out of it, and every change needs approval."""
 
+import mimetypes
 import os
 import shutil
 import uuid
@@ -13,10 +14,12 @@ from typing import Any, Unpack
 from codetools.errors import DefinitionError, ToolError
 from codetools.integrations.textfiles import NotText, decode_text
 from codetools.toolkits.selection import Selection, check_sizes, select
+from codetools.tools.context import CallContext
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import Toolkit
 
 _GUIDELINES = "Paths are relative to one folder, and cannot leave it. Search or list before you read many files."
+_MOST_NAMED = 5
 
 
 def files_toolkit(
@@ -65,10 +68,10 @@ class _Folder:
         """
         return self._all({"path": path, "size": size} for path, size in self._walk(folder, pattern))
 
-    def search(self, text: str, folder: str = ".", pattern: str = "*") -> list[dict[str, Any]]:
+    def search(self, context: CallContext, text: str, folder: str = ".", pattern: str = "*") -> list[dict[str, Any]]:
         """Find the lines of text files that contain some text, in any case. Gives `path`, `line` and `text`.
 
-        Files that `read` would refuse are passed over: those that are too large, or are not Unicode text.
+        A note names the files that are skipped: those that are too large, or are not Unicode text.
 
         Args:
             pattern: What a file's name or path must match, such as "*.md".
@@ -76,13 +79,21 @@ class _Folder:
 
         def matches() -> Iterator[dict[str, Any]]:
             for path, _ in self._walk(folder, pattern):
-                with suppress(ToolError):  # not text, too large or not readable
-                    for number, line in enumerate(self.read(path).split("\n"), 1):
-                        if wanted in line.casefold():
-                            yield {"path": path, "line": number, "text": line}
+                try:
+                    lines = self.read(path).split("\n")
+                except ToolError:
+                    skipped.append(path)
+                    continue
+                for number, line in enumerate(lines, 1):
+                    if wanted in line.casefold():
+                        yield {"path": path, "line": number, "text": line}
 
         wanted = text.casefold()
-        return self._all(matches())
+        skipped: list[str] = []
+        found = self._all(matches())
+        if skipped:
+            context.note(_skipped_note(skipped))
+        return found
 
     def read(self, path: str) -> str:
         """Read a text file."""
@@ -160,3 +171,10 @@ class _Folder:
         if len(found) > self._max_results:
             raise ToolError(f"More than {self._max_results} results; narrow the folder or the pattern.")
         return found
+
+
+def _skipped_note(paths: list[str]) -> str:
+    """Name the files that a search skipped, starting with those whose names say that they hold text."""
+    paths = sorted(paths, key=lambda path: not (mimetypes.guess_type(path)[0] or "").startswith("text/"))
+    more = f" and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
+    return f"Skipped as too large or not Unicode text (try read_bytes): {', '.join(paths[:_MOST_NAMED])}{more}"

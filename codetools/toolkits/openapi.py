@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
 from codetools.extras import require
+from codetools.integrations.credentials import ForCaller
 from codetools.toolkits.selection import Selection, choose
 from codetools.tools.toolkit import Toolkit
 
@@ -17,7 +18,7 @@ def openapi_toolkit(
     *,
     name: str = "api",
     base_url: str | None = None,
-    headers: Mapping[str, str] | None = None,
+    headers: Mapping[str, str] | ForCaller[Mapping[str, str]] | None = None,
     client: "httpx.Client | httpx.AsyncClient | None" = None,
     **selection: Unpack[Selection],
 ) -> Toolkit:
@@ -27,13 +28,14 @@ def openapi_toolkit(
         document: The path or URL of a document in JSON or YAML, or the document as a dict.
         name: What scripts call the toolkit.
         base_url: Where the API is. By default, the client's `base_url`, or else the document's first server.
-        headers: Sent with every request, such as `Authorization`. Scripts can neither see nor replace them.
+        headers: Sent with every request, such as `Authorization`. Scripts can neither see nor replace them. A sync or
+            async function of the `CallContext` gives each caller's own; if it fails, the call is not made.
         client: Sends the requests, for other kinds of authentication, certificates or a transport of your own.
         **selection: `only`, `exclude` and `settings`, as `select` takes them.
 
     Returns:
-        The toolkit. GET and HEAD are read-only, and other methods need approval. An operation that cannot be read is
-        left out, with a warning on the `codetools.openapi` logger.
+        The toolkit. GET, HEAD and QUERY are read-only, and other methods need approval. An operation that cannot be
+        read is left out, with a warning on the `codetools.openapi` logger.
 
     Raises:
         DefinitionError: The document cannot be read, is past the limits, or does not say where the API is.
@@ -41,5 +43,8 @@ def openapi_toolkit(
     require("httpx", "openapi")
     from codetools.integrations.openapi.api import Api
 
-    api = Api(document, base_url, headers, client)
+    if callable(headers):
+        api = Api(document, base_url, client=client, for_caller=headers)
+    else:
+        api = Api(document, base_url, headers, client)
     return api.toolkit(name, choose(name, api.operations, **selection))

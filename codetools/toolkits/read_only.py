@@ -1,4 +1,7 @@
-"""Runs a query so that the database itself refuses to let it write. No SQL is parsed here."""
+"""Runs a query so that the database itself refuses to let it write. No SQL is parsed here.
+
+A server's connection is left changed, so it must be closed afterwards.
+"""
 
 import sqlite3
 import time
@@ -43,7 +46,6 @@ def _sqlite(connection: Connection, query: Bound, seconds: float, most_rows: int
 def _postgresql(connection: Connection, query: Bound, seconds: float, most_rows: int) -> Iterator[Any]:
     """Run the query as a cursor, which takes one query only, in a read-only transaction that is never committed."""
     raw: Any = connection.connection.dbapi_connection
-    connection.detach()  # session state, such as an advisory lock, must not go back to the pool
     raw.autocommit, raw.read_only = False, True
     raw.execute(f"SET LOCAL statement_timeout = {max(1, round(seconds * 1000))}")
     refuse_unsafe_functions(raw, query[0])
@@ -59,7 +61,6 @@ def _mysql(connection: Connection, query: Bound, seconds: float, most_rows: int)
     text that closes the parenthesis to get out is not valid by itself.
     """
     raw: Any = connection.connection.dbapi_connection
-    connection.detach()  # neither these settings nor the query's may go back to the pool
     mariadb = getattr(connection.dialect, "is_mariadb", False)
     timeout = f"max_statement_time = {seconds}" if mariadb else f"max_execution_time = {round(seconds * 1000)}"
     with closing(raw.cursor()) as cursor:

@@ -5,21 +5,26 @@ import math
 import os
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from decimal import Decimal
+from functools import cached_property, lru_cache, partial, wraps
 from typing import TYPE_CHECKING, Any, Unpack, cast
 from uuid import UUID
 
+import anyio.to_thread
+
 from codetools.errors import DefinitionError, ToolError
 from codetools.extras import require
+from codetools.integrations.credentials import ForCaller, ask, no_credentials
 from codetools.toolkits.placeholders import Bound, bind
 from codetools.toolkits.selection import Selection, check_sizes, select
+from codetools.tools.context import CallContext
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import Toolkit
 
 if TYPE_CHECKING:
-    from sqlalchemy import URL, Connection, Engine
+    from sqlalchemy import URL, Connection, Engine, Pool
 
 _GUIDELINES = (
     "A {dialect} database. Look at the schema before you write a query. Filter, join and aggregate in SQL: a select "
@@ -27,12 +32,14 @@ _GUIDELINES = (
 )
 # For a URL that names no driver: the driver, which is also its module, and the extra that installs it.
 _DRIVERS = {"postgresql": ("psycopg", "postgres"), "mysql": ("pymysql", "mysql"), "mariadb": ("pymysql", "mysql")}
+_MOST_CONNECTIONS = 16  # that one toolkit opens at once, beside those of its engine's pool
+_MOST_DATABASES = 256
 _WITH = re.compile(r"(?is)(?:\s|--[^\n]*|/\*.*?\*/)*+with\b")
 _DATA = (type(None), int, float, str, bytes, dict, Decimal, UUID, dt.date, dt.time, dt.timedelta)
 
 
 def sql_toolkit(
-    database: "str | URL | Engine",
+    database: "str | URL | Engine | ForCaller[str | URL | Engine]",
     *,
     name: str = "sql",
     max_rows: int = 10_000,
@@ -43,7 +50,8 @@ def sql_toolkit(
     """Make a toolkit of `schema`, `select` and `write` for SQLite, PostgreSQL, MySQL or MariaDB.
 
     Args:
-        database: A SQLAlchemy URL, or a synchronous engine.
+        database: A SQLAlchemy URL, or a synchronous engine. A sync or async function of the `CallContext` gives each
+            caller's own; if it fails, the call is not made.
         name: What scripts call the toolkit.
         max_rows: A select that would give more rows fails.
         timeout_seconds: The longest that a select may run.
@@ -60,15 +68,44 @@ def sql_toolkit(
     check_sizes(max_rows=max_rows)
     if not isinstance(timeout_seconds, int | float) or not 0 < timeout_seconds < math.inf:
         raise DefinitionError(f"timeout_seconds is {timeout_seconds!r}; make it a positive, finite number.")
-    tools = _Database(_engine(database), max_rows, timeout_seconds)
-    tools.check(allow_superuser)
-    members = [
-        Tool(tools.schema, read_only=True),
-        Tool(tools.select, read_only=True),
-        Tool(tools.write, needs_approval=True),
-    ]
-    guidelines = _GUIDELINES.format(dialect=tools.engine.dialect.name, max_rows=max_rows)
-    return select(Toolkit(name, members, guidelines), **selection)
+    slots = threading.BoundedSemaphore(_MOST_CONNECTIONS)
+
+    def opened(given: Any) -> _Database:
+        found = _Database(_engine(given), max_rows, timeout_seconds, slots, is_for_callers=callable(database))
+        found.check(allow_superuser)
+        return found
+
+    tools: list[Callable[..., Any]]
+    if callable(database):
+        cached = lru_cache(_MOST_DATABASES)(opened)
+        tools = [_for_caller(each, database, cached) for each in (_Database.schema, _Database.select, _Database.write)]
+        dialect = "SQL"
+    else:
+        only = opened(database)
+        tools = [only.schema, only.select, only.write]
+        dialect = only.engine.dialect.name
+    members = [Tool(tools[0], read_only=True), Tool(tools[1], read_only=True), Tool(tools[2], needs_approval=True)]
+    return select(Toolkit(name, members, _GUIDELINES.format(dialect=dialect, max_rows=max_rows)), **selection)
+
+
+def _for_caller(
+    method: Callable[..., Any], database: ForCaller[Any], opened: Callable[[Any], "_Database"]
+) -> Callable[..., Any]:
+    """Make a tool that calls a method on the caller's own database."""
+
+    def call(given: Any, context: CallContext, arguments: dict[str, Any]) -> Any:
+        try:
+            own = opened(given)
+        except (DefinitionError, TypeError) as error:
+            raise no_credentials(str(error)) from None
+        return method(own, context, **arguments)
+
+    @wraps(method)
+    async def execute(_self: None, context: CallContext, **arguments: Any) -> Any:
+        given = await ask(database, context)
+        return await anyio.to_thread.run_sync(call, given, context, arguments, abandon_on_cancel=True)
+
+    return partial(execute, None)
 
 
 def _engine(database: Any) -> "Engine":
@@ -101,10 +138,34 @@ def _engine(database: Any) -> "Engine":
 
 
 class _Database:
-    def __init__(self, engine: "Engine", max_rows: int, seconds: float) -> None:
-        self.engine, self._max_rows, self._seconds = engine, max_rows, seconds
+    """One account's view of a database.
+
+    A session keeps state, such as a role, a search path or a temporary table. So a select, and every call of an owner,
+    has a connection to itself, and only the unscoped wrapper's other calls use the engine's pool.
+    """
+
+    def __init__(
+        self, engine: "Engine", max_rows: int, seconds: float, slots: threading.Semaphore, *, is_for_callers: bool
+    ) -> None:
+        self.engine = engine
+        self._max_rows = max_rows
+        self._seconds = seconds
+        self._slots = slots
+        self._is_for_callers = is_for_callers
         # SQLite's pools may hand one connection to two threads, and a select's guards are set on the connection.
         self._turn = threading.RLock() if engine.dialect.name == "sqlite" else nullcontext()
+
+    @cached_property
+    def _fresh(self) -> "Pool | None":
+        """A pool that opens connections as the engine's does, or None where SQLite has only one, as in memory."""
+        from sqlalchemy import StaticPool
+
+        if self.engine.dialect.name == "sqlite":
+            with self.engine.connect() as connection:
+                file = connection.exec_driver_sql("PRAGMA database_list").all()[0].file
+            if not file or isinstance(self.engine.pool, StaticPool):
+                return None
+        return self.engine.pool.recreate()
 
     def check(self, allow_superuser: bool) -> None:
         from codetools.toolkits.read_only import READERS
@@ -115,7 +176,7 @@ class _Database:
                 f"use a synchronous engine with one of {', '.join(READERS)}."
             )
         try:
-            with self._connection() as connection:
+            with self._connection(None) as connection:
                 if self.engine.dialect.name == "sqlite":  # which opens any file, and looks at it only now
                     connection.exec_driver_sql("PRAGMA schema_version")
                 asking = "SELECT has_function_privilege('lo_export(oid, text)', 'execute')"
@@ -128,7 +189,9 @@ class _Database:
                 "connect as an ordinary role, or pass allow_superuser=True."
             )
 
-    def schema(self, table: str | None = None, schema: str | None = None) -> dict[str, dict[str, Any]]:
+    def schema(
+        self, context: CallContext, table: str | None = None, schema: str | None = None
+    ) -> dict[str, dict[str, Any]]:
         """Describe the database's tables and views, by name: their columns, primary key and foreign keys.
 
         Args:
@@ -137,14 +200,16 @@ class _Database:
         """
         import sqlalchemy
 
-        with self._connection() as connection:
+        with self._connection(context) as connection:
             inspector = sqlalchemy.inspect(connection)
             names = sorted(inspector.get_table_names(schema) + inspector.get_view_names(schema))
             if table is not None and table not in names:
                 raise ToolError(f"There is no table {table!r}; the tables are {', '.join(names)}.")
             return {each: _described(inspector, each, schema) for each in (names if table is None else [table])}
 
-    def select(self, query: str, parameters: dict[str, Any] | None = None) -> list[dict[str, Any]]:
+    def select(
+        self, context: CallContext, query: str, parameters: dict[str, Any] | None = None
+    ) -> list[dict[str, Any]]:
         """Run one read-only SQL query on the database, and give its rows.
 
         Args:
@@ -153,12 +218,13 @@ class _Database:
         from codetools.toolkits.read_only import READERS
 
         read, most = READERS[self.engine.driver], self._max_rows + 1
-        with self._connection(f" (A select runs one read-only query, for at most {self._seconds:g} s.)") as connection:
+        note = f" (A select runs one read-only query, for at most {self._seconds:g} s.)"
+        with self._connection(None, note) as connection:
             bound = bind(self.engine.driver, query.rstrip("; \t\r\n"), parameters)
             with read(connection, bound, self._seconds, most) as cursor:
                 return self._rows(cursor)
 
-    def write(self, statement: str, parameters: dict[str, Any] | None = None) -> dict[str, Any]:
+    def write(self, context: CallContext, statement: str, parameters: dict[str, Any] | None = None) -> dict[str, Any]:
         """Change the database with one SQL statement (insert, update, delete, create, alter or drop) and commit.
 
         Gives `rowcount`, and the `rows` of a RETURNING clause, or None and a `note` if they cannot be given.
@@ -167,7 +233,7 @@ class _Database:
             statement: The statement, with `:name` where a parameter goes.
         """
         bound = bind(self.engine.driver, statement, parameters)
-        with self._connection() as connection:
+        with self._connection(context) as connection:
             try:
                 with connection.begin():
                     return self._written(connection.connection, bound)
@@ -209,12 +275,21 @@ class _Database:
         return [dict(zip(names, map(_as_data, row), strict=True)) for row in rows]
 
     @contextmanager
-    def _connection(self, note: str = "") -> Iterator["Connection"]:
+    def _connection(self, context: CallContext | None, note: str = "") -> Iterator["Connection"]:
+        """Lend a connection. With no context, it is one that nothing else has used or will use."""
+        from sqlalchemy import Connection
         from sqlalchemy.exc import SQLAlchemyError
 
+        is_pooled = context is not None and context.owner is None and not self._is_for_callers
         try:
-            with self._turn, self.engine.connect() as connection:
-                yield connection
+            with self._turn:
+                if is_pooled or self._fresh is None:
+                    with self.engine.connect() as connection:
+                        yield connection
+                else:
+                    with self._slots, Connection(self.engine, self._fresh.connect()) as connection:
+                        connection.detach()  # so that it is closed after this call
+                        yield connection
         except (SQLAlchemyError, self.engine.dialect.loaded_dbapi.Error) as error:
             raise ToolError(f"{getattr(error, 'orig', None) or error}{note}") from error
 

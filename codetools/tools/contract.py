@@ -96,7 +96,8 @@ class Contract:
         if type(arguments) is not dict or not holds_none(arguments):
             return arguments
         given: Arguments = without_nulls(arguments, self.input_schema)
-        return given
+        kept = getattr(self._shape, "keeps_nulls", None)
+        return given | {kept: arguments[kept]} if kept in given else given
 
     def prepare(self, arguments: Arguments) -> Prepared:
         """Validate the arguments. Raises `ToolError(kind="arguments")`, which lists every problem."""

@@ -12,10 +12,11 @@ from mcp import Client
 
 from codetools.errors import DefinitionError, ToolError
 from codetools.integrations.loop import in_background, submit
-from codetools.integrations.mcp.config import ServerConfig
+from codetools.integrations.mcp.config import Credentials, ServerConfig
 from codetools.integrations.mcp.connection import Connection, NotSent, link_note
 from codetools.integrations.mcp.listing import Listing, all_pages
 from codetools.integrations.mcp.payload import payload, payload_schema, resource_value
+from codetools.integrations.owners import PerOwner
 from codetools.schemas.meaning import as_json
 from codetools.tools.context import CallContext
 from codetools.tools.tool import Tool
@@ -24,13 +25,14 @@ from codetools.tools.toolkit import Toolkit
 logger = logging.getLogger("codetools.mcp")
 
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 1.0, 300.0
+_MOST_OWNERS = 32  # of one server, for each of whom it may be a process
 
 T = TypeVar("T")
 
 
-def connect(configs: Sequence[ServerConfig]) -> dict[str, Tool | Toolkit]:
+def connect(configs: Sequence[ServerConfig], credentials: Credentials | None = None) -> dict[str, Tool | Toolkit]:
     """Start the servers side by side, and wait until each has listed its tools or failed."""
-    kits = [ServerToolkit(config) for config in configs]
+    kits = [ServerToolkit(config, credentials=credentials) for config in configs]
     for starting in [submit(kit._connected()) for kit in kits]:
         starting.result()
     return {kit.name: kit for kit in kits}
@@ -42,15 +44,44 @@ def connect_in_process(name: str, server: Any) -> Toolkit:
     return kit
 
 
-class ServerToolkit(Toolkit):
-    """The tools of one server. A call opens the connection again if it was lost."""
+class _OwnServer:
+    """One owner's connection to a server. What it lists is not used, since the toolkit is every owner's."""
 
-    def __init__(self, config: ServerConfig, target: Any = None) -> None:
+    def __init__(self, config: ServerConfig) -> None:
+        self._config = config
+        self._connection: Connection | None = None
+
+    async def connected(self) -> Connection:
+        if self._connection is None or self._connection.over:
+            self._connection = Connection(self._config, None, lambda listing: None)
+        connection = self._connection
+        await connection.settled.wait()
+        return connection
+
+    async def close(self) -> None:
+        if self._connection:
+            await self._connection.close()
+
+
+class ServerToolkit(Toolkit):
+    """The tools of one server. A call opens the connection again if it was lost.
+
+    With `credentials`, the entry's own connection only lists the tools, and each owner calls through another.
+    """
+
+    def __init__(self, config: ServerConfig, target: Any = None, credentials: Credentials | None = None) -> None:
         super().__init__(config.name, ())
         self._config, self._target = config, target
         self._connections: dict[int, Connection] = {}  # by process: a forked child must not use its parent's pipes
+        self._credentials = credentials
+        self._owners = PerOwner(_OwnServer.close, _MOST_OWNERS)
         self._listing: Listing | None = None
         self._retry: asyncio.Task[None] | None = None
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether every caller has the entry's own credentials."""
+        return self._credentials is None
 
     def close(self) -> None:
         """Disconnect, and end the server if we started it. A later call starts it again."""
@@ -61,6 +92,7 @@ class ServerToolkit(Toolkit):
             self._retry.cancel()
         if connection := self._connections.pop(os.getpid(), None):
             await connection.close()
+        await self._owners.close()
 
     async def _connected(self) -> Connection:
         connection = self._connections.get(os.getpid())
@@ -73,7 +105,7 @@ class ServerToolkit(Toolkit):
             logger.warning("MCP server %r is unavailable: %s", self.name, connection.problem)
         self.problem = connection.problem
         # A program that has never started will not start next time either; a service may come back.
-        may_recover = self._listing is not None or self._config.transport in ("http", "sse")
+        may_recover = self._listing is not None or self._config.is_remote
         if self.problem and may_recover and (self._retry is None or self._retry.done()):
             self._retry = asyncio.create_task(self._keep_trying())
         return connection
@@ -96,13 +128,27 @@ class ServerToolkit(Toolkit):
             await self._connected()
             seconds = min(2 * seconds, _LAST_RETRY_SECONDS)
 
-    async def request(self, subject: str, send: Callable[[Client], Awaitable[T]]) -> T:
-        """Make any request of the server, from any event loop. Raises `ToolError`."""
-        return (await in_background(self._request(subject, send)))[0]
+    async def request(self, subject: str, send: Callable[[Client], Awaitable[list[Any]]]) -> list[Any]:
+        """Ask the server for any of the SDK's models, and hide its credentials in them. Raises `ToolError`."""
+        models, _, connection = await self._request(subject, send, CallContext())
+        return [each.model_validate(connection.hide_in_data(each.model_dump(by_alias=True))) for each in models]
 
-    async def _request(self, subject: str, send: Callable[[Client], Awaitable[T]]) -> tuple[T, list[str], Connection]:
+    async def _request(
+        self, subject: str, send: Callable[[Client], Awaitable[T]], context: CallContext
+    ) -> tuple[T, list[str], Connection]:
+        """Make a request as the context's owner, from any event loop. Raises `ToolError`."""
+        if self._credentials is None:
+            return await in_background(self._send(self._connected, subject, send))
+        own = await self._config.ask(self._credentials, context)
+        config = replace(self._config, own=own)
+        async with self._owners.use(context.owner, lambda: _OwnServer(config), frozenset(own.items())) as server:
+            return await in_background(self._send(server.connected, subject, send))
+
+    async def _send(
+        self, connected: Callable[[], Awaitable[Connection]], subject: str, send: Callable[[Client], Awaitable[T]]
+    ) -> tuple[T, list[str], Connection]:
         for _ in range(2):
-            connection = await self._connected()
+            connection = await connected()
             if reason := connection.problem:
                 break
             try:
@@ -118,17 +164,11 @@ class ServerToolkit(Toolkit):
         self._listing, tools = listing, {}
         listed = {each["name"]: each for each in listing.tools}
         ours = {each.__name__: each for each in (self.list_resources, self.read_resource) if listing.has_resources}
-        names = list(listed | ours)
-        misspelt = self._config.misspelt(names)
-        for name in names:
+        for name in self._config.offered(listed | ours):
             try:
-                if self._config.offers(name) and name not in misspelt:
-                    tools[name] = self._tool(listed[name]) if name in listed else self._resource_tool(ours[name])
+                tools[name] = self._tool(listed[name]) if name in listed else self._resource_tool(ours[name])
             except DefinitionError as error:
                 logger.warning("MCP server %r has a tool that is left out. %s", self.name, error)
-        if absent := self._config.absent(names):
-            meant = f". Left out until that is corrected, as likely meant: {sorted(misspelt)}" if misspelt else ""
-            logger.warning("MCP server %r lacks tools that its configuration names: %s%s", self.name, absent, meant)
         self.tools = tools
 
     def _tool(self, listed: dict[str, Any]) -> Tool:
@@ -139,12 +179,17 @@ class ServerToolkit(Toolkit):
 
         async def execute(_call_context: CallContext, /, **arguments: Any) -> Any:
             sendable = _sendable(arguments)
-            request = self._request(name, lambda client: client.call_tool(name, sendable))
-            result, links, connection = await in_background(request)
+            result, links, connection = await self._request(
+                name, lambda client: client.call_tool(name, sendable), _call_context
+            )
+            notes: list[str] = []
             try:
-                return payload(result, returns, _call_context.note, [link_note(url) for url in links])
+                value = payload(result, returns, notes.append, [link_note(url) for url in links])
             except ToolError as error:
                 raise ToolError(connection.hide(str(error))) from None
+            for note in connection.hide_in_data(notes):
+                _call_context.note(note)
+            return connection.hide_in_data(value)
 
         given = {
             "name": name,
@@ -158,7 +203,7 @@ class ServerToolkit(Toolkit):
         settings: dict[str, Any] = {"read_only": True} | self._config.settings(method.__name__, {"readOnlyHint": True})
         return Tool(method, **settings)
 
-    async def list_resources(self) -> list[dict[str, Any]]:
+    async def list_resources(self, context: CallContext) -> list[dict[str, Any]]:
         """List the server's resources, such as files and records, each with its `name` and `uri`.
 
         One with a `uri_template` stands for many: fill in its {placeholders} to get a URI.
@@ -168,17 +213,18 @@ class ServerToolkit(Toolkit):
             resources = await all_pages(client.list_resources, "resources")
             return resources + await all_pages(client.list_resource_templates, "resource_templates")
 
-        listed = await self.request("list_resources", both)
-        return [each.model_dump(mode="json", exclude_none=True, exclude={"meta", "icons"}) for each in listed]
+        listed, _, connection = await self._request("list_resources", both, context)
+        shown = [each.model_dump(mode="json", exclude_none=True, exclude={"meta", "icons"}) for each in listed]
+        return connection.hide_in_data(shown)
 
-    async def read_resource(self, uri: str) -> Any:
+    async def read_resource(self, context: CallContext, uri: str) -> Any:
         """Read one of the server's resources, as a dict of its `uri`, `mime_type`, and `text` or binary `data`.
 
         A resource of several parts is a list of such dicts.
         """
         _sendable({"uri": uri})
-        result = await self.request("read_resource", lambda client: client.read_resource(uri))
-        parts = [resource_value(each) for each in result.contents]
+        result, _, connection = await self._request("read_resource", lambda client: client.read_resource(uri), context)
+        parts = connection.hide_in_data([resource_value(each) for each in result.contents])
         return parts[0] if len(parts) == 1 else parts
 
 

@@ -16,11 +16,12 @@ from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
-from codetools.errors import ResultWithheld, ToolError
+from codetools.errors import RequestRefused, ResultWithheld, ToolError
 from codetools.integrations.mcp.config import ServerConfig
 from codetools.integrations.mcp.listing import Listing, keep_tools_as_sent, read_listing
 from codetools.integrations.mcp.oauth import advice
 from codetools.integrations.mcp.transports import Channel, describe_status, responses
+from codetools.integrations.web import retry_after
 from codetools.schemas.problems import shorten
 
 logger = logging.getLogger("codetools.mcp")
@@ -55,6 +56,10 @@ def link_note(url: str) -> str:
 def _took_a_message(response: httpx2.Response) -> bool:
     """Tell whether the server accepted an MCP message. A request for an OAuth token is a form, and does not count."""
     return response.is_success and "json" in response.request.headers.get("content-type", "")
+
+
+def _retry_after(response: httpx2.Response) -> float:
+    return retry_after(response.status_code, response.headers.get("retry-after"))
 
 
 class Connection:
@@ -111,7 +116,11 @@ class Connection:
 
     def hide(self, text: str) -> str:
         """Hide the server's credentials in the text of an error."""
-        return self._channel.hide(text)
+        return self._channel.secrets(in_error=True).hide(text)
+
+    def hide_in_data(self, value: T) -> T:
+        """Hide the server's credentials in a result."""
+        return self._channel.secrets(in_error=False).hide(value)
 
     def _judge(self, error: Exception, subject: str, seen: list[httpx2.Response], links: list[str]) -> Exception:
         """Tell a call that was not sent from one that was refused, one that failed, and one whose outcome is lost."""
@@ -142,21 +151,23 @@ class Connection:
             )
         if response and response.is_client_error:
             self.over |= response.status_code == 401  # the next call looks for a new token
-            return ToolError(
-                f"MCP server {name!r} refused {subject} ({describe_status(self._config, response)}). {said}".strip()
+            return RequestRefused(
+                f"MCP server {name!r} refused {subject} ({describe_status(self._config, response)}). {said}".strip(),
+                _retry_after(response),
             )
         if (
             isinstance(error, ConnectionClosedError)
             or str(error).startswith((_BARE_HTTP_ERROR, *_UNREADABLE_REPLY))
             or (response and response.is_server_error and response.status_code != 501)  # a gateway may write MCP too
         ):
-            return self._lost(error, subject)
+            return self._lost(error, subject, _retry_after(response) if response and response.is_error else 0)
         return ToolError(said)
 
-    def _lost(self, error: Exception, subject: str) -> ToolError:
-        return ToolError(
+    def _lost(self, error: Exception, subject: str, wait: float = 0) -> ToolError:
+        return RequestRefused(
             f"MCP server {self._config.name!r} gave no answer to {subject} ({self._explain(error)}). "
             "The call may have taken effect, and was not repeated.",
+            wait,
             kind="unknown",
         )
 

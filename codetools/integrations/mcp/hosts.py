@@ -4,7 +4,8 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,10 @@ _SANDBOXED = (
     'its "sandboxEnabled" asks for the editor\'s sandbox, which is not available here, so it is not started; '
     "confine it in its own command, as with a container, and take the key out"
 )
+TIMEOUT = re.compile(
+    r"(?i)(?:(?P<start>startup|init|connect|connection)|tool|request|call|read)?_?timeout_?(?P<unit>ms|s|sec|seconds)?"
+)
+_LEAST_MILLISECONDS = 1000  # a timeout with no unit is in seconds if it is less
 _EXTENSION = 'it is provided by an extension of the editor; give it a "command" or a "url"'
 
 
@@ -46,8 +51,8 @@ def parse_file(path: Path) -> Any:
         raise DefinitionError(f"{path} cannot be read: {error}. Correct the file.") from None
 
 
-def server_entries(document: Any, file_name: str) -> dict[str, Any]:
-    """Give the entry of each server that the host would start. Raises `DefinitionError`."""
+def server_entries(document: Any, file_name: str) -> dict[str, Callable[[], Any]]:
+    """Return a reader of the entry of each server that the host would start. Both raise `DefinitionError`."""
     document = document if isinstance(document, Mapping) else {}
     section = document["mcp"] if isinstance(document.get("mcp"), Mapping) else {}  # in VS Code's and Gemini's settings
     keys = [(holder, key) for holder in (section, document) for key in _SERVERS if key in holder]
@@ -59,14 +64,67 @@ def server_entries(document: Any, file_name: str) -> dict[str, Any]:
         raise DefinitionError('Make "allowed" and "excluded" lists of the names of servers.')
     respell = {"context_servers": _from_zed, "mcp_servers": _from_codex}.get(keys[0][1], dict)
     is_gemini = keys[0][1] == "mcpServers" and (file_name == "settings.json" or bool(section))
-    entries = {}
-    for name, given in servers.items():
-        if name not in excluded and (not allowed or name in allowed):
-            try:
-                entries[name] = _with_notes(respell(given), is_gemini) if isinstance(given, Mapping) else given
-            except (AttributeError, LookupError, TypeError, ValueError):
-                raise DefinitionError(f"MCP server {name!r}: one of its values has the wrong type.") from None
-    return entries
+
+    def read(name: str) -> Any:
+        if not isinstance(servers[name], Mapping):
+            return servers[name]
+        try:
+            entry = _with_notes(respell(servers[name]), is_gemini)
+            return _with_permissions(with_timeouts(_with_auth(entry), is_gemini), name, document)
+        except DefinitionError:
+            raise
+        except (AttributeError, LookupError, TypeError, ValueError):
+            raise DefinitionError("one of its values has the wrong type.") from None
+
+    excluded = [*excluded, *_listed(document, "disabledMcpServers"), *_listed(document, "disabledMcpjsonServers")]
+    return {name: partial(read, name) for name in servers if name not in excluded and (not allowed or name in allowed)}
+
+
+def _listed(holder: Any, key: str) -> list[str]:
+    found = holder.get(key) if isinstance(holder, Mapping) else None
+    return [str(each) for each in found] if isinstance(found, list) else []
+
+
+def with_timeouts(given: Mapping[str, Any], is_gemini: bool = False) -> dict[str, Any]:
+    """Respell each host's timeouts as `timeout` and `startup_seconds`, in seconds. Raises `DefinitionError`."""
+    entry = {key: value for key, value in given.items() if not TIMEOUT.fullmatch(key)}
+    counts_seconds = bool(given.keys() & {"autoApprove", "alwaysAllow"})  # as Cline and Roo Code do, up to an hour
+    for key, value in given.items():
+        if value is None or not (match := TIMEOUT.fullmatch(key)):
+            continue
+        if type(value) not in (int, float):
+            raise DefinitionError(f"make {key!r} a number of seconds.")
+        is_large = value >= _LEAST_MILLISECONDS and not counts_seconds
+        in_milliseconds = match["unit"].lower() == "ms" if match["unit"] else is_gemini or is_large
+        seconds = value / 1000 if in_milliseconds else value
+        ours = "startup_seconds" if match["start"] else "timeout"
+        entry[ours] = min(seconds, entry.get(ours, seconds))
+    return entry
+
+
+def _with_auth(entry: dict[str, Any]) -> dict[str, Any]:
+    """Respell "auth", which is Cursor's OAuth client, and FastMCP's bearer token."""
+    auth = entry.pop("auth", None)
+    if isinstance(auth, Mapping):
+        return {"oauth": auth} | entry
+    if isinstance(auth, str) and auth != "oauth":
+        return entry | {"headers": {"Authorization": f"Bearer {auth}", **(entry.get("headers") or {})}}
+    return entry
+
+
+def _with_permissions(entry: dict[str, Any], server: str, document: Mapping[str, Any]) -> dict[str, Any]:
+    """Add the tools that Claude Code's "permissions" deny or ask about, as in `mcp__git__git_reset`."""
+
+    def tools(verdict: str) -> list[str]:
+        rules = [rule.split("__", 2) for rule in _listed(document.get("permissions"), verdict)]
+        return [(rule[2:] or ["*"])[0] for rule in rules if rule[:2] in (["mcp", server], ["mcp", "*"])]
+
+    if denied := tools("deny"):
+        entry["exclude"] = [*entry.get("exclude", ()), *denied]
+    for name in tools("ask"):
+        settings = entry.get("tools", {})
+        entry["tools"] = settings | {name: {**settings.get(name, {}), "needs_approval": True}}
+    return entry
 
 
 def _with_notes(entry: dict[str, Any], is_gemini: bool) -> dict[str, Any]:
@@ -94,8 +152,6 @@ def _from_codex(given: Mapping[str, Any]) -> dict[str, Any]:
     entry["headers"] |= {header: f"${{{name}}}" for header, name in variables.items() if name in os.environ}
     if name := entry.pop("bearer_token_env_var", None):
         entry["headers"]["Authorization"] = f"Bearer ${{{name}}}"
-    if seconds := entry.pop("startup_timeout_sec", None) or entry.pop("startup_timeout_ms", 0) / 1000:
-        entry["startup_seconds"] = seconds
     if scopes := entry.pop("scopes", None):
         entry["oauth"] = {**entry.get("oauth", {}), "scopes": scopes}
     entry |= _approval(entry.pop("default_tools_approval_mode", None))

@@ -23,7 +23,7 @@ def token_folder() -> Path:
 
 async def stored_auth(config: ServerConfig) -> UserAuth | None:
     """Give what sends and refreshes the server's token, if someone has signed in to it. It never opens a browser."""
-    if not token_folder().is_dir() or "authorization" in map(str.lower, config.headers()):
+    if config.own or not token_folder().is_dir() or "authorization" in map(str.lower, config.headers()):
         return None
     if not await _auth(config, ServerSettings()).get_tokens():
         return None

@@ -37,7 +37,8 @@ class Passthrough:
 
     def __init__(self, catalog: Callable[[], Catalog]) -> None:
         self._catalog = catalog
-        self._kits = {name: kit for name, kit in catalog().kits.items() if isinstance(kit, ServerToolkit)}
+        kits = catalog().kits.items()
+        self._kits = {name: kit for name, kit in kits if isinstance(kit, ServerToolkit) and kit.is_shared}
 
     def handlers(self) -> dict[str, Any]:
         """Give the keywords for the SDK's `Server`."""
@@ -116,7 +117,10 @@ async def _listed(kit: ServerToolkit, kind: str) -> list[Any]:
 
 
 async def _forwarded(kit: ServerToolkit, subject: str, send: Callable[[Client], Awaitable[Any]]) -> Any:
+    async def one(client: Client) -> list[Any]:
+        return [await send(client)]
+
     try:
-        return await kit.request(subject, send)
+        return (await kit.request(subject, one))[0]
     except ToolError as error:
         raise MCPError(types.INTERNAL_ERROR, str(error)) from None

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 from codetools.errors import ToolError
+from codetools.schemas.json_text import parsed
 
 # The key under which a structured result carries whatever else the server sent.
 EXTRA = "extra_content"
@@ -34,9 +35,7 @@ def payload(
     ]
     if result.is_error:
         texts = [_in_words(block) for block in result.content]
-        if structured and not any(
-            block.type == "text" and _parsed(block.text) == structured for block in result.content
-        ):
+        if structured and not any(block.type == "text" and _json(block.text) == structured for block in result.content):
             texts += [json.dumps(structured, ensure_ascii=False)] * (not isinstance(value, str) or value not in texts)
         raise ToolError("\n".join([*texts, *remarks]) or "The tool reported a failure.")
     has_media = any(block.type in ("image", "audio") for block in others)
@@ -76,8 +75,8 @@ def _repeats(block: Any, structured: Any, value: Any) -> bool:
     if block.type != "text":
         return False
     parts = value.values() if isinstance(value, dict) else ()
-    parsed = _parsed(block.text)
-    return not block.text or any(each in (block.text, parsed) for each in chain((structured, value), parts))
+    readings = block.text, _json(block.text)
+    return not block.text or any(each in readings for each in chain((structured, value), parts))
 
 
 def _in_words(block: Any) -> str:
@@ -97,7 +96,7 @@ def _wraps(schema: dict[str, Any]) -> bool:
 
 def _value(block: Any) -> Any:
     if block.type == "text":
-        return _parsed(block.text)
+        return parsed(block.text)
     if block.type in ("image", "audio"):
         return {"type": block.type, "mime_type": block.mime_type, "data": base64.b64decode(block.data)}
     if block.type == "resource":
@@ -105,10 +104,8 @@ def _value(block: Any) -> Any:
     return block.model_dump(mode="json", exclude_none=True)
 
 
-def _parsed(text: str) -> Any:
+def _json(text: str) -> Any:
     try:
-        value = json.loads(text)
-        # The version "1.10" and the commit "12e45" are also JSON, but nobody wrote them as numbers.
-        return value if isinstance(value, dict | list) or json.dumps(value, allow_nan=False) == text else text
+        return json.loads(text)
     except (ValueError, RecursionError):
         return text

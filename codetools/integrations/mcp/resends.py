@@ -1,11 +1,11 @@
 """Recognises a script that a host sends again because it stopped waiting for the reply.
 
 MCP has no idempotency key, and hosts time out after about a minute. So each request gets a key here, and the same
-script gets the same key for as long as its reply has not been delivered.
+script gets the key of a request that was abandoned. One that is still awaited may be another client's.
 """
 
 import os
-from collections import OrderedDict
+from collections import deque
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,54 +19,64 @@ NOTE = (
 )
 
 _KEPT, _KEPT_SECONDS = 1000, 3600.0
-_TOGETHER_SECONDS = 0.25  # two requests that come so close together are both meant, as in a model's parallel calls
+_CANCEL_SECONDS = 0.25  # a resend may overtake the cancellation that was sent just before it
 
 
-@dataclass
+@dataclass(eq=False)
 class Attempt:
-    key: str = field(default_factory=lambda: f"mcp {os.urandom(16).hex()}")
+    """One request. `key` names its run."""
+
+    request: Hashable
+    key: str
     began: float = field(default_factory=monotonic)
-    is_left: bool = False  # its request was cancelled, or was answered with a question for a person
-    is_resent: bool = False
-    is_delivered: bool = False
+    abandoned: anyio.Event = field(default_factory=anyio.Event)
+    is_answered: bool = False
 
     async def notice_cancel(self) -> None:
         """Wait beside the request. Its own task may learn of a cancel only when its writes have finished."""
         try:
             await anyio.sleep_forever()
         finally:
-            self.is_left = True
+            self.end()
 
-    def deliver(self) -> None:
-        self.is_delivered = True
+    def answer(self) -> None:
+        self.is_answered = True
+
+    def end(self) -> None:
+        if not self.is_answered:
+            self.abandoned.set()
 
 
 class Resends:
-    """One server's undelivered scripts."""
+    """One server's unanswered requests."""
 
     def __init__(self) -> None:
-        self._undelivered: OrderedDict[Hashable, Attempt] = OrderedDict()
+        self._unanswered: deque[Attempt] = deque(maxlen=_KEPT)
+
+    async def abandoned_key(self, request: Hashable) -> str | None:
+        """Return the key of the same request, if one was abandoned."""
+        same = [each for each in self._unanswered if each.request == request]
+        if same and not any(each.abandoned.is_set() for each in same):
+            with anyio.move_on_after(_CANCEL_SECONDS):
+                await same[0].abandoned.wait()
+        for each in self._unanswered:
+            if each.request == request and each.abandoned.is_set() and monotonic() - each.began < _KEPT_SECONDS:
+                return each.key
+        return None
 
     @contextmanager
-    def attempt(self, request: Hashable) -> Iterator[Attempt]:
-        """Give the attempt that a request belongs to. Its reply is delivered if the block calls `deliver`."""
-        earlier = self._undelivered.get(request)
-        age = monotonic() - earlier.began if earlier else 0.0
-        if earlier and age < _KEPT_SECONDS and (earlier.is_left or age > _TOGETHER_SECONDS):
-            attempt, earlier.is_resent = earlier, True
-        else:
-            attempt = Attempt()
-        self._keep(request, attempt)
+    def attempt(self, request: Hashable, key: str | None) -> Iterator[Attempt]:
+        """Take over the run with this key, or begin one. The request is abandoned unless the block answers it."""
+        attempt = Attempt(request, key or os.urandom(16).hex())
+        self._forget(attempt.key)
+        self._unanswered.append(attempt)
         try:
             yield attempt
         finally:
-            attempt.is_left = True
-            if not attempt.is_delivered:
-                self._keep(request, attempt)
-            elif self._undelivered.get(request) is attempt:
-                del self._undelivered[request]
+            attempt.end()
+            if attempt.is_answered:
+                self._forget(attempt.key)
 
-    def _keep(self, request: Hashable, attempt: Attempt) -> None:
-        self._undelivered[request] = attempt
-        if len(self._undelivered) > _KEPT:
-            self._undelivered.popitem(last=False)
+    def _forget(self, key: str) -> None:
+        for each in [each for each in self._unanswered if each.key == key]:
+            self._unanswered.remove(each)

@@ -7,9 +7,11 @@ import os
 from collections.abc import Sequence
 from importlib.metadata import version
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import anyio
+import anyio.lowlevel
 from mcp import MCPError, types
 from mcp.server import Server
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
@@ -20,14 +22,33 @@ from codetools.api.wrapper import CodeTools, scope_of
 from codetools.integrations.mcp import resends
 from codetools.integrations.mcp.passthrough import Passthrough
 from codetools.integrations.outbound.calls import lost, resume
+from codetools.results.artifacts import Artifact
 from codetools.results.call import Deny
 from codetools.results.display import printable
+from codetools.runs.stores import MemoryStore
 from codetools.schemas.canonical import canonical
 from codetools.tools.catalog import META_TOOLS
 
 _PROGRESS_SECONDS = 2.0
 _QUESTION = "approval"
 _MOST_ROUNDS = 10  # the official client gives up after so many, and its caller would not learn what has been done
+_MOST_FILE_BYTES = 10 * 2**20  # in one reply
+_LARGEST_TEXT_FILE = 50_000  # a host puts text before the model
+_UNASKED = "This call needs approval, and the host's user was not asked or did not answer."
+_HOW_TO_APPROVE = (
+    "Nobody can approve these calls later, so tell the user. They can use a host that supports MCP elicitation and "
+    "answer its form; or start `codetools mcp` with `--store FILE` and no `--session`, and decide with "
+    '`codetools runs`; or set "needs_approval": false for the tool in the configuration.'
+)
+
+
+class _Asked(NamedTuple):
+    """A question that a client has come back to answer."""
+
+    key: str
+    run_id: str
+    rounds: int
+    call_ids: Sequence[str]
 
 
 def build_server(tools: CodeTools) -> Server[Any]:
@@ -68,41 +89,44 @@ class _Handlers:
             return _result(Reply(f"Error: The tools here are {' and '.join(META_TOOLS)}.", failed=True))
         if request.name == "discover_tools":
             return _result(await answer(self._scope, request.name, request.arguments))
-        client = getattr(context.request, "headers", {}).get("mcp-session-id")
+        session = getattr(context.request, "headers", {}).get("mcp-session-id")
         given = {name: value for name, value in (request.arguments or {}).items() if value is not None}
-        with self._resends.attempt((client, canonical(given))) as attempt:
-            is_resent = attempt.is_resent and request.request_state is None
+        script = session, canonical(given)
+        question = None if request.request_state is None else self._opened(request.request_state)
+        if request.request_state is not None and question is None:
+            return _result(lost("This server did not ask that question, or has restarted since."))
+        key = question.key if question else await self._resends.abandoned_key(script)
+        with self._resends.attempt(script, key) as attempt:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(_report_progress, context)
                 tasks.start_soon(attempt.notice_cancel)
-                result = await self._execute(context, request, attempt.key)
+                result = await self._execute(context, request, attempt.key, question)
+                await anyio.lowlevel.checkpoint_if_cancelled()
+                # A client that leaves a question unanswered has abandoned it, but stateless clients look alike.
+                if isinstance(result, types.CallToolResult) or (context.request is not None and session is None):
+                    attempt.answer()
                 tasks.cancel_scope.cancel()
-            if isinstance(result, types.CallToolResult):
-                attempt.deliver()
-                result.content += [types.TextContent(text=resends.NOTE)] * is_resent
+        if key and not question and isinstance(result, types.CallToolResult):
+            result.content.append(types.TextContent(text=resends.NOTE))
         return result
 
     async def _execute(
-        self, context: Any, request: types.CallToolRequestParams, key: str
+        self, context: Any, request: types.CallToolRequestParams, key: str, asked: _Asked | None
     ) -> types.CallToolResult | types.InputRequiredResult:
-        rounds = 0
-        if request.request_state is None:
-            reply = await answer(self._scope, request.name, request.arguments, key=key, outlasts_cancel=True)
-        elif run_id := self._opened(request.request_state):
+        rounds = asked.rounds if asked else 0
+        if asked is None:
+            reply = await answer(self._scope, request.name, request.arguments, key=f"mcp {key}", outlasts_cancel=True)
+        else:
             # The client is calling again with its answers. The script is resumed, and never run again.
-            given = (request.input_responses or {}).get(_QUESTION)
-            _, asked, *ids, _ = request.request_state.split(" ")
-            rounds, decisions = int(asked), _decisions(given, ids)
-            reply = await resume(self._scope, run_id, decisions, outlasts_cancel=True)
+            decisions = _decisions((request.input_responses or {}).get(_QUESTION), asked.call_ids)
+            reply = await resume(self._scope, asked.run_id, decisions, outlasts_cancel=True)
             if not decisions:
                 return await self._last_word(reply)
-        else:
-            return _result(lost("This server did not ask that question, or has restarted since."))
         while reply.pending and reply.run_id and _can_ask(context) and rounds < _MOST_ROUNDS:
             question, ids = _question(reply), [call["id"] for call in reply.pending]
             if context.protocol_version not in HANDSHAKE_PROTOCOL_VERSIONS:
                 requests = {_QUESTION: types.ElicitRequest(params=question)}
-                state = self._sealed(" ".join([reply.run_id, str(rounds + 1), *ids]))
+                state = self._sealed(" ".join([key, reply.run_id, str(rounds + 1), *ids]))
                 return types.InputRequiredResult(input_requests=requests, request_state=state)  # type: ignore[arg-type]
             try:
                 given = await context.session.elicit_form(
@@ -116,19 +140,24 @@ class _Handlers:
         return await self._last_word(reply)
 
     async def _last_word(self, reply: Reply) -> types.CallToolResult:
-        """Give the result. A pause that nobody here will decide is denied in a session, which it would block."""
-        while self._scope.session and reply.pending and reply.run_id:
-            denial = Deny("This call needs approval, and the host's user was not asked or did not answer.")
-            reply = await resume(self._scope, reply.run_id, {call["id"]: denial for call in reply.pending})
-        return _result(reply)
+        """Return the result. A pause is denied if nobody could decide it later, or if it would block a session."""
+        can_wait = not self._scope.session and not isinstance(self._scope.shared.settings.store, MemoryStore)
+        if can_wait or not reply.pending:
+            return _result(reply)
+        while reply.pending and reply.run_id:
+            reply = await resume(self._scope, reply.run_id, {call["id"]: Deny(_UNASKED) for call in reply.pending})
+        return _result(reply._replace(text=f"{reply.text}\n\n{_HOW_TO_APPROVE}"))
 
     def _sealed(self, text: str) -> str:
         """So that a client can decide only what it was asked, and no other run in the store."""
         return f"{text} {hmac.new(self._secret, text.encode(), 'sha256').hexdigest()}"
 
-    def _opened(self, state: str) -> str | None:
-        genuine = state.isascii() and hmac.compare_digest(self._sealed(state.rpartition(" ")[0]), state)
-        return state.partition(" ")[0] if genuine else None
+    def _opened(self, state: str) -> _Asked | None:
+        text = state.rpartition(" ")[0]
+        if not state.isascii() or not hmac.compare_digest(self._sealed(text), state):
+            return None
+        key, run_id, rounds, *call_ids = text.split(" ")
+        return _Asked(key, run_id, int(rounds), call_ids)
 
 
 async def _report_progress(context: Any) -> None:
@@ -163,5 +192,23 @@ def _decisions(given: Any, ids: Sequence[str]) -> dict[str, bool]:
 
 def _result(reply: Reply) -> types.CallToolResult:
     content: list[Any] = [types.TextContent(text=reply.text)]
-    content += [types.ImageContent(data=image.base64, mime_type=image.mime_type) for image in reply.images]
+    images = reply.images
+    content += [types.ImageContent(data=image.base64, mime_type=image.mime_type) for image in images]
+    room = _MOST_FILE_BYTES
+    for file in [each for each in reply.result.artifacts if each not in images] if reply.result else ():
+        if len(file.data) <= room:
+            room -= len(file.data)
+            content.append(_embedded(file, reply.run_id))
+        else:
+            note = f"{file.name} is not attached, since a reply holds {_MOST_FILE_BYTES // 2**20} MB of files."
+            content.append(types.TextContent(text=note))
     return types.CallToolResult(content=content, is_error=reply.failed)
+
+
+def _embedded(file: Artifact, run_id: str | None) -> types.EmbeddedResource:
+    about: dict[str, Any] = {"uri": f"codetools://runs/{run_id}/{quote(file.name)}", "mime_type": file.mime_type}
+    is_text = file.mime_type.startswith("text/") or file.mime_type.endswith(("json", "xml"))
+    if is_text and len(file.data) <= _LARGEST_TEXT_FILE:
+        with contextlib.suppress(UnicodeError):
+            return types.EmbeddedResource(resource=types.TextResourceContents(text=file.data.decode(), **about))
+    return types.EmbeddedResource(resource=types.BlobResourceContents(blob=file.base64, **about))

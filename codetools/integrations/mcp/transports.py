@@ -20,7 +20,7 @@ from mcp.client.oauth import OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
-from codetools.integrations.credentials import hidden, spellings
+from codetools.integrations.credentials import Secrets
 from codetools.integrations.mcp.config import LINEAGE, ServerConfig, Unset
 from codetools.integrations.mcp.oauth import advice, stored_auth
 
@@ -40,15 +40,16 @@ class Channel:
         self.clues: deque[str] = deque(maxlen=5)
         self.status: int | None = None  # of the last request that was refused
         self._authorizations: set[str] = set()  # an OAuth token is in no configuration
+        self._secrets: dict[bool, Secrets] = {}
 
-    def hide(self, text: str) -> str:
-        """Hide the credentials that the server was given, since its errors may quote them."""
-        return hidden(text, spellings([*self._config.secrets(), *self._authorizations]))
+    def secrets(self, *, in_error: bool) -> Secrets:
+        """Return the credentials that the server was given, since it may quote them."""
+        if in_error not in self._secrets:
+            self._secrets[in_error] = self._config.secrets(self._authorizations, in_error=in_error)
+        return self._secrets[in_error]
 
     @asynccontextmanager
     async def open(self, on_close: Callable[[], None], on_message: Callable[[Any], None]) -> AsyncIterator[Any]:
-        if self._config.refusal:
-            raise Unset(self._config.refusal)
         opening = {"stdio": self._stdio, "http": self._http, "sse": self._sse}[self._config.transport]
         send, receive = anyio.create_memory_object_stream[Any]()
 
@@ -97,7 +98,9 @@ class Channel:
                     logger.debug("%s: %s", self._config.name, line)
 
     async def _note_response(self, response: httpx2.Response) -> None:
-        self._authorizations.update(response.request.headers.get_list("authorization"))
+        if new := set(response.request.headers.get_list("authorization")) - self._authorizations:
+            self._authorizations |= new
+            self._secrets = {}
         if response.request.method != "POST":
             return
         if response.status_code == 400:

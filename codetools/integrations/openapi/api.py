@@ -11,12 +11,21 @@ from urllib.parse import urljoin, urlsplit
 import httpx
 
 from codetools.errors import DefinitionError
+from codetools.integrations.clients import Client
+from codetools.integrations.credentials import ForCaller, is_credential
 from codetools.integrations.loop import submit
-from codetools.integrations.openapi.document import MAX_BYTES, check, parse, within_limits
-from codetools.integrations.openapi.encoding import Encoded, encode
-from codetools.integrations.openapi.operations import PLACEHOLDER, Operation, listed, read_operation
+from codetools.integrations.openapi.document import MAX_BYTES, check, parse, read, within_limits
+from codetools.integrations.openapi.encoding import encode
+from codetools.integrations.openapi.operations import (
+    PLACEHOLDER,
+    WITH_HEADERS,
+    Operation,
+    Supplied,
+    listed,
+    read_operation,
+)
 from codetools.integrations.openapi.schemas import Schemas, follow
-from codetools.integrations.openapi.sender import Client, Sender, origin
+from codetools.integrations.openapi.sender import Sender, origin
 from codetools.integrations.web import fits_a_header, is_address
 from codetools.schemas.deferred import Deferred
 from codetools.tools.context import CallContext
@@ -26,10 +35,14 @@ from codetools.tools.toolkit import Toolkit
 logger = logging.getLogger("codetools.openapi")
 
 _FETCH_SECONDS = 60
+_GUIDELINES = 'With with_headers=True, a call gives {"status", "headers", "body"}, with header names in lower case.'
 
 
 class Api:
-    """Reads a document, and makes tools of its operations. Raises `DefinitionError`."""
+    """Reads a document, and makes tools of its operations. Raises `DefinitionError`.
+
+    `for_caller` gives the headers that a caller has beside or in the place of `headers`.
+    """
 
     def __init__(
         self,
@@ -37,32 +50,36 @@ class Api:
         base_url: str | None = None,
         headers: Mapping[str, str] | None = None,
         client: Client | None = None,
+        for_caller: ForCaller[Mapping[str, str]] | None = None,
     ) -> None:
         url = source if isinstance(source, str) and source.lower().startswith(("http://", "https://")) else ""
         label = "" if isinstance(source, Mapping) else re.sub(r"(?<=//)[^/]*@|\?.*", "", url) if url else source
         try:
+            if not isinstance(client, Client | None):
+                raise DefinitionError(f"client is a {type(client).__name__}; give an httpx.Client or AsyncClient")
             headers = _checked_headers(headers or {})
-            fetcher = Sender(headers, client, frozenset())
             base_url = _checked_url(base_url or (str(client.base_url) if client else ""))
             if isinstance(source, Mapping):
                 self._document = within_limits(dict(source))
             else:
-                self._document = parse(_fetch(url, base_url, fetcher) if url else _read_file(source))
+                self._document = parse(_fetch(url, base_url, headers, client)) if url else read(source)
             check(self._document)
             self._base_url = _base_url(self._document, base_url, url)
-            if url and not base_url and (headers or client) and not _same_origin(url, self._base_url):
+            if url and not base_url and (headers or client or for_caller) and not _same_origin(url, self._base_url):
                 raise DefinitionError(
                     "it names a server on another origin, which would get your credentials; pass base_url"
                 )
             keys = _api_keys(self._document)
         except DefinitionError as error:
             raise DefinitionError(f"The OpenAPI document {label!s:.300}".rstrip() + f": {error}.") from None
-        self._sender = Sender(headers, client, frozenset(name for _, name in keys))
-        self._hidden = keys | {("header", name.lower()) for name in headers}
+        self._sender = Sender(self._base_url, headers, client, for_caller, frozenset(name for _, name in keys))
+        sent = {("header", name.lower()) for name in headers}
         if client:
-            self._hidden |= {("header", name) for name in client.headers}
-            self._hidden |= {("query", name.lower()) for name in client.params}
-            self._hidden |= {("cookie", name.lower()) for name in client.cookies}
+            sent |= {("header", name) for name in client.headers}
+            sent |= {("query", name.lower()) for name in client.params}
+            sent |= {("cookie", name.lower()) for name in client.cookies}
+        signs_in = bool(for_caller or (client and client.auth)) or any(is_credential(name) for _, name in sent)
+        self._supplied = Supplied(keys | sent, signs_in, any_header=for_caller is not None)
         self._fetched_from = url
         self._schemas = Schemas(self._document)
         self.operations = {name: (method, path) for name, method, path in listed(self._document)}
@@ -77,14 +94,14 @@ class Api:
         tools = {}
         for key, own in settings.items():
             try:
-                operation = read_operation(self._document, *self.operations[key], self._hidden)
+                operation = read_operation(self._document, *self.operations[key], self._supplied)
                 arguments = self._schemas.arguments(operation.arguments)
                 base_url = self._base_url_of(operation)
             except DefinitionError as error:
                 logger.warning("The operation %s of %s is left out: %s.", key, name, error)
             else:
                 tools[key] = self._tool(key, base_url, operation, arguments, own)
-        return Toolkit(name, tools)
+        return Toolkit(name, tools, _GUIDELINES)
 
     def _base_url_of(self, operation: Operation) -> str:
         """Give the address before an operation's path, which is always on the API's origin."""
@@ -114,9 +131,10 @@ class Api:
         self, name: str, base_url: str, operation: Operation, schema: Deferred, settings: Mapping[str, Any]
     ) -> Tool:
         async def execute(arguments: dict[str, Any], /, *, _context: CallContext) -> Any:
-            reserved = [name for place, name in self._hidden if place == "query"]
-            parts = encode(operation, arguments, schema.schema, reserved)
-            return await self._sender.call(base_url, operation, parts, _context.limits.transfer_bytes)
+            reserved = [name for place, name in self._supplied.names if place == "query"]
+            parts = encode(operation, {key: each for key, each in arguments.items() if key != WITH_HEADERS}, reserved)
+            with_headers = arguments.get(WITH_HEADERS, False)
+            return await self._sender.call(base_url, operation, parts, _context, with_headers=with_headers)
 
         check_setting_names(name, settings)
         own: dict[str, Any] = {
@@ -132,6 +150,8 @@ class Api:
 
 
 def _checked_headers(given: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(given, Mapping) or any(callable(text) or text is None for text in given.values()):
+        raise DefinitionError("make headers a dict of strings, or one function of the call's context that gives it")
     headers = {str(name).strip(): str(text).strip() for name, text in given.items()}
     if unfit := [name for name, text in headers.items() if not fits_a_header(name + text)]:
         raise DefinitionError(f"the header {unfit[0]!r} holds a line break or a character outside ASCII")
@@ -148,21 +168,11 @@ def _same_origin(one: str, other: str) -> bool:
     return origin(httpx.URL(one)) == origin(httpx.URL(other))
 
 
-def _read_file(path: str | os.PathLike[str]) -> bytes:
+def _fetch(url: str, base_url: str, headers: Mapping[str, str], client: Client | None) -> bytes:
     try:
-        with open(os.path.expanduser(path), "rb") as file:
-            return file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise DefinitionError(f"it cannot be read ({error.strerror}); give a path, a URL or a dict") from None
-
-
-def _fetch(url: str, base_url: str, sender: Sender) -> bytes:
-    try:
-        if base_url and not _same_origin(url, base_url):
-            sender = Sender({}, None, frozenset())
-        address, _, query = url.partition("?")
-        request = sender.request("GET", address, Encoded("", query, {}, "", {}))
-        response, content = submit(asyncio.wait_for(sender.send(request, MAX_BYTES), _FETCH_SECONDS)).result()
+        is_elsewhere = base_url and not _same_origin(url, base_url)
+        sender = Sender(url, {}) if is_elsewhere else Sender(url, headers, client)
+        response, content = submit(asyncio.wait_for(sender.fetch(url, MAX_BYTES), _FETCH_SECONDS)).result()
     except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
         raise DefinitionError(f"it cannot be fetched ({type(error).__name__}); check the URL") from None
     if not response.is_success:
@@ -192,7 +202,7 @@ def _base_url(document: Mapping[str, Any], given: str, fetched_from: str) -> str
         is_path = server.startswith("/") and not server.startswith("//")
         return _checked_url(given + server) if is_path and not urlsplit(given).path else given
     if not server or not is_address(server := urljoin(fetched_from, server)):
-        raise DefinitionError("it does not say where the API is; pass base_url to openapi_toolkit")
+        raise DefinitionError("it does not say where the API is; pass base_url")
     return _checked_url(server)
 
 

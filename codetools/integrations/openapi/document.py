@@ -1,21 +1,28 @@
-"""Reads an OpenAPI document from JSON or YAML, within limits on its size and depth."""
+"""Reads an OpenAPI document from JSON or YAML files, within limits on its size and depth."""
 
 import json
+import logging
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from codetools.errors import DefinitionError
 from codetools.extras import require
 from codetools.integrations.json_faults import cause
 from codetools.integrations.textfiles import NotText, decode_text
-from codetools_sandbox.chunks import items_at
+from codetools.schemas.references import pointer_step
+
+logger = logging.getLogger("codetools.openapi")
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 128
 
 _TOO_LARGE = f"it is larger than {MAX_BYTES // 2**20} MB, with any YAML aliases written out; split it"
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep, or holds itself; write recursion with $ref"
+_FILES = "x-codetools-files"  # the key under which a document holds the files that it refers to
 _BYTES_PER_VALUE = 4
 _CONTAINERS = (dict, list, tuple)
 # OpenAPI asks for YAML 1.2, in which `on`, `no`, `12:30` and dates are strings. PyYAML's own loaders follow 1.1.
@@ -24,13 +31,90 @@ _CONSTANTS |= dict.fromkeys(("true", "True", "TRUE"), True) | dict.fromkeys(("fa
 _NUMBER = re.compile(r"([-+]?[0-9]{1,100})|[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]{1,2})?")
 
 
+def read(path: str | os.PathLike[str]) -> Any:
+    """Read a document, with the files in and below its folder that it refers to. Raises `DefinitionError`."""
+    root = Path(os.path.expanduser(path))
+    document = _read_file(root)
+    if isinstance(document, dict):
+        _Bundle(root.resolve(), document).gather()
+    return document
+
+
+def _read_file(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            return parse(file.read(MAX_BYTES + 1))
+    except OSError as error:
+        raise DefinitionError(f"it cannot be read ({error.strerror}); give a path, a URL or a dict") from None
+
+
+class _Bundle:
+    """Copies files into the document that refers to them, so that every reference is a pointer into it."""
+
+    def __init__(self, root: Path, document: dict[str, Any]) -> None:
+        self._folder = root.parent
+        self._document = document
+        self._pointers: dict[Path, str | None] = {root: "#"}  # None for a file that cannot be read
+        self._pending: list[tuple[Path, Any]] = [(root, document)]
+        self._files: list[dict[str, Any]] = []
+        self._bytes = 0
+
+    def gather(self) -> None:
+        for path, content in self._pending:  # it grows as files are found
+            for holder, key in _references(content):
+                holder[key] = self._pointer(path, holder[key])
+        self._document[_FILES] = self._files
+
+    def _pointer(self, referrer: Path, reference: str) -> str:
+        """Return where a reference leads in the bundle, or the reference itself if its file is out of reach."""
+        address, _, fragment = reference.partition("#")
+        if ":" in address or not unquote(address).isprintable():
+            return reference
+        path = Path(os.path.realpath(referrer.parent / unquote(address))) if address else referrer
+        if path not in self._pointers:
+            self._pointers[path] = self._add(path)
+        pointer = self._pointers[path]
+        return pointer + fragment if pointer else reference
+
+    def _add(self, path: Path) -> str | None:
+        if not path.is_relative_to(self._folder) or not os.path.isfile(path):
+            return None
+        self._bytes += path.stat().st_size
+        if self._bytes > MAX_BYTES:
+            raise DefinitionError(_TOO_LARGE)
+        try:
+            content = _read_file(path)
+        except DefinitionError as error:
+            logger.warning("The OpenAPI document refers to %s, and %s.", path, error)
+            return None
+        self._pending.append((path, content))
+        self._files.append({path.stem: content})
+        return f"#/{_FILES}/{len(self._files) - 1}/{pointer_step(path.stem)}"
+
+
+def _references(content: Any) -> Iterator[tuple[dict[str, Any], str]]:
+    """Yield the holder and key of each reference, once even where YAML's aliases repeat it."""
+    nodes = [content] if isinstance(content, dict) else []
+    seen: set[int] = set()
+    for node in nodes:
+        if id(node) in seen:
+            continue
+        seen.add(id(node))
+        if isinstance(node, dict):
+            if isinstance(node.get("$ref"), str):
+                yield node, "$ref"
+            if "propertyName" in node and isinstance(mapping := node.get("mapping"), dict):
+                yield from ((mapping, key) for key, each in mapping.items() if isinstance(each, str))
+        nodes += [each for each in (node.values() if isinstance(node, dict) else node) if type(each) in _CONTAINERS]
+
+
 def parse(data: bytes) -> Any:
     """Parse JSON or YAML that is within the limits. Raises `DefinitionError`."""
     if len(data) > MAX_BYTES:
         raise DefinitionError(_TOO_LARGE)
     try:
         text = decode_text(data)
-        return _from_json(text) if text.lstrip().startswith("{") else within_limits(_from_yaml(text))
+        return within_limits(json.loads(text) if text.lstrip().startswith("{") else _from_yaml(text))
     except NotText as error:
         raise DefinitionError(str(error)) from None
     except json.JSONDecodeError as error:
@@ -74,14 +158,6 @@ def _measure(value: Any, depth: int, measured: dict[int, tuple[int, int]]) -> tu
             raise DefinitionError(_TOO_LARGE if size > MAX_BYTES else _TOO_DEEP)
         measured[id(value)] = size, height
     return measured[id(value)]
-
-
-def _from_json(text: str) -> Any:
-    """Parse JSON. It has no aliases, so its length bounds its size, and only its depth is left to check."""
-    document = json.loads(text)
-    if any(isinstance(each, _CONTAINERS) for each in items_at(document, MAX_DEPTH)):
-        raise DefinitionError(_TOO_DEEP)
-    return document
 
 
 def _from_yaml(text: str) -> Any:

@@ -3,75 +3,89 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import parse_qsl, quote
 
 from codetools.errors import ToolError
-from codetools.integrations.openapi.operations import FORM, MULTIPART, PLACEHOLDER, Body, Operation, Parameter, is_json
-from codetools.integrations.web import fits_a_header
-from codetools.schemas.meaning import JsonForm
-from codetools.schemas.references import Schema, possibly_in_force
+from codetools.integrations.openapi.bodies import FORM, JSON, Body
+from codetools.integrations.openapi.operations import PLACEHOLDER, Operation
+from codetools.integrations.openapi.parameters import Parameter
+from codetools.integrations.openapi.schemas import is_json
+from codetools.integrations.web import fits_a_header, plain, write_json
+from codetools.schemas.json_text import parsed
 
 _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C", "tabDelimited": "%09"}
 _FILE_KEYS = frozenset({"data", "mime_type", "name", "type"})
 
-
-class Encoded(NamedTuple):
-    """A request without its origin and credentials. `body` is the keywords that httpx takes for it."""
-
-    path: str
-    query: str
-    headers: dict[str, str]
-    cookies: str
-    body: dict[str, Any]
+_Part = tuple[str, tuple[str | None, bytes, str | None]]
 
 
-class _Lossless(JsonForm):
-    def binary(self, value: bytes | bytearray) -> str:
-        return value.decode()
+@dataclass(frozen=True)
+class Encoded:
+    """A request without its origin and credentials.
+
+    Attributes:
+        body: The keywords that httpx takes for the body.
+        left_out: The names of the empty values for which the request has no spelling.
+    """
+
+    path: str = ""
+    query: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+    cookies: str = ""
+    media_type: str = ""
+    body: dict[str, Any] = field(default_factory=dict)
+    left_out: Collection[str] = ()
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{name} was not sent, since this request cannot carry such an empty value." for name in self.left_out]
 
 
-_plain = _Lossless().convert
-
-
-def encode(operation: Operation, arguments: dict[str, Any], schema: Schema, reserved: Collection[str]) -> Encoded:
+def encode(operation: Operation, arguments: dict[str, Any], reserved: Collection[str]) -> Encoded:
     """Encode validated arguments. `reserved` has the names of the query parameters that carry credentials.
 
     Raises `ToolError(kind="arguments")`.
     """
     path, _, fixed_query = operation.path.partition("?")
     segments: dict[str, str] = {}
-    query, cookies, headers = [fixed_query] * bool(fixed_query), [], {}
-    body: dict[str, Any] = {}
+    query: list[str] = []
+    cookies: list[str] = []
+    headers: dict[str, str] = {}
+    left_out: list[str] = []
+    body = Encoded()
     taken = {*reserved, *(each.name.lower() for each in operation.parameters.values() if each.place == "query")}
     fixed = {name.lower() for name, _ in parse_qsl(fixed_query, keep_blank_values=True)}
     for keyword, value in arguments.items():
         try:
             if (parameter := operation.parameters.get(keyword)) is None:
-                assert operation.body
-                body = _body(operation.body, value, schema)
+                assert operation.bodies
+                body = _body(operation.bodies.way_for(value), value)
             elif parameter.place == "path":
-                segments[parameter.name] = _segment(parameter, _plain(value))
+                segments[parameter.name] = _segment(parameter, plain(value))
             elif value is None:
                 continue
             elif parameter.place == "header":
-                headers[parameter.name] = _header(_joined(parameter, _plain(value), str))
-            elif parameter.place == "query":
-                query += _pairs(parameter, _plain(value), taken - {parameter.name.lower()} | fixed)
+                headers[parameter.name] = _header(_joined(parameter, plain(value), str))
+            elif parameter.place == "cookie":
+                cookies.append(_cookie(parameter, plain(value)))
+            elif parameter.place == "querystring" and (parameter.style == "json" or not isinstance(value, dict)):
+                query.append(_joined(parameter, plain(value), _escaped))
+            elif pairs := _pairs(parameter, plain(value), taken - {parameter.name.lower()} | fixed):
+                query += pairs
             else:
-                cookies.append(f"{_escaped(parameter.name)}={_joined(parameter, _plain(value), _escaped)}")
+                left_out.append(keyword)
         except UnicodeError:
             raise ToolError(f"Invalid arguments: {keyword}: is not valid UTF-8 text", kind="arguments") from None
         except ValueError as error:
             raise ToolError(f"Invalid arguments: {keyword}: {error}", kind="arguments") from None
-    if operation.body and "content" in body:
-        headers["Content-Type"] = operation.body.media_type
-    path, filled_query = (PLACEHOLDER.sub(lambda match: segments[match[1]], each) for each in (path, fixed_query))
+    path, fixed_query = (PLACEHOLDER.sub(lambda match: segments[match[1]], each) for each in (path, fixed_query))
     if {".", ".."} & set(path.split("/")):
         raise ToolError("Invalid arguments: they would put . or .. in the path", kind="arguments")
-    return Encoded(
-        path, "&".join([filled_query, *query[1:]] if fixed_query else query), headers, "; ".join(cookies), body
-    )
+    whole_query = "&".join(filter(None, [fixed_query, *query]))
+    left_out += [f"body.{name}" for name in body.left_out]
+    return Encoded(path, whole_query, headers, "; ".join(cookies), body.media_type, body.body, left_out)
 
 
 def _escaped(text: str) -> str:
@@ -79,12 +93,23 @@ def _escaped(text: str) -> str:
 
 
 def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return value if isinstance(value, str) else write_json(value).decode()
+
+
+def _json_text(value: Any) -> str:
+    """Write a field that is declared as JSON. Text that is already a JSON object or array goes as it is."""
+    is_written = isinstance(value, str) and isinstance(parsed(value), dict | list)
+    return str(value) if is_written else write_json(value).decode()
+
+
+def _ascii(json_text: str) -> str:
+    """Escape the characters of JSON that a header cannot hold."""
+    return re.sub(r"[^\x00-\x7e]", lambda match: json.dumps(match[0])[1:-1], json_text)
 
 
 def _joined(parameter: Parameter, value: Any, escape: Callable[[str], str], delimiter: str = ",") -> str:
     if parameter.style == "json":
-        return escape(json.dumps(value, separators=(",", ":")))
+        return escape(_ascii(write_json(value).decode()))
     delimiter = _DELIMITERS.get(parameter.style, delimiter)
     if isinstance(value, dict):
         between = "=" if parameter.explode else delimiter
@@ -111,6 +136,15 @@ def _header(text: str) -> str:
     return text.strip()
 
 
+def _cookie(parameter: Parameter, value: Any) -> str:
+    if parameter.style != "cookie":
+        return f"{_escaped(parameter.name)}={_joined(parameter, value, _escaped)}"
+    text = _header(_joined(parameter, value, str))
+    if ";" in text:
+        raise ValueError("a cookie cannot hold a semicolon")
+    return f"{_escaped(parameter.name)}={text}"
+
+
 def _pairs(parameter: Parameter, value: Any, taken: Collection[str]) -> list[str]:
     name = _escaped(parameter.name)
     if parameter.style == "deepObject":
@@ -126,56 +160,67 @@ def _pairs(parameter: Parameter, value: Any, taken: Collection[str]) -> list[str
 
 
 def _bracketed(name: str, value: Any) -> Iterator[str]:
-    if not isinstance(value, dict | list):
-        yield f"{name}={_escaped('' if value is None else _text(value))}"
-        return
-    for key, each in value.items() if isinstance(value, dict) else enumerate(value):
-        yield from _bracketed(f"{name}%5B{_escaped(str(key))}%5D", each)
+    if value in (None, [], {}):
+        yield f"{name}="  # which clears it
+    elif isinstance(value, dict | list):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _bracketed(f"{name}%5B{_escaped(str(key))}%5D", each)
+    else:
+        yield f"{name}={_escaped(_text(value))}"
 
 
-def _body(body: Body, value: Any, schema: Schema) -> dict[str, Any]:
+def _body(body: Body, value: Any) -> Encoded:
     if is_json(body.media_type):
-        return {"content": json.dumps(_plain(value), ensure_ascii=False).encode()}
-    if body.media_type not in (FORM, MULTIPART):
-        return {"content": _file(value, "")[1]}
+        return Encoded(media_type=body.media_type, body={"content": write_json(value)})
+    if body.is_raw:
+        return Encoded(media_type=body.media_type, body={"content": _file(value, "")[1]})
     if not isinstance(value, dict):
         raise ValueError("must be a dict of the form's fields")
-    fields = {name: each for name, each in value.items() if each is not None}
-    if body.media_type == MULTIPART:
-        return {"files": [part for name, each in fields.items() for part in _parts(body, name, each, schema)]}
-    pairs = []
-    for name, each in _plain(fields).items():
-        usual = Parameter(name, "query", "form", True)
-        pairs += _pairs(
-            body.fields.get(name, usual),
-            each,
-            {key.lower() for key in fields} - {name.lower()} if isinstance(each, dict) else (),
-        )
-    return {"content": "&".join(pairs).encode()}
+    fields: dict[str, list[Any]]
+    if body.media_type == FORM:
+        fields = {name: _field(body, name, each, value) for name, each in plain(value).items()}
+        content: dict[str, Any] = {"content": "&".join(pair for each in fields.values() for pair in each).encode()}
+    else:
+        fields = {name: list(_parts(body, name, each)) for name, each in value.items()}
+        content = {"files": [part for each in fields.values() for part in each]}
+    return Encoded(media_type=body.media_type, body=content, left_out=[name for name in fields if not fields[name]])
 
 
-def _parts(
-    body: Body, name: str, value: Any, schema: Schema
-) -> Iterator[tuple[str, tuple[str | None, bytes, str | None]]]:
-    declared, style = body.part_types.get(name), body.fields.get(name)
-    takes_files = _takes_files(schema, name)
+def _field(body: Body, name: str, value: Any, names: Collection[str]) -> list[str]:
+    """Write one field of a URL-encoded form. A dict with no style of its own goes as JSON, as OpenAPI says."""
+    style = body.styles.get(name)
+    if not style and (isinstance(value, dict) or is_json(body.part_types.get(name, ""))):
+        return [f"{_escaped(name)}={_escaped(_json_text(value))}"]
+    if value is None or (value in ([], {}) and name in body.clearable):
+        return [f"{_escaped(name)}="]
+    others = {str(each).lower() for each in names} - {name.lower()}
+    return _pairs(style or Parameter(name, "query", "form", True), value, others)
+
+
+def _parts(body: Body, name: str, value: Any) -> Iterator[_Part]:
+    declared = body.part_types.get(name)
+    style = body.styles.get(name)
+    takes_files = name in body.files
+    if is_json(declared or "") and not takes_files and not isinstance(value, bytes | bytearray):
+        yield name, (None, _json_text(value).encode(), declared)
+        return
+    if value is None:
+        return
     if style and not style.explode and not takes_files:
-        value = _joined(style, _plain(value), str)
-    for each in value if isinstance(value, list | tuple) and not is_json(declared or "") else [value]:
-        if isinstance(each, bytes | bytearray) or (takes_files and (not isinstance(each, dict) or "data" in each)):
+        value = _joined(style, plain(value), str)
+    for each in value if isinstance(value, list | tuple) else [value]:
+        if _is_file(each, takes_files):
             filename, data, kind = _file(each, name)
             yield name, (filename, data, kind or declared)
         else:
-            kind = declared or ("application/json" if isinstance(each, dict | list) else None)
-            yield name, (None, _text(_plain(each)).encode(), kind)
+            kind = declared or (JSON if isinstance(each, dict | list) else None)
+            yield name, (None, _text(plain(each)).encode(), kind)
 
 
-def _takes_files(root: Schema, name: str) -> bool:
-    def nodes(schemas: list[Any]) -> list[Schema]:
-        return [node for each in schemas if isinstance(each, dict) for node in possibly_in_force(root, each)]
-
-    members = nodes([node.get("properties", {}).get(name) for node in nodes([root["properties"]["body"]])])
-    return any("contentMediaType" in node for node in members + nodes([node.get("items") for node in members]))
+def _is_file(value: Any, takes_files: bool) -> bool:
+    if isinstance(value, dict):
+        return "data" in value and (takes_files or isinstance(value["data"], bytes | bytearray))
+    return takes_files or isinstance(value, bytes | bytearray)
 
 
 def _file(value: Any, name: str) -> tuple[str, bytes, str | None]:

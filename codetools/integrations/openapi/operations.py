@@ -2,42 +2,47 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl
 
 from codetools.errors import DefinitionError
-from codetools.integrations.openapi.schemas import follow
+from codetools.integrations.openapi.bodies import JSON, Bodies, preferred, read_bodies, read_swagger_bodies, sent_as
+from codetools.integrations.openapi.parameters import Parameter, described, read_parameter, schema_of
+from codetools.integrations.openapi.schemas import follow, is_json
 from codetools.schemas.references import Schema
 
-METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace")
-FORM, MULTIPART, JSON = "application/x-www-form-urlencoded", "multipart/form-data", "application/json"
+READS = ("GET", "HEAD", "QUERY")
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+WITH_HEADERS = "with_headers"
 
-_DEFAULT_STYLES = {"path": "simple", "query": "form", "header": "simple", "cookie": "form"}
-_COLLECTION_FORMATS = {"ssv": "spaceDelimited", "pipes": "pipeDelimited", "tsv": "tabDelimited"}
+_METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace", "query")
 # These say who is asking, where the request goes or where it ends, so they are never a script's to set.
 _OUR_HEADERS = frozenset(
     "accept accept-encoding authorization connection content-length content-type cookie host proxy-authorization "
     "transfer-encoding upgrade".split()
 )
-_NOT_SCHEMA = frozenset("allowEmptyValue collectionFormat explode in name required style".split())
-_FILES = 'A file is bytes, or {"name": "a.png", "data": bytes}.'
+# Some APIs, such as Slack's, list their credential as a parameter, and take it from a header just as well.
+_TOKEN = re.compile(r"(?i)(x-)?((access|api|auth|oauth|private)[-_]?)?token|(x-)?api[-_]?key")
 
 
 @dataclass(frozen=True)
-class Parameter:
-    name: str
-    place: str
-    style: str  # one of OpenAPI's, "tabDelimited", or "json"
-    explode: bool
+class Supplied:
+    """What the host puts in every request.
 
+    Attributes:
+        names: The place and lower-case name of each parameter.
+        signs_in: It sends a credential.
+        any_header: A function gives headers, whose names are not known yet.
+    """
 
-@dataclass(frozen=True)
-class Body:
-    media_type: str
-    fields: Mapping[str, Parameter] = field(default_factory=dict)  # a form's fields that have a style of their own
-    part_types: Mapping[str, str] = field(default_factory=dict)
+    names: Collection[tuple[str, str]]
+    signs_in: bool
+    any_header: bool
+
+    def may_stand_for(self, place: str, name: str) -> bool:
+        is_token = self.signs_in and place != "path" and bool(_TOKEN.fullmatch(name))
+        return is_token or (self.any_header and place == "header")
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class Operation:
     path: str
     description: str
     parameters: Mapping[str, Parameter]
-    body: Body | None
+    bodies: Bodies | None
     arguments: Schema
     result: Any
     accept: str
@@ -56,11 +61,19 @@ class Operation:
 
     @property
     def is_read(self) -> bool:
-        return self.method in ("GET", "HEAD")
+        return self.method in READS
+
+    @property
+    def label(self) -> str:
+        return f"{self.method} {self.path}"
 
 
-def is_json(media_type: str) -> bool:
-    return media_type.partition(";")[0].strip().lower().endswith(("/json", "+json"))
+def _by_method(item: Any) -> dict[str, Any]:
+    if not isinstance(item, dict):
+        return {}
+    further = item.get("additionalOperations")
+    usual = {method.upper(): item[method] for method in _METHODS if method in item}
+    return usual | further if isinstance(further, dict) else usual
 
 
 def listed(document: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
@@ -74,32 +87,29 @@ def listed(document: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
         except DefinitionError:
             yield str(path), "", path
             continue
-        for method in METHODS if isinstance(item, dict) else ():
-            if method in item:
-                derived = "_".join([method, *re.findall(r"[^\W_]+", str(path))])
-                name = str((isinstance(item[method], dict) and item[method].get("operationId")) or derived)
-                name = derived if name in taken else name
-                name = f"{name}_{len(taken)}" if name in taken else name
-                taken.add(name)
-                yield name, method, path
+        for method, given in _by_method(item).items():
+            derived = "_".join([str(method).lower(), *re.findall(r"[^\W_]+", str(path))])
+            name = str((isinstance(given, dict) and given.get("operationId")) or derived)
+            name = derived if name in taken else name
+            name = f"{name}_{len(taken)}" if name in taken else name
+            taken.add(name)
+            yield name, method, path
 
 
-def read_operation(
-    document: Mapping[str, Any], method: str, path: str, hidden: Collection[tuple[str, str]]
-) -> Operation:
-    """Read one operation. `hidden` has the place and lower-case name of each parameter that the host supplies.
-
-    Raises `DefinitionError`.
-    """
+def read_operation(document: Mapping[str, Any], method: str, path: str, supplied: Supplied) -> Operation:
+    """Read one operation. Raises `DefinitionError`."""
     try:
-        return _read(document, method, path, hidden)
+        return _read(document, method, path, supplied)
     except (AttributeError, LookupError, TypeError) as error:
         raise DefinitionError(f"a part of it is missing or has the wrong form ({error!r:.100})") from None
 
 
-def _read(document: Mapping[str, Any], method: str, path: str, hidden: Collection[tuple[str, str]]) -> Operation:
+def _read(document: Mapping[str, Any], method: str, path: str, supplied: Supplied) -> Operation:
     item = follow(document, document["paths"][path])
-    given, path = item[method], "/" + path.partition("#")[0].removeprefix("/")
+    given = _by_method(item)[method]
+    if not re.fullmatch(r"[A-Za-z][\w-]*", method, re.ASCII):
+        raise DefinitionError(f"{method!r:.40} is not an HTTP method")
+    path = "/" + path.partition("#")[0].removeprefix("/")
     # Path parameters come first, in the path's order, and a document need not declare them.
     declared: dict[tuple[str, str], Any] = {
         ("path", name): {"schema": {"type": "string"}} for name in PLACEHOLDER.findall(path)
@@ -107,125 +117,50 @@ def _read(document: Mapping[str, Any], method: str, path: str, hidden: Collectio
     for each in [*(item.get("parameters") or ()), *(given.get("parameters") or ())]:
         each = follow(document, each)
         if (key := (each["in"], str(each["name"]))) in declared or each["in"] != "path":
-            declared[key] = each
-    body, body_schema, body_required = (_swagger_body if "swagger" in document else _body)(document, given, declared)
+            declared[key] = _optional(each) if supplied.may_stand_for(*key) else each
+    swagger = "swagger" in document
+    bodies = read_swagger_bodies(document, given, declared) if swagger else read_bodies(document, given)
     parameters, properties, required = {}, {}, []
     fixed = {("query", name.lower()) for name, _ in parse_qsl(path.partition("?")[2])}  # as in /rpc?action=list
     for (place, name), each in declared.items():
         if place in ("body", "formData") or (place == "header" and name.lower() in _OUR_HEADERS):
             continue
-        if (place, name.lower()) in hidden or (place, name.lower()) in fixed:
+        if (place, name.lower()) in supplied.names or (place, name.lower()) in fixed:
             continue
         keyword = name
-        while keyword in properties or (body and keyword == "body"):
+        while keyword in properties or keyword == WITH_HEADERS or (bodies and keyword == "body"):
             keyword += f"_{place}"
-        parameters[keyword] = _parameter(name, place, each, "swagger" in document)
-        properties[keyword] = _schema_of(each)
+        parameters[keyword] = read_parameter(name, place, each, swagger=swagger)
+        properties[keyword] = schema_of(each)
         required += [keyword] * (place == "path" or each.get("required") is True)
-    if body:
-        properties["body"] = body_schema
-        required += ["body"] * body_required
+    if bodies:
+        properties["body"] = _with_optional_token(bodies.schema, supplied)
+        required += ["body"] * bodies.is_required
+    properties[WITH_HEADERS] = {"type": "boolean"}
     arguments = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
     texts = [str(given.get(key) or "").strip() for key in ("summary", "description")]
-    texts.append(f"{method.upper()} {path}{' (deprecated)' * (given.get('deprecated') is True)}")
+    texts.append(f"{method} {path}{' (deprecated)' * (given.get('deprecated') is True)}")
     description = "\n\n".join(dict.fromkeys(filter(None, texts)))
     result, accept = _result(document, given, method)
     servers = given.get("servers") or item.get("servers")
-    return Operation(method.upper(), path, description, parameters, body, arguments, result, accept, servers)
+    return Operation(method, path, description, parameters, bodies, arguments, result, accept, servers)
 
 
-def _parameter(name: str, place: str, given: Mapping[str, Any], swagger: bool) -> Parameter:
-    if place not in _DEFAULT_STYLES:
-        raise DefinitionError(f"its parameter {name!r} is in {place!r}, which is no part of a request")
-    if swagger:
-        form = given.get("collectionFormat", "csv")
-        return Parameter(name, place, _COLLECTION_FORMATS.get(form, _DEFAULT_STYLES[place]), form == "multi")
-    style = "json" if any(map(is_json, given.get("content") or ())) else given.get("style", _DEFAULT_STYLES[place])
-    return Parameter(name, place, style, given.get("explode", style in ("form", "deepObject")) is True)
+def _optional(parameter: Any) -> Any:
+    if parameter.get("required") is not True or parameter["in"] == "body":
+        return parameter
+    return described(parameter, "The host may supply it.", parameter.get("description")) | {"required": False}
 
 
-def _schema_of(parameter: Mapping[str, Any]) -> Any:
-    if content := parameter.get("content"):
-        return _described(next(iter(content.values())).get("schema", {}), parameter.get("description"))
-    if "schema" in parameter:
-        return _described(parameter["schema"], parameter.get("description"))
-    return {key: each for key, each in parameter.items() if key not in _NOT_SCHEMA}
-
-
-def _described(schema: Any, *texts: Any) -> Any:
-    text = " ".join(str(each) for each in texts if each)
-    return schema | {"description": text} if text and isinstance(schema, dict) else schema
-
-
-def _preferred(media_types: Collection[str]) -> str:
-    def rank(media_type: str) -> tuple[bool, ...]:
-        kind = media_type.partition(";")[0].strip()
-        return kind != JSON, not is_json(kind), kind != MULTIPART, kind != FORM, "*" in kind
-
-    return min(media_types, key=rank)
-
-
-def _sent_as(media_type: str, schema: Any) -> tuple[str, Any]:
-    """Give the media type to send, and the schema of what a script passes for it."""
-    kind = media_type.partition(";")[0].strip().lower()
-    is_binary = isinstance(schema, dict) and schema.get("format") == "binary"
-    if kind in (FORM, MULTIPART):
-        return kind, schema
-    if is_binary:
-        return "application/octet-stream" if "*" in kind or is_json(kind) else media_type, schema
-    if is_json(kind) or kind in ("*/*", "application/*"):
-        return JSON if "*" in kind else media_type, schema
-    is_text = kind.startswith("text/") or kind.endswith(("xml", "yaml"))
-    return "application/octet-stream" if "*" in kind else media_type, {"type": "string" if is_text else "file"}
-
-
-def _body(document: Mapping[str, Any], given: Mapping[str, Any], _declared: object) -> tuple[Body | None, Any, bool]:
-    body = follow(document, given.get("requestBody")) or {}
-    if not (content := body.get("content")):
-        return None, None, False
-    # Where a form is offered beside JSON, only the form can carry a file.
-    has_files = "'binary'" in repr(follow(document, (content.get(MULTIPART) or {}).get("schema")))
-    chosen = content[offered := MULTIPART if has_files else _preferred(content)] or {}
-    media_type, schema = _sent_as(offered, chosen.get("schema", {}))
-    encoding = chosen.get("encoding") or {}
-    fields = {
-        name: _parameter(name, "query", each, False)
-        for name, each in encoding.items()
-        if each.keys() & {"style", "explode"}
-    }
-    types = {
-        name: kind for name, each in encoding.items() if not {",", "*"} & set(kind := each.get("contentType", "*"))
-    }
-    schema = _described(schema, body.get("description"), media_type == MULTIPART and _FILES)
-    return Body(media_type, fields, types), schema, body.get("required") is True
-
-
-def _swagger_body(
-    document: Mapping[str, Any], given: Mapping[str, Any], declared: Mapping[tuple[str, str], Any]
-) -> tuple[Body | None, Any, bool]:
-    offered = given.get("consumes") or document.get("consumes") or [JSON]
-    for (place, _), each in declared.items():
-        if place == "body":
-            media_type, schema = _sent_as(_preferred(offered), each.get("schema", {}))
-            return Body(media_type), _described(schema, each.get("description")), each.get("required") is True
-    if not (form := {name: each for (place, name), each in declared.items() if place == "formData"}):
-        return None, None, False
-    multipart = any(each.get("type") == "file" for each in form.values()) or (
-        MULTIPART in offered and FORM not in offered
-    )
-    required = [name for name, each in form.items() if each.get("required") is True]
-    schema = {
-        "type": "object",
-        "properties": {name: _schema_of(each) for name, each in form.items()},
-        "required": required,
-    }
-    fields = {name: _parameter(name, "query", each, True) for name, each in form.items() if each.get("type") == "array"}
-    return Body(MULTIPART if multipart else FORM, fields), _described(schema, multipart and _FILES), bool(required)
+def _with_optional_token(schema: Any, supplied: Supplied) -> Any:
+    if not isinstance(schema, dict) or not isinstance(schema.get("required"), list):
+        return schema
+    return schema | {"required": [name for name in schema["required"] if not supplied.may_stand_for("body", str(name))]}
 
 
 def _result(document: Mapping[str, Any], given: Mapping[str, Any], method: str) -> tuple[Any, str]:
     """Give the schema of a successful reply, or None, and the media types to accept. No call fails for these."""
-    if method == "head":
+    if method == "HEAD":
         return {"type": "object", "additionalProperties": {"type": "string"}}, "*/*"
     schemas: list[Any] = []
     offered: list[str] = []
@@ -239,8 +174,8 @@ def _result(document: Mapping[str, Any], given: Mapping[str, Any], method: str) 
             if not content:
                 schema: Any = {"type": "null"} if status == "204" else {}
             else:
-                offered.append(kind := _preferred(content))
-                schema = _sent_as(kind, (content[kind] or {}).get("schema", {}))[1]
+                offered.append(kind := preferred(content))
+                schema = sent_as(kind, (follow(document, content[kind]) or {}).get("schema", {}))[1]
                 schema = {"type": "string"} if kind.startswith("text/") else schema
             schemas += [schema] * (schema not in schemas)
     except (DefinitionError, AttributeError, LookupError, TypeError):

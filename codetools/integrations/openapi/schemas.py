@@ -3,12 +3,12 @@
 import logging
 import re
 import threading
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from typing import Any
 
 from codetools.errors import DefinitionError
 from codetools.schemas.deferred import Deferred
-from codetools.schemas.references import Schema, resolve
+from codetools.schemas.references import Schema, always_in_force, resolve
 from codetools.schemas.repair import KEYWORDS, Repair
 
 logger = logging.getLogger("codetools.openapi")
@@ -19,12 +19,21 @@ BINARY = {"contentMediaType": "application/octet-stream"}
 # What is read of a schema. Its extensions, and examples of whole objects, can be most of a document.
 _KEYWORDS = (KEYWORDS | {"additionalItems", "dependencies", "nullable"}) - {"$defs", "definitions"}
 _MOST_HOPS = 50
-# Most nodes have only these keywords and types.
-_USUAL_KEYS = frozenset(
-    "additionalProperties anyOf default deprecated description enum format items maximum minimum nullable properties "
-    "required title type".split()
-)
-_USUAL_TYPES = ("string", "object", "integer", "null", "array", "boolean", "number")
+
+
+def is_json(media_type: str) -> bool:
+    return media_type.partition(";")[0].strip().lower().endswith(("/json", "+json"))
+
+
+def is_file(node: Schema) -> bool:
+    """Say whether a schema stands for raw content, in Swagger's spelling, 3.0's or 3.1's."""
+    if node.get("type") == "file":
+        return True
+    types = node.get("type", "string")
+    if types != "string" and types not in (["string", "null"], ["null", "string"]):
+        return False
+    is_encoded = node.get("contentEncoding", "binary") != "binary" or node.get("format") in ("byte", "base64")
+    return node.get("format") == "binary" or not (is_encoded or is_json(str(node.get("contentMediaType", "/json"))))
 
 
 def follow(document: Mapping[str, Any], node: Any) -> Any:
@@ -41,26 +50,18 @@ def follow(document: Mapping[str, Any], node: Any) -> Any:
 
 def _target(document: Mapping[str, Any], reference: object) -> Any:
     if not str(reference).startswith("#"):
-        raise DefinitionError(f"it refers to {reference!r:.200}, and nothing is fetched; bundle the document into one")
+        raise DefinitionError(
+            f"it refers to {reference!r:.200}, which is no readable file in the document's own folder, "
+            "and nothing is fetched; bundle the document into one"
+        )
     if (target := resolve(document, reference)) is None:
         raise DefinitionError(f"it refers to {reference!r:.200}, which is not in the document")
     return target
 
 
-def _is_usual(node: Schema) -> bool:
-    """Say whether a node has nothing of OpenAPI's own, or of an older draft's, to translate."""
-    return (
-        _USUAL_KEYS.issuperset(node)
-        and node.get("type", "null") in _USUAL_TYPES
-        and node.get("format") != "binary"
-        and type(node.get("nullable", False)) is bool
-        and ("items" not in node or type(node["items"]) is dict)
-    )
-
-
 def _with_null_type(node: Schema) -> Schema:
     """Respell the alternative `{"nullable": true}`, which is how 3.0 does without a null type."""
-    if not isinstance(node["anyOf"], list):
+    if not isinstance(node.get("anyOf"), list):
         return node
     return node | {"anyOf": [{"type": "null"} if each == {"nullable": True} else each for each in node["anyOf"]]}
 
@@ -75,27 +76,24 @@ class _Dialect(Repair):
     def node(self, given: Any, pointer: str, base: str) -> Schema | bool:
         if not isinstance(given, dict):
             return super().node(given, pointer, base)
-        if len(given) == 1 and "$ref" in given:
-            self.references.append((referring := {"$ref": str(given["$ref"])}, base))
-            return referring
-        if "required" in given and isinstance(given["required"], list) and isinstance(given.get("properties"), dict):
-            given = given | {"required": self._sendable(given["required"], given["properties"])}
-        if "anyOf" in given:
-            given = _with_null_type(given)
-        return (self.usual_node if _is_usual(given) else self._translated)(given, pointer, base)
-
-    def _translated(self, given: Schema, pointer: str, base: str) -> Schema | bool:
         nullable = True in (given.get("nullable"), given.get("x-nullable"))
+        described = {"description": str(given["description"])} if given.get("description") else {}
+        if is_file(given):
+            is_text = str(given.get("contentMediaType")).startswith("text/")  # which JSON can hold too
+            return ({"anyOf": [{"type": "string"}, BINARY]} if is_text else BINARY) | described
+        if given.keys() & {"required", "allOf"}:
+            given = self._not_requiring(given, self._read_only_names(given))
+        if isinstance(given.get("discriminator"), dict):
+            given = self._with_tags(given)
+        if given.get("format") == "int-or-string" or given.get("x-kubernetes-int-or-string") is True:
+            given = given | {"type": ["integer", "string"], "format": None}
         samples = given["examples"] if isinstance(given.get("examples"), list) else [given.get("example")]
         given = {key: each for key, each in given.items() if key in _KEYWORDS}
         if samples := [each for each in samples if isinstance(each, str | int) and len(str(each)) <= 100]:
             given["examples"] = samples
-        described = {"description": str(given["description"])} if given.get("description") else {}
-        if given.get("type") == "file" or (given.get("format") == "binary" and given.get("type", "string") == "string"):
-            return BINARY | described
         if "oneOf" in given and "anyOf" not in given:  # published alternatives often overlap
             given["anyOf"] = given.pop("oneOf")
-            given = _with_null_type(given)
+        given = _with_null_type(given)
         if "pattern" in given:
             from codetools.schemas.validator import is_pattern
 
@@ -106,13 +104,61 @@ class _Dialect(Repair):
             {"anyOf": [node, {"type": "null"}]} | described if nullable and given.keys() & {"$ref", "allOf"} else node
         )
 
-    def _sendable(self, names: list[Any], members: Schema) -> list[Any]:
-        return [name for name in names if not self._is_read_only(members.get(name))]
+    def _members(self, schema: Any) -> list[tuple[str, Schema]]:
+        """List each property's name beside every node that describes it, through `$ref` and `allOf`."""
+        return [
+            (name, part)
+            for node in always_in_force(self._document, schema)
+            if isinstance(node.get("properties"), dict)
+            for name, member in node["properties"].items()
+            for part in always_in_force(self._document, member)
+        ]
 
-    def _is_read_only(self, member: Any) -> bool:
-        if isinstance(member, dict) and "$ref" in member and member.get("readOnly") is not True:
-            member = resolve(self._document, member["$ref"])
-        return isinstance(member, dict) and member.get("readOnly") is True
+    def _read_only_names(self, schema: Schema) -> set[str]:
+        return {name for name, part in self._members(schema) if part.get("readOnly") is True}
+
+    def _not_requiring(self, node: Any, names: Collection[str]) -> Any:
+        """Copy a node, so that neither it nor a part of it requires these properties."""
+        if not names or not isinstance(node, dict):
+            return node
+        node = dict(node)
+        if isinstance(node.get("required"), list):
+            node["required"] = [name for name in node["required"] if name not in names]
+        if isinstance(target := resolve(self._document, node.get("$ref")), dict):
+            parts = always_in_force(self._document, target)
+            required = {name for part in parts if isinstance(part.get("required"), list) for name in part["required"]}
+            if required.intersection(names) - self._read_only_names(target):  # others share it, so it is copied here
+                node["allOf"] = [target, *node.get("allOf", ())]
+                del node["$ref"]
+        for key in ("allOf", "anyOf", "oneOf"):
+            if isinstance(node.get(key), list):
+                node[key] = [self._not_requiring(each, names) for each in node[key]]
+        return node
+
+    def _with_tags(self, node: Schema) -> Schema:
+        """Write a discriminator's values into the schemas that they select."""
+        name = str(node["discriminator"].get("propertyName"))
+        mapping = node["discriminator"].get("mapping") or {}
+
+        def tagged(schema: Schema, values: list[str], *, are_all: bool) -> Schema:
+            listed = any(key == name and part.keys() & {"enum", "const"} for key, part in self._members(schema))
+            if listed or not values:
+                return schema
+            tag: Schema = {"enum": values} if are_all else {"anyOf": [{"enum": values}, {"type": "string"}]}
+            return schema | {"allOf": [*schema.get("allOf", ()), {"properties": {name: tag}}]}
+
+        def branch(schema: Any) -> Any:
+            if not isinstance(schema, dict) or "$ref" not in schema:
+                return schema
+            title = schema["$ref"].rpartition("/")[2]
+            values = [str(value) for value, target in mapping.items() if target in (schema["$ref"], title)]
+            # A server need not follow the rule that an unmapped schema goes by its name.
+            return tagged(schema, values or [title], are_all=bool(values))
+
+        for key in ("oneOf", "anyOf"):
+            if isinstance(node.get(key), list):
+                return node | {key: [branch(each) for each in node[key]]}
+        return tagged(node, [str(value) for value in mapping], are_all=False)
 
 
 class Schemas:
@@ -131,7 +177,7 @@ class Schemas:
         outline, used = self._repaired(schema, "#")
         assert isinstance(outline, dict)
         self._sound.update(self._reach(used, self._sound))
-        return Deferred(lambda: self._completed(outline, used), outline)
+        return Deferred(lambda: self._completed(outline, used), outline, keeps_nulls="body")
 
     def result(self, schema: Any, operation: str) -> Deferred:
         """Give the schema of an operation's result. It is only shown, so one that cannot be read is left open."""
@@ -168,7 +214,7 @@ class Schemas:
         dialect = _Dialect(self._document)
         try:
             node = dialect.node(given, place, "")
-        except (AttributeError, TypeError):
+        except (AttributeError, TypeError, RecursionError):
             raise DefinitionError(f"the schema at {place} is malformed") from None
         used: dict[str, None] = {}
         for holder, _ in dialect.references:

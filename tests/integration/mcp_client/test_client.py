@@ -19,8 +19,8 @@ import pytest
 import trio
 
 import support
+from codetools import load_tools
 from codetools.errors import DefinitionError
-from codetools.integrations.sources import load_tools
 from support.calling import call, failure
 from support.mcp_servers import reference_servers
 from support.serving import stub
@@ -85,7 +85,7 @@ def test_scripts_get_payloads(shop):
     assert call(shop.tools["items"]) == [{"name": "pen", "cents": 0}]
     assert shop.tools["items"].output_schema["type"] == "array"
     said = [call(shop.tools["say"], text=text) for text in ("plain", "3", "1.10", "12e45", "NaN")]
-    assert said == ["plain", 3, "1.10", "12e45", "NaN"]
+    assert said == ["plain", "3", "1.10", "12e45", "NaN"]
     assert call(shop.tools["photo"], size=2**21) == {"type": "image", "mime_type": "image/png", "data": b"\x89" * 2**21}
     assert "Out of stock." in str(failure(shop.tools["refuse"]))
     assert failure(shop.tools["items"], count="many").kind == "arguments"
@@ -202,7 +202,7 @@ def test_dead_servers_are_named_and_spoil_no_other(caplog):
 def test_a_stubborn_server_and_its_child_end_with_the_host(ending):
     program = f"""
 import asyncio, os
-from codetools.integrations.sources import load_tools
+from codetools import load_tools
 print(asyncio.run(load_tools({{"mcpServers": {{"old": {OLD!r}}}}})["old"].tools["pids"].execute()), flush=True)
 {ending}
 """
@@ -220,7 +220,7 @@ print(asyncio.run(load_tools({{"mcpServers": {{"old": {OLD!r}}}}})["old"].tools[
 def test_a_forked_child_gets_a_server_of_its_own():
     program = f"""
 import asyncio, os
-from codetools.integrations.sources import load_tools
+from codetools import load_tools
 pids = load_tools({{"mcpServers": {{"old": {OLD!r}}}}})["old"].tools["pids"]
 print(asyncio.run(pids.execute()), flush=True)
 if os.fork():

@@ -50,8 +50,21 @@ def test_only_images_that_models_accept_are_sent():
     result = converse(
         server.build_server(create_code_tools([])), lambda client: client.call_tool("execute_tools", {"code": code})
     )
-    text, image = result.content
+    text, image, other = result.content
     assert image.mime_type == "image/jpeg" and "Only images of these types" in text.text
+    assert (other.type, other.resource.mime_type) == ("resource", "image/svg+xml")
+
+
+def test_files_reach_the_host_as_text_or_blobs_within_a_bound(monkeypatch):
+    monkeypatch.setattr(server, "_MOST_FILE_BYTES", 100)
+    files = [("a b.csv", "text/csv", "Zoë,1".encode()), ("b.csv", "text/csv", b"\xff"), ("c.zip", "a/b", bytes(101))]
+    code = f"[{{'type': 'file', 'name': n, 'mime_type': t, 'data': d}} for n, t, d in {files!r}]"
+    result = converse(
+        server.build_server(create_code_tools([])), lambda client: client.call_tool("execute_tools", {"code": code})
+    )
+    _, text, blob, note = result.content
+    assert (text.resource.text, blob.resource.blob) == ("Zoë,1", "/w==")
+    assert text.resource.uri.endswith("/a%20b.csv") and "c.zip is not attached" in note.text
 
 
 def test_a_session_keeps_variables_and_is_not_blocked_by_a_call_that_nobody_can_approve(tmp_path, monkeypatch):

@@ -26,17 +26,16 @@ def paying():
 
 
 @pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
-@pytest.mark.parametrize("cancels", [True, False])
-def test_the_second_request_gets_the_first_ones_run_and_a_third_is_new(paying, mode, cancels):
+@pytest.mark.parametrize("overtakes", [True, False])
+def test_the_second_request_gets_the_first_ones_run_and_a_third_is_new(paying, mode, overtakes):
     server, made, entered, go_on = paying
 
     async def host():
         async with Client(server, mode=mode) as client:
             first = asyncio.create_task(client.call_tool("execute_tools", SCRIPT))
             await entered.wait()
-            if cancels:
-                first.cancel()
-            await asyncio.sleep(0.3)
+            first.cancel()
+            await asyncio.sleep(0 if overtakes else 0.1)
             second = asyncio.create_task(client.call_tool("execute_tools", SCRIPT))
             await asyncio.sleep(0.1)
             go_on.set()
@@ -47,6 +46,30 @@ def test_the_second_request_gets_the_first_ones_run_and_a_third_is_new(paying, m
 
     asyncio.run(host())
     assert made == [0, 1, 2] * 2
+
+
+@pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
+def test_a_request_that_is_still_awaited_is_never_joined(mode):
+    tickets, both = [], asyncio.Event()
+
+    async def open_ticket() -> int:
+        tickets.append(number := len(tickets) + 1)
+        if number == 2:
+            both.set()
+        await both.wait()
+        return number
+
+    server = build_server(create_code_tools([open_ticket]))
+
+    async def client(delay):
+        async with Client(server, mode=mode) as session:
+            await asyncio.sleep(delay)
+            return (await session.call_tool("execute_tools", {"code": "await tools.open_ticket()"})).content[0].text
+
+    async def hosts():
+        return await asyncio.gather(client(0), client(0.4))
+
+    assert sorted(asyncio.run(hosts())) == ["1", "2"]
 
 
 def test_a_script_that_is_cancelled_and_not_sent_again_starts_no_further_call(paying):

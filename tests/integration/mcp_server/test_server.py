@@ -99,9 +99,20 @@ def test_each_pause_is_one_question_and_no_call_is_repeated(mode):
 )
 def test_only_a_yes_makes_the_call(mode, answer, says):
     bank = Bank()
-    [result] = execute(build_server(bank.tools()), ONE_PAUSE, mode=mode, elicitation_callback=answer)
+    with bank.tools(store="runs.db") as tools:
+        [result] = execute(build_server(tools), ONE_PAUSE, mode=mode, elicitation_callback=answer)
     assert says in result.content[0].text
     assert bank.effects == ["began"]
+
+
+@both_protocols
+@pytest.mark.parametrize("answer", [person("cancel"), None])
+def test_with_no_store_the_model_is_told_what_to_configure_and_not_to_wait(mode, answer):
+    bank = Bank()
+    tools = bank.tools()
+    [result] = execute(build_server(tools), ONE_PAUSE, mode=mode, elicitation_callback=answer)
+    assert "--store" in result.content[0].text and "paused" not in result.content[0].text
+    assert (bank.effects, tools.store.runs("paused")) == (["began"], [])
 
 
 def test_a_client_cannot_decide_what_it_was_not_asked():
@@ -161,7 +172,8 @@ def test_a_token_that_no_client_could_send_is_refused(monkeypatch):
 def test_a_script_that_asks_more_often_than_a_client_allows_stays_paused():
     bank = Bank()
     script = "[await tools.refund(n) for n in range(1, 16)]"
-    [result] = execute(build_server(bank.tools()), script, mode="auto", elicitation_callback=person())
+    with bank.tools(store="runs.db") as tools:
+        [result] = execute(build_server(tools), script, mode="auto", elicitation_callback=person())
     assert "is paused" in result.content[0].text
     assert bank.effects == list(range(1, 11))
 

@@ -71,7 +71,7 @@ def test_a_value_takes_its_style_and_stays_in_its_place(place, more, value, targ
 def test_headers_and_cookies_hold_one_value_each():
     parameters = [{"name": name, "in": "header"} for name in ("x", "Host", "X-Key")] + [{"name": "x", "in": "cookie"}]
     tool, sent = recording(document(parameters=parameters), headers={"X-Key": SECRET, "Cookie": "id=1"})
-    assert list(tool.input_schema["properties"]) == ["x", "x_cookie"]
+    assert list(tool.input_schema["properties"]) == ["x", "x_cookie", "with_headers"]
     call(tool, x=[1, 2], x_cookie="a; id=2")
     assert [sent[0].headers[name] for name in ("x", "x-key", "cookie")] == ["1,2", SECRET, "id=1; x=a%3B%20id%3D2"]
 
@@ -240,7 +240,7 @@ def test_an_operation_is_left_out_rather_than_sent_from_a_sandbox_to_the_live_se
 def test_a_query_key_that_the_path_fixes_cannot_be_repeated():
     parameters = [{"name": name, "in": "query"} for name in ("filter", "action")]
     tool, sent = recording(document("/rpc?action=list", parameters=parameters))
-    assert list(tool.input_schema["properties"]) == ["filter"]
+    assert list(tool.input_schema["properties"]) == ["filter", "with_headers"]
     assert failure(tool, filter={"Action": "delete"}).kind == "arguments" and not sent
 
 

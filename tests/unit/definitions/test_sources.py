@@ -6,8 +6,8 @@ import pytest
 
 from codetools.errors import DefinitionError
 from codetools.integrations.mcp.config import Unset, read_file, read_servers
-from codetools.integrations.sources import load_tools
 from codetools.integrations.textfiles import NotText, decode_text
+from codetools.toolkits.sources import load_tools
 from support.calling import call
 
 CONFIG = """{
@@ -59,7 +59,7 @@ def test_a_bad_configuration_names_the_file_and_the_cause(tmp_path, text, words)
 def test_other_hosts_keys_are_understood(tmp_path):
     entry = {"serverUrl": "${input:url}", "tools": ["a", "b"], "disabledTools": ["b"], "autoApprove": []}
     [server] = read_servers({"mcp": {"servers": {"s": entry}}}, tmp_path)
-    assert (server.transport, list(filter(server.offers, "abc"))) == ("http", ["a"])
+    assert (server.transport, server.offered(["a", "b", "c"])) == ("http", ["a"])
     with pytest.raises(Unset, match="only an editor"):
         server.value("url")
 

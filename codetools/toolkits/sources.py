@@ -1,4 +1,4 @@
-"""`load_tools`: tools from a Python file or module, from MCP servers or from an HTTP service."""
+"""`load_tools`: tools from a Python file or module, a configuration, an OpenAPI document or a tool service."""
 
 import importlib
 import importlib.util
@@ -20,39 +20,52 @@ from codetools.tools.toolkit import Toolkit, read_tools
 
 if TYPE_CHECKING:
     from codetools.api.wrapper import CodeTools
+    from codetools.integrations.mcp.config import Credentials
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
 
 _DOCUMENT_URL = re.compile(r"(?i)https?://[^/]+/[^?]*(\.json|\.ya?ml|api-docs|openapi|swagger)(\?.*)?")
-_VERSION_KEY = re.compile(r"""(?m)("(openapi|swagger)"|^(openapi|swagger))\s*:\s*["']?\d""")
+_VERSION_KEY = re.compile(r"""(?m)("(openapi|swagger)"|^(openapi|swagger))\s*:\s*["']?\d[\d.]*(-\w+)?["'\s,}]""")
 _LARGEST_CONFIGURATION = 16 * 2**20
 
 
-def load_tools(source: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, Tool | Toolkit]:
+def load_tools(source: Source, *, credentials: "Credentials | None" = None) -> dict[str, Tool | Toolkit]:
     """Load tools from a file, a module, MCP servers, an OpenAPI document or a tool service.
 
     Args:
         source: `path.py:name`, `module:name`, an `mcpServers` configuration as a dict or a file, an OpenAPI document
             as a dict, a file or a URL, or the URL of a tool service.
+        credentials: For a configuration, a sync or async function of an entry's name and the `CallContext`. It gives
+            the caller's `{"headers": {...}}`, or `{"env": {...}}` for a command. If it fails, the call is not made.
 
     Returns:
-        What `create_code_tools` takes. Each MCP server is a toolkit; one that cannot be reached has no tools, and says
-        why in `problem`.
+        What `create_code_tools` takes. Each entry of a configuration is a toolkit; one that cannot be loaded has no
+        tools, and says why in `problem`.
 
     Raises:
         DefinitionError: The source cannot be found or read, or a tool in it cannot work as written.
     """
-    found = load_source(source)
+    if credentials is not None and not callable(credentials):
+        raise DefinitionError("Make credentials a function of an entry's name and the call's context.")
+    found = load_source(source, credentials)
     if not isinstance(found, dict):
         raise DefinitionError(f"{source} is a CodeTools already; import it and use it as it is.")
     return found
 
 
-def load_source(source: str | os.PathLike[str] | Mapping[str, Any]) -> "dict[str, Tool | Toolkit] | CodeTools":
+def load_source(source: Source, credentials: "Credentials | None" = None) -> "dict[str, Tool | Toolkit] | CodeTools":
     """Load as `load_tools` does, but give a `CodeTools` as it is, since wrapping it again would lose its safeguards."""
-    if isinstance(source, Mapping):
-        return _load_api(source) if source.keys() & {"openapi", "swagger"} else _load_servers(source)
-    text = os.fspath(source) if isinstance(source, os.PathLike) else source
-    if isinstance(text, str):
-        if text.lower().startswith(("http://", "https://")):
+    given = os.fspath(source) if isinstance(source, os.PathLike) else source
+    if (configuration := _configuration(given)) is not None:
+        return _load_configuration(configuration, credentials)
+    if credentials:
+        raise DefinitionError(
+            'credentials is for a configuration. Name this source in one, as an "openapi" or "service" entry.'
+        )
+    if isinstance(given, Mapping):
+        return _load_api(given)
+    if isinstance(text := given, str):
+        if _is_url(text):
             if _DOCUMENT_URL.fullmatch(text):
                 return _load_api(text)
             return read_tools(importlib.import_module("codetools.integrations.http").load_service(text))
@@ -61,8 +74,6 @@ def load_source(source: str | os.PathLike[str] | Mapping[str, Any]) -> "dict[str
             raise DefinitionError(f"Say which name in {text} holds the tools, as in {text}:tools.")
         if _is_api_document(path):
             return _load_api(path)
-        if os.path.isfile(path) or path.suffix in (".json", ".jsonc", ".toml"):
-            return _load_servers(path)
         if re.fullmatch(r"[\w.-]+:\d+(/.*)?", text):
             raise DefinitionError(f"{text} looks like a service's address; write it as http://{text}.")
         if match := re.fullmatch(r"(.+\.py|\w[\w.]*):([\w.]+)", text):
@@ -70,6 +81,21 @@ def load_source(source: str | os.PathLike[str] | Mapping[str, Any]) -> "dict[str
     raise DefinitionError(
         f"{source!r} is not a source of tools; give path.py:name, module:name, an mcpServers or OpenAPI file, or a URL."
     )
+
+
+def _is_url(text: str) -> bool:
+    return text.lower().startswith(("http://", "https://"))
+
+
+def _configuration(source: object) -> Path | Mapping[str, Any] | None:
+    """Return the source as a configuration's path or dict, if it is one."""
+    if isinstance(source, Mapping):
+        return None if source.keys() & {"openapi", "swagger"} else source
+    if not isinstance(source, str) or _is_url(source):
+        return None
+    path = Path(os.path.expanduser(source))
+    is_file = os.path.isfile(path) or path.suffix in (".json", ".jsonc", ".toml")
+    return path if is_file and path.suffix != ".py" and not _is_api_document(path) else None
 
 
 def _is_api_document(path: Path) -> bool:
@@ -91,14 +117,14 @@ def _load_api(source: str | Path | Mapping[str, Any]) -> dict[str, Tool | Toolki
     return {name: api.toolkit(name, {key: {} for key in api.operations})}
 
 
-def _load_servers(source: Path | Mapping[str, Any]) -> dict[str, Tool | Toolkit]:
+def _load_configuration(
+    source: Path | Mapping[str, Any], credentials: "Credentials | None"
+) -> dict[str, Tool | Toolkit]:
     from codetools.integrations.mcp.config import read_file, read_servers
+    from codetools.toolkits.entries import load_entries
 
     configs = read_file(source) if isinstance(source, Path) else read_servers(source, Path.cwd())
-    require("mcp", "mcp")
-    from codetools.integrations.mcp.client import connect
-
-    return connect(configs)
+    return load_entries(configs, credentials)
 
 
 def _load_python(place: str, name: str) -> "dict[str, Tool | Toolkit] | CodeTools":
@@ -119,7 +145,7 @@ def _load_python(place: str, name: str) -> "dict[str, Tool | Toolkit] | CodeTool
     if isinstance(found, Exports):
         return cast("CodeTools", found)
     if isinstance(found, Mapping) and "mcpServers" in found:
-        return _load_servers(found)
+        return _load_configuration(found, None)
     return read_tools([found] if is_one_tool(found) else found)
 
 
