@@ -74,6 +74,11 @@ class Copy:
         sender: Client = client
         return sender
 
+    @property
+    def cookie_names(self) -> set[str]:
+        """The names of the cookies that servers have set for this owner."""
+        return {cookie.name for cookie in self._cookies}
+
     def request(self, method: str, url: str, **parts: Any) -> httpx.Request:
         """Build a request with the user's headers, parameters and cookies, and this owner's own cookies."""
         timeout = _TIMEOUT if self._model.timeout == _HTTPX_DEFAULT_TIMEOUT else self._model.timeout

@@ -22,7 +22,8 @@ ForCaller = Callable[[CallContext], T | Awaitable[T]]
 HIDDEN = "[hidden]"
 
 _CREDENTIAL = re.compile(
-    r"(?i)(auth|cookie|credential|jwt|key|passw|(?<![a-z])(pat|sid|sig)(?![a-z])|secret|sess|signature|token)"
+    r"(?i)(auth(?!or(?!i[sz]))|cookie|credential|jwt|key|passw|secret|sess(ion|id)|signature|token"
+    r"|(?<![a-z])(pat|sess|sig)(?![a-z])|(?<![\w-])sid$)"
     r"(?!.*(mail|name|type|user|(dir|domain|endpoint|file|host|method|mode|path|region|scopes?|ur[il])$))"
 )
 # These keys say which thing is meant, so their values belong in a reply.
@@ -84,7 +85,7 @@ def cookies_in(header: str) -> dict[str, str]:
 class Secrets:
     """Hides what the host sent to a server, in what comes back.
 
-    Data must stay true, so it loses only what is named as a credential, and the host's query values inside links.
+    Data must stay true, so it loses only what is named as a credential, long cookies, and query values inside links.
 
     Args:
         sent: The names and values of headers and variables.
@@ -107,8 +108,11 @@ class Secrets:
         self._query = {pair for pair in query if self._is_secret(pair[0]) or _may_be_key(*pair)}
         values = []
         for name, text in [*sent, *query]:
-            parts = cookies_in(text).items() if name.lower() == "cookie" else [(name, text)]
-            values += [value for key, value in parts if self._is_secret(key)]
+            if name.lower() == "cookie":
+                cookies = cookies_in(text).items()
+                values += [each for key, each in cookies if self._is_secret(key) or len(each) >= _SHORTEST_UNMISTAKABLE]
+            elif self._is_secret(name):
+                values.append(text)
         self._spellings = _spellings(values)
         self._pattern = re.compile("|".join(map(_pattern, self._spellings)))
 

@@ -18,7 +18,8 @@ from codetools.integrations.loop import submit
 
 logger = logging.getLogger("codetools.credentials")
 
-IDLE_SECONDS = 300.0
+_IDLE_SECONDS = 300.0
+_SWEEP_SECONDS = 10.0
 _POLL_SECONDS = 0.02
 
 T = TypeVar("T")
@@ -111,10 +112,10 @@ class PerOwner(Generic[T]):
 
     async def _close_when_idle(self) -> None:
         while True:
-            await asyncio.sleep(IDLE_SECONDS / 10)
+            await asyncio.sleep(_SWEEP_SECONDS)
             with self._lock:
                 for key in self._idle():
-                    if monotonic() - self._held[key].idle_since >= IDLE_SECONDS:
+                    if monotonic() - self._held[key].idle_since >= _IDLE_SECONDS:
                         self._retire(key)
                 if not self._held:
                     self._is_watched = False

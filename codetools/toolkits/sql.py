@@ -161,9 +161,8 @@ class _Database:
         from sqlalchemy import StaticPool
 
         if self.engine.dialect.name == "sqlite":
-            with self.engine.connect() as connection:
-                file = connection.exec_driver_sql("PRAGMA database_list").all()[0].file
-            if not file or isinstance(self.engine.pool, StaticPool):
+            file = (self.engine.url.database or "").removeprefix("file:")
+            if not os.path.isfile(file) or isinstance(self.engine.pool, StaticPool):
                 return None
         return self.engine.pool.recreate()
 

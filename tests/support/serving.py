@@ -69,6 +69,23 @@ def serve(folder: Path, *options: str, **env: str) -> Iterator[Served]:
             process.kill()
 
 
+@contextmanager
+def hosted(app: Any) -> Iterator[str]:
+    """Serve an ASGI application on a thread, and give its URL."""
+    import uvicorn
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
 def until(holds: Callable[[], Any]) -> None:
     """pytest's own timeout ends a wait that never does."""
     while not holds():

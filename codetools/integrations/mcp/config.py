@@ -190,6 +190,7 @@ class ServerConfig:
     def secrets(self, authorizations: Iterable[str] = (), *, in_error: bool) -> Secrets:
         """Collect the credentials here, with the Authorization headers that OAuth has sent."""
         headers = [("authorization", text) for text in authorizations]
+        headers += self.own.items()
         named = list(self._variables().items())
         query = []
         with contextlib.suppress(Unset, ValueError):  # then the server is not reached, and has nothing to quote
@@ -304,6 +305,8 @@ def _shared_settings(document: Mapping[str, Any]) -> dict[str, Any]:
             shared[spelling] = value
         elif _ASKS_FOR_APPROVAL.fullmatch(key) or (key == "tools" and "needs_approval" in repr(value)):
             raise DefinitionError(f'{key!r} is not honoured beside the servers; write "needs_approval" in an entry.')
+        elif close := lookalike(key, _SETTINGS):
+            raise DefinitionError(f"It has the key {key!r}; did you mean {close!r}?")
     return _respelt(with_timeouts(shared))
 
 

@@ -113,13 +113,13 @@ def _with_auth(entry: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_permissions(entry: dict[str, Any], server: str, document: Mapping[str, Any]) -> dict[str, Any]:
-    """Add the tools that Claude Code's "permissions" deny or ask about, as in `mcp__git__git_reset`."""
+    """Add the tools that Claude Code's "permissions" deny or ask about, and that Gemini CLI's "tools" exclude."""
 
     def tools(verdict: str) -> list[str]:
         rules = [rule.split("__", 2) for rule in _listed(document.get("permissions"), verdict)]
         return [(rule[2:] or ["*"])[0] for rule in rules if rule[:2] in (["mcp", server], ["mcp", "*"])]
 
-    if denied := tools("deny"):
+    if denied := tools("deny") + _listed(document.get("tools"), "exclude"):
         entry["exclude"] = [*entry.get("exclude", ()), *denied]
     for name in tools("ask"):
         settings = entry.get("tools", {})

@@ -117,22 +117,22 @@ class _Dialect(Repair):
     def _read_only_names(self, schema: Schema) -> set[str]:
         return {name for name, part in self._members(schema) if part.get("readOnly") is True}
 
-    def _not_requiring(self, node: Any, names: Collection[str]) -> Any:
+    def _not_requiring(self, node: Any, names: Collection[str], copying: tuple[str, ...] = ()) -> Any:
         """Copy a node, so that neither it nor a part of it requires these properties."""
         if not names or not isinstance(node, dict):
             return node
         node = dict(node)
         if isinstance(node.get("required"), list):
             node["required"] = [name for name in node["required"] if name not in names]
-        if isinstance(target := resolve(self._document, node.get("$ref")), dict):
+        if isinstance(target := resolve(self._document, node.get("$ref")), dict) and node["$ref"] not in copying:
             parts = always_in_force(self._document, target)
             required = {name for part in parts if isinstance(part.get("required"), list) for name in part["required"]}
             if required.intersection(names) - self._read_only_names(target):  # others share it, so it is copied here
                 node["allOf"] = [target, *node.get("allOf", ())]
-                del node["$ref"]
+                copying = (*copying, node.pop("$ref"))
         for key in ("allOf", "anyOf", "oneOf"):
             if isinstance(node.get(key), list):
-                node[key] = [self._not_requiring(each, names) for each in node[key]]
+                node[key] = [self._not_requiring(each, names, copying) for each in node[key]]
         return node
 
     def _with_tags(self, node: Schema) -> Schema:

@@ -83,6 +83,7 @@ class Sender:
                 request = _request(own, operation.method, base_url + parts.path, parts, supplied, operation.accept)
             except (httpx.InvalidURL, ValueError):
                 raise ToolError("Invalid arguments: they make a URL that is too long", kind="arguments") from None
+            hosts_cookies = cookies_in(request.headers.get("Cookie", "")).keys() - own.cookie_names
             try:
                 response, content = await _follow(own.client, request, most_bytes)
             except httpx.HTTPError as error:
@@ -90,7 +91,7 @@ class Sender:
         status = response.status_code
         done_elsewhere = not operation.is_read and status in (302, 303)  # "done, and the outcome is over there"
         failed = status >= 300 and status != 304 and not done_elsewhere
-        secrets = self._secrets([request, response.request], parts, failed)
+        secrets = self._secrets([request, response.request], parts, hosts_cookies, failed)
         headers = {name: secrets.hide(text) for name, text in response.headers.items() if name != "set-cookie"}
         if failed:
             said = (content or b"")[: 8 * _MESSAGE_CHARS].decode(response.encoding or "utf-8", errors="replace")
@@ -112,20 +113,20 @@ class Sender:
             context.note(note)
         return body
 
-    def _secrets(self, requests: list[httpx.Request], parts: Encoded, failed: bool) -> Secrets:
+    def _secrets(self, requests: list[httpx.Request], parts: Encoded, hosts_cookies: set[str], failed: bool) -> Secrets:
         """Collect what the host, and not the script, put in the requests, since a server may quote it."""
         scripts = {(name.lower(), text) for name, text in parts.headers.items()}
         headers = {pair for each in requests for pair in each.headers.multi_items()} - scripts
+        sent = [(name, text) for name, text in headers if name != "cookie"]
+        for each in requests:
+            for name, text in cookies_in(each.headers.get("Cookie", "")).items() - cookies_in(parts.cookies).items():
+                # A server's own cookie often repeats its data, so it counts only by its name.
+                sent.append(("cookie", f"{name}={text}") if name in hosts_cookies else (name, text))
         query = set(requests[0].url.params.multi_items())
         for name, text in requests[-1].url.params.multi_items():  # `auth` may add one, and a redirect adds others
             if requests[-1].url.path == requests[0].url.path or is_credential(name):
                 query.add((name, text))
-        return Secrets(
-            [(name, text.replace(parts.cookies, "")) for name, text in headers],
-            query.difference(parse_qsl(parts.query)),
-            self._credential_names,
-            in_error=failed,
-        )
+        return Secrets(sent, query.difference(parse_qsl(parts.query)), self._credential_names, in_error=failed)
 
 
 def _request(own: Copy, method: str, url: str, parts: Encoded, supplied: httpx.Headers, accept: str) -> httpx.Request:

@@ -118,6 +118,12 @@ def test_text_beside_a_value_that_is_no_dict_becomes_a_note():
     assert result.value == [1] and "app.it: Two more are hidden." in result.text
 
 
+@pytest.mark.parametrize("words", ["10115", "true", "null", '"quoted"', "1.10"])
+def test_text_that_is_no_object_or_array_stays_text(words):
+    with serving(reply=lambda request: {"result": {"content": [text(words)]}}) as kit:
+        assert call(kit.tools["it"]) == words
+
+
 def test_a_script_reaches_a_tool_that_its_earlier_call_unlocked():
     listed = [{"name": "sign_in"}]
 
@@ -204,6 +210,8 @@ def test_a_media_file_is_both_what_its_signature_says_and_an_image(tmp_path):
         path = str(tmp_path / "a.png")
         script = f"r = await tools.files.read_media_file(path={path!r})\nr['content'][0]['data'], r['data']"
         assert create_code_tools([kit]).execute_sync(script).value == ("iVBORw==", b"\x89PNG")
+        shown = create_code_tools([kit]).execute_sync(f"await tools.files.read_media_file(path={path!r})")
+        assert [each.data for each in shown.artifacts] == [b"\x89PNG"] and "iVBORw" not in shown.text
 
 
 def test_a_bare_url_may_be_an_sse_server_and_resources_are_tools():

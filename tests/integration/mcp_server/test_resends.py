@@ -1,12 +1,16 @@
 """A host that times out and sends its script again."""
 
 import asyncio
+import threading
 
+import httpx2
 import pytest
 from mcp import Client, MCPError, types
+from mcp.client.streamable_http import streamable_http_client
 
 from codetools import Tool, create_code_tools
 from codetools.integrations.mcp.server import build_server
+from support.serving import hosted
 
 SCRIPT = {"code": "import uuid\n[await tools.pay(n, str(uuid.uuid4())) for n in range(3)]"}
 
@@ -115,3 +119,44 @@ def test_a_timeout_after_an_approval_neither_cuts_the_call_off_nor_repeats_it(mo
             return (await client.call_tool("execute_tools", script)).content[0].text
 
     assert (asyncio.run(host()), made) == ("paid", ["ship", "pay"])
+
+
+def test_over_stateless_http_a_dropped_request_is_joined_and_an_open_question_is_not():
+    made, entered, go_on = [], threading.Event(), threading.Event()
+
+    def ship() -> int:
+        made.append("ship")
+        entered.set()
+        go_on.wait()
+        return len(made)
+
+    server = build_server(create_code_tools({"ship": ship, "pay": Tool(lambda: "paid", needs_approval=True)}))
+
+    async def send(url, code, **settings):
+        transport = streamable_http_client(f"{url}/mcp", http_client=httpx2.AsyncClient(trust_env=False))
+        async with Client(transport, mode="2026-07-28", **settings) as client:
+            return (await client.call_tool("execute_tools", {"code": code})).content[0].text
+
+    async def hosts(url):
+        first = asyncio.create_task(send(url, "await tools.ship()"))
+        await asyncio.to_thread(entered.wait)
+        first.cancel()
+        await asyncio.wait([first])
+        threading.Timer(0.3, go_on.set).start()
+        assert await send(url, "await tools.ship()") == "1"
+
+        script, others = "n = await tools.ship()\nawait tools.pay()\nn", []
+
+        async def yes(_context, question):
+            return types.ElicitResult(
+                action="accept", content=dict.fromkeys(question.requested_schema["properties"], True)
+            )
+
+        async def slow_yes(context, question):
+            others.append(await send(url, script, elicitation_callback=yes))
+            return await yes(context, question)
+
+        assert (await send(url, script, elicitation_callback=slow_yes), others) == ("2", ["3"])
+
+    with hosted(server.streamable_http_app()) as url:
+        asyncio.run(hosts(url))

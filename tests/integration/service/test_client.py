@@ -4,14 +4,16 @@ import asyncio
 import datetime
 import re
 import sys
+from decimal import Decimal
 
 import pytest
 import trio
 
 from codetools import ApprovalRequired, DefinitionError, create_code_tools, load_tools
+from codetools.service import create_app
 from support.calling import call, failure
 from support.commands import codetools
-from support.serving import DESK, ROOT, command, dead_url, serve, stub
+from support.serving import DESK, ROOT, command, dead_url, hosted, serve, stub
 
 SHORT = [
     {"name": "count", "description": "Count words.", "parameters": {"text": "string", "most": "int", "x": "a hint"}}
@@ -51,6 +53,26 @@ def test_the_command_line_tells_a_person_where_to_approve(service):
     assert f"awaits approval at {service.url}" in done.stderr
     assert "You cannot approve" not in done.stderr
     assert service.http.get(f"/runs/{run_id}").json()["status"] == "paused"
+
+
+def test_a_decimal_keeps_its_digits_as_text_or_as_a_number():
+    def pay(amount: Decimal, tips: list[Decimal | None], share: float) -> str:
+        return f"{amount!r} {tips!r} {share!r}"
+
+    amount = Decimal("12345678901234567.890")
+    with hosted(create_app(create_code_tools([pay]), token="a-long-token")) as url:
+        entry = {"service": url, "headers": {"Authorization": "Bearer a-long-token"}}
+        remote = load_tools({"mcpServers": {"bank": entry}})["bank"].tools["pay"]
+        said = call(remote, amount=amount, tips=[Decimal("0.10"), None], share=Decimal("0.5"))
+    assert said == f"{amount!r} [Decimal('0.10'), None] 0.5"
+
+
+def test_a_service_that_quotes_its_token_does_not_show_it(monkeypatch):
+    monkeypatch.setenv("CODETOOLS_TOKEN", "a-long-token")
+    with other_service((200, {"result": ["a-long-token"]})) as other:
+        assert call(load_tools(other.url)["count"]) == ["[hidden]"]
+    with other_service((403, {"detail": "not a-long-token"})) as other:
+        assert "not [hidden]" in str(failure(load_tools(other.url)["count"]))
 
 
 def test_the_short_form_gives_typed_tools():

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from codetools import create_code_tools
 from codetools.errors import DefinitionError
 from codetools.toolkits.files import files_toolkit
 from support.calling import call, failure
@@ -101,3 +102,11 @@ def test_a_pattern_may_start_at_the_folder_or_at_the_root(root, pattern):
 def test_a_bad_option_is_reported_at_once(root, options, words):
     with pytest.raises(DefinitionError, match=words):
         files_toolkit(**{"root": root} | options)
+
+
+def test_a_search_names_the_files_that_it_skipped_text_first(tmp_path):
+    for name in [*(f"{n}.png" for n in range(6)), "people.csv"]:
+        (tmp_path / name).write_bytes("Zoë,Oslo".encode("cp1252"))
+    (tmp_path / "a.txt").write_text("Oslo")
+    result = create_code_tools([files_toolkit(tmp_path)]).execute_sync("len(await tools.files.search('oslo'))")
+    assert result.value == 1 and "people.csv, 0.png, 1.png, 2.png, 3.png and 2 more" in result.text
