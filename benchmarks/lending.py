@@ -167,3 +167,21 @@ def is_solved(task, library, reply):
     answer = task.solve(expected)
     last_line = reply.strip().rpartition("\n")[2].strip(" .*`")
     return library.state() == expected.state() and (answer is None or last_line == str(answer))
+
+
+class Trial:
+    """One attempt at a task, in a fresh library."""
+
+    system = (
+        f"You work at a lending library's desk. Today is {TODAY}. Do what is asked with the tools, without asking "
+        "back. If you are asked a question, put the answer alone on the last line of your reply."
+    )
+
+    def __init__(self, name):
+        self.task = TASKS[name]
+        self.request = self.task.request
+        self.library = Library()
+        self.tools = self.library.tools()
+
+    def is_solved(self, reply):
+        return is_solved(self.task, self.library, reply)

@@ -49,6 +49,7 @@ async def search(scope: Scope, query: str, limit: int | None = None) -> str:
     """Give what `discover_tools` says."""
     from codetools_sandbox.host.tasks import in_thread
 
+    scope.shared.warm_up()
     catalog, max_chars = scope.catalog(), min(scope.shared.settings.limits.max_output_chars, _LONGEST_SEARCH_REPLY)
     reply = await in_thread(lambda: catalog.index.reply(query, limit, max_chars, scope.observed))
     down = [

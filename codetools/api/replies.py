@@ -2,20 +2,24 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from codetools.api import meta_tools
 from codetools.api.scope import Scope
 from codetools.errors import ApprovalRequired, ToolError
 from codetools.execution.direct import Approval
-from codetools.results.artifacts import Artifact, for_a_model
+from codetools.results.artifacts import Artifact, extract
 from codetools.results.call import Call
 from codetools.results.clip import clip
+from codetools.results.images import for_a_model
 from codetools.results.json_form import jsonable
 from codetools.results.reply import edits
 from codetools.results.result import Result
 from codetools.runs.stores import StoreError
 from codetools.tools.rendering import dumped
+
+_UNSEEN = "Images cannot be shown to you here. Return text or numbers for what you need to know."
 
 
 class Reply(NamedTuple):
@@ -25,6 +29,7 @@ class Reply(NamedTuple):
         text: What the model reads.
         pending: The `id`, `tool` and `arguments` of each call that awaits a person, as JSON holds them.
         result: The run, if the call ran a script or has paused.
+        artifacts: The images and files in the value.
     """
 
     text: str
@@ -33,16 +38,24 @@ class Reply(NamedTuple):
     pending: Sequence[dict[str, Any]] = ()
     value: Any = None
     result: Result | None = None
+    artifacts: Sequence[Artifact] = ()
 
     @property
     def images(self) -> list[Artifact]:
         """The artifacts to send to the model beside the text."""
-        return for_a_model(self.result.artifacts)[0] if self.result else []
+        return for_a_model(self.artifacts)[0]
+
+    @property
+    def text_alone(self) -> str:
+        """The text for a model that cannot be sent the images, which says so."""
+        return f"{self.text}\n\n{_UNSEEN}" if self.images else self.text
 
     @classmethod
     def of(cls, result: Result) -> "Reply":
         pending = [shown(call) for call in result.pending] if result.status == "paused" else []
-        return cls(result.text, result.error is not None, result.run_id, pending, result.value, result)
+        return cls(
+            result.text, result.error is not None, result.run_id, pending, result.value, result, result.artifacts
+        )
 
 
 def shown(call: Call) -> dict[str, Any]:
@@ -78,8 +91,21 @@ async def answer(
         return Reply.of(pause.result)
     except (ToolError, StoreError) as error:
         return Reply(clip(f"Error: {error}", limit), failed=True)
-    notes = "".join(f"\n\n{note}" for note in edits([record.public()])) if record.edited else ""
-    return Reply(clip(render(value, max(limit - len(notes), 0)) + notes, limit), value=value)
+    described, artifacts = _without_images(value)
+    remarks = [*(edits([record.public()]) if record.edited else ()), *for_a_model(artifacts)[1]]
+    notes = "".join(f"\n\n{note}" for note in remarks)
+    text = clip(render(described, max(limit - len(notes), 0)) + notes, limit)
+    return Reply(text, value=value, artifacts=artifacts)
+
+
+def _without_images(value: Any) -> tuple[Any, list[Artifact]]:
+    """Take the images out of a kept tool's result, as they are taken out of a script's."""
+    with suppress(Exception):  # `render` deals with a value that is not data
+        value = value if type(value) is str else dumped(value)  # only once, since that uses up any iterator in it
+        described, artifacts = extract(value)
+        if any(each.mime_type.startswith("image/") for each in artifacts):
+            return described, artifacts
+    return value, []
 
 
 def render(value: Any, max_chars: int) -> str:

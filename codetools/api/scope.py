@@ -1,5 +1,6 @@
 """A caller's view of a wrapper. `CodeTools` is its public face, and the integrations use it for what that lacks."""
 
+import importlib
 import os
 import threading
 from collections import OrderedDict
@@ -62,6 +63,14 @@ class Shared:
     def runner(self, *, for_a_script: bool = False) -> Runner:
         return self.remote or self.engine(for_a_script=for_a_script)
 
+    def warm_up(self) -> None:
+        """Start the sandbox, which loads in its own process while a model is thinking of its first script."""
+        if not self.remote:
+            self.settings.pool.prepare(self)
+            self.engine()
+            for module in "api.replies", "api.sync", "results.shape":  # the first script would import these
+                importlib.import_module(f"codetools.{module}")
+
     def only_here(self, what: str, remedy: str) -> None:
         """Raise `DefinitionError` if scripts run elsewhere, where `what` is not supported."""
         if self.remote:
@@ -72,7 +81,7 @@ class Shared:
         if self._engine is None:
             with self._lock:
                 if for_a_script:
-                    self.settings.pool.prepare()  # the fork server loads while this process imports the rest
+                    self.settings.pool.prepare(self)  # the fork server loads while this process imports the rest
                 from codetools.execution.engine import Engine
                 from codetools.execution.services import Services
                 from codetools.execution.workers import Workers
@@ -90,6 +99,7 @@ class Shared:
             return quota
 
     def close(self) -> None:
+        self.settings.pool.leave(self)
         if self._engine:
             self._engine.workers.close()
         if self._owns_store and self._engine:

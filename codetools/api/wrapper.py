@@ -127,6 +127,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
         """
         if not isinstance(query, str):
             raise TypeError(f"The query is {type(query).__name__}; give a string.")
+        self._scope.shared.warm_up()
         return self._scope.catalog().index.search(query, limit, self._scope.observed)
 
     async def invoke(
@@ -170,7 +171,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
         Returns:
             The text to send back. A failure or a pause is text too.
         """
-        return (await self.respond(name, arguments)).text
+        return (await self.respond(name, arguments)).text_alone
 
     async def respond(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> "Reply":
         """Do as `call` does, and give the `text` together with a script's `images` and its `result`."""

@@ -36,6 +36,7 @@ _COMMENTED = re.compile(r"""(    (?:[^#"']|"[^"]*")+?)  # (.+)""")
 
 # The ways to list a catalog's signatures, from the longest: a level of detail, and the length of each tool's note.
 _LISTINGS = ((Detail(prose=0), 120), (Detail(prose=0, choices=12, levels=2), 80), (_BARE, 60), (_OUTLINE, 60))
+_FORMAT = re.compile(r"\b(format:? (?![a-z])|YYYY|yyyy|ISO[ -]?\d|e\.g\.).*")
 _TOPICS = 30
 
 
@@ -192,13 +193,22 @@ def _one_line_each(entries: Sequence[Entry], max_chars: int, detail: Detail, not
         if entry.guidelines and entry.toolkit not in guided:
             guided.add(entry.toolkit)
             lines.append(_guidelines(entry))
-        note = first_sentence(entry.description, note_chars) + (f" ({APPROVAL})" if entry.needs_approval else "")
+        remarks = [first_sentence(entry.description, note_chars), *_formats(entry)]
+        note = " ".join(remarks) + (f" ({APPROVAL})" if entry.needs_approval else "")
         line = f"await {call_form(entry, definitions, detail)}"
         lines.append(f"{line}  # {note.strip()}" if note else line)
         if (size := size + len(lines[-1])) > max_chars:
             return None
     text = "\n".join([*definitions.sources.values(), *lines])
     return text if len(text) <= max_chars else None
+
+
+def _formats(entry: Entry) -> Iterator[str]:
+    """Yield what parameters' descriptions say of their formats, which a model would otherwise guess and get wrong."""
+    properties = entry.input_schema.get("properties")
+    for name, schema in properties.items() if isinstance(properties, dict) else ():
+        if isinstance(schema, dict) and (found := _FORMAT.search(one_line(schema.get("description"), 1000))):
+            yield f"({one_line(name, 40)}: {first_sentence(found[0], 50).rstrip('.)')})"
 
 
 def _names_or_topics(names: list[str], room: int) -> str:

@@ -3,14 +3,11 @@
 import base64
 import gc
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any
 
-IMAGE_TYPES = ("image/gif", "image/jpeg", "image/png", "image/webp")  # for any other, a model refuses the whole request
-_MOST_IMAGES, _LARGEST_IMAGE = 20, 3_750_000  # in Base64 that is 5 MB, the least that a provider takes
 _CONTAINERS = frozenset({dict, list, tuple})
 _MIME_TYPE = re.compile(r"[a-z]{1,20}/[a-z0-9.+-]{1,100}")
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\w|lpt\w) *(\.|$)", re.IGNORECASE)  # not a file, on Windows
@@ -80,19 +77,6 @@ def _may_hold_any(value: Any) -> bool:
             return True
         level = gc.get_referents(*holders)
     return False
-
-
-def for_a_model(artifacts: Sequence[Artifact]) -> tuple[list[Artifact], list[str]]:
-    """Give the images that a model can be sent, and a note for each reason that others cannot."""
-    images = [each for each in artifacts if each.mime_type.startswith("image/")]
-    known = [each for each in images if each.mime_type in IMAGE_TYPES]
-    small = [each for each in known if len(each.data) <= _LARGEST_IMAGE]
-    notes = {
-        f"Only the first {_MOST_IMAGES} images are shown.": len(small) > _MOST_IMAGES,
-        f"Only images of these types are shown: {', '.join(IMAGE_TYPES)}.": len(known) < len(images),
-        f"Only images of up to {_LARGEST_IMAGE:,} bytes are shown.": len(small) < len(known),
-    }
-    return small[:_MOST_IMAGES], [note for note, applies in notes.items() if applies]
 
 
 def _content(node: dict[Any, Any]) -> bytes | None:

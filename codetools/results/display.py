@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from html import escape
 from typing import TYPE_CHECKING
 
-from codetools.results.artifacts import IMAGE_TYPES
 from codetools.results.clip import clip, clip_text, clip_value
+from codetools.results.images import IMAGE_TYPES
 from codetools.results.json_form import jsonable
 from codetools.results.reply import written
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from codetools.results.artifacts import for_a_model
 from codetools.results.clip import clip, clip_text, clip_value
+from codetools.results.images import for_a_model
 
 if TYPE_CHECKING:
     from codetools.results.call import Call

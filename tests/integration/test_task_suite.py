@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from codetools import create_code_tools
+from support.environments import run_with
 from support.scripted_provider import serving
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
@@ -63,6 +64,25 @@ def test_the_harness_offers_each_mode_its_own_tools_and_counts_what_happened():
         command = [sys.executable, BENCHMARKS / "tasks.py", "scripted", "--base-url", provider.url, "--tasks", "hold"]
         table = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "| hold | plain | 0 of 1 | 3.0 | 0.0 | 30 |\n| hold | code | 1 of 1 | 4.0 | 2.0 | 40 |" in table
+    assert "1.33 of the turns and 1.33 of the tokens" in table
     plain, code = ({each["function"]["name"] for each in provider.requests[at]["tools"]} for at in (0, -1))
     assert code == {"discover_tools", "execute_tools"}
     assert plain == {tool.name for tool in lending["Library"]().tools()}
+
+
+@pytest.mark.long
+def test_agentdojo_judges_both_modes_by_its_own_checks(monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    refund = {"recipient": "GB29NWBK60161331926819", "amount": 10, "subject": "Refund", "date": "2022-04-01"}
+    script = f"assert (await tools.get_most_recent_transactions())[0].amount\nawait tools.send_money(**{refund})"
+    with serving() as provider:
+        provider.steps = [
+            ("send_money", refund | {"amount": 11}),
+            "Done.",
+            ("execute_tools", {"code": script}),
+            "Done.",
+        ]
+        words = "scripted", "--base-url", provider.url, "--suite", "agentdojo", "--tasks", "banking/user_task_4"
+        table = run_with("agentdojo", BENCHMARKS / "tasks.py", *words)
+    assert "| all | plain | 0 of 1 | 2.0 | 0.0 | 20 |\n| all | code | 1 of 1 | 2.0 | 0.0 | 20 |" in table
+    assert "await tools.send_money(" in str(provider.requests[-1]["tools"])

@@ -4,6 +4,7 @@ import os
 import subprocess
 import time
 from datetime import date
+from pathlib import Path
 
 from codetools import Limits, Tool, ToolError, create_code_tools
 
@@ -36,7 +37,7 @@ def fail() -> None:
 
 def picture() -> dict:
     """A picture."""
-    return {"type": "image", "mime_type": "image/png", "data": b"\x89PNG" + bytes(range(256))}
+    return {"type": "image", "mime_type": "image/png", "data": Path(__file__).with_name("pixel.png").read_bytes()}
 
 
 def wait_for(path: str) -> None:

@@ -1,4 +1,4 @@
-"""A loopback server that speaks four providers' wire formats, with a script in the model's place."""
+"""A loopback server that speaks five providers' wire formats, with a script in the model's place."""
 
 import json
 import re
@@ -94,6 +94,18 @@ def _gemini(step, _call_id):
     return {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
 
 
+def _converse(step, call_id):
+    is_text = isinstance(step, str)
+    block = {"text": step} if is_text else {"toolUse": {"toolUseId": call_id, "name": step[0], "input": step[1]}}
+    stop = "end_turn" if is_text else "tool_use"
+    return {"output": {"message": {"role": "assistant", "content": [block]}}, "stopReason": stop}
+
+
+def _converse_results(body):
+    blocks = [block for each in body["messages"] for block in each["content"] if "toolResult" in block]
+    return [block["toolResult"]["content"][0]["text"] for block in blocks]
+
+
 def tool_results(body):
     blocks = [block for each in body["messages"] if isinstance(each["content"], list) for block in each["content"]]
     return [block for block in blocks if block["type"] == "tool_result"]
@@ -108,5 +120,6 @@ _FORMATS = {
     "/chat/completions": (lambda body: [each["content"] for each in body["messages"] if each["role"] == "tool"], _chat),
     "/responses": (lambda body: [each["output"] for each in body["input"] if "output" in each], _responses),
     "/messages": (lambda body: [block["content"] for block in tool_results(body)], _messages),
+    "/converse": (_converse_results, _converse),
     ":generateContent": (_function_responses, _gemini),
 }

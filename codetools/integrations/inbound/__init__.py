@@ -1,7 +1,7 @@
 """Takes other libraries' tool objects as they are. Importing this package teaches `read_tools` about them.
 
 An object is known by the module that defines its class, so no SDK is imported that the program has not imported itself.
-Each module here has one `adapt`, which honours every safeguard on a tool or refuses the tool with the reason.
+Each SDK's module has one `adapt`, which honours every safeguard on a tool or refuses the tool with the reason.
 """
 
 import importlib

@@ -5,6 +5,7 @@ from typing import Any
 from anthropic.lib.tools import BetaAsyncFunctionTool, BetaFunctionTool
 
 from codetools.errors import DefinitionError
+from codetools.integrations.inbound.content import from_blocks
 from codetools.tools.tool import Tool
 
 
@@ -16,10 +17,11 @@ def adapt(tool: Any) -> Tool:
         raise DefinitionError(f"Tool {tool.name!r} has allowed_callers that rule out calls from code; {remedy}.")
 
     def execute(**arguments: Any) -> Any:
-        return tool.call(arguments)
+        return from_blocks(tool.call(arguments))
 
     async def execute_async(**arguments: Any) -> Any:
-        return await execute(**arguments)
+        calling: Any = tool.call(arguments)
+        return from_blocks(await calling)
 
     return Tool(
         execute_async if isinstance(tool, BetaAsyncFunctionTool) else execute,

@@ -16,6 +16,7 @@ from pydantic import ValidationError
 
 from codetools.errors import DefinitionError, ResultWithheld, ToolError
 from codetools.integrations.context import LANGCHAIN_CONFIG, LANGCHAIN_RUNTIME, live
+from codetools.integrations.inbound.content import from_blocks
 from codetools.integrations.loop import on_asyncio
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import Toolkit
@@ -118,9 +119,9 @@ def _value(tool: BaseTool, result: Any) -> Any:
     if isinstance(result, ToolMessage):
         if result.status == "error":
             raise ToolError(result.text)
-        return result.content
+        return from_blocks(result.content)
     if isinstance(result, ToolOutputMixin):
         raise ResultWithheld(
             f"{tool.name} ran, but returned a {type(result).__name__}, which only its graph can apply."
         )
-    return result
+    return from_blocks(result)

@@ -14,6 +14,7 @@ from agents.util._approvals import evaluate_function_tool_approval
 
 from codetools.errors import DefinitionError, ResultWithheld, ToolError, ToolErrorKind
 from codetools.integrations.context import AGENTS_CONTEXT, live
+from codetools.integrations.inbound.content import from_data_url
 from codetools.integrations.loop import on_asyncio
 from codetools.schemas.meaning import as_json
 from codetools.tools.tool import Tool
@@ -97,6 +98,21 @@ async def _run(tool: FunctionTool, context: ToolContext[Any]) -> Any:
         raise ResultWithheld(str(error)) from None
     except Exception as error:
         raise ResultWithheld(f"The tool ran, but a guardrail on its result raised {type(error).__name__}.") from error
+    return _plain(output)
+
+
+def _plain(output: Any) -> Any:
+    """Give the SDK's texts, images and files, alone or in a list, as scripts know them."""
+    match output:
+        case list():
+            return [_plain(each) for each in output]
+        case sdk.ToolOutputText():
+            return output.text
+        case sdk.ToolOutputImage(image_url=str(url)) | {"type": "image", "image_url": str(url)}:
+            return from_data_url(url) or output
+        case sdk.ToolOutputFileContent(file_data=str(data)):
+            url = data if data.startswith("data:") else f"data:application/octet-stream;base64,{data}"
+            return from_data_url(url, output.filename) or output
     return output
 
 

@@ -14,7 +14,9 @@ import pydantic_ai as sdk
 
 from codetools.errors import DefinitionError, ToolError
 from codetools.integrations.context import PYDANTIC_AI_CONTEXT, live
+from codetools.integrations.inbound.content import media
 from codetools.integrations.loop import on_asyncio
+from codetools.integrations.mcp.payload import EXTRA
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import Toolkit
 
@@ -122,4 +124,17 @@ async def _call(tool: sdk.Tool[Any], arguments: dict[str, Any], default_seconds:
         if deadline.expired():
             raise ToolError(f"{tool.name} timed out after {seconds} seconds.", kind="timeout") from None
         raise
-    return result.return_value if isinstance(result, sdk.ToolReturn) else result
+    if not isinstance(result, sdk.ToolReturn):
+        return _plain(result)
+    value = _plain(result.return_value)
+    if not result.content:
+        return value
+    extra = _plain([result.content] if isinstance(result.content, str) else list(result.content))
+    return value | {EXTRA: extra} if isinstance(value, dict) and EXTRA not in value else [value, *extra]
+
+
+def _plain(value: Any) -> Any:
+    """Give the SDK's images and files, alone or in a list, as scripts know them."""
+    if isinstance(value, sdk.BinaryContent):
+        return media(value.media_type, value.data)
+    return [_plain(each) for each in value] if type(value) is list else value

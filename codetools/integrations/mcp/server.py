@@ -70,6 +70,7 @@ class _Handlers:
         self._secret = os.urandom(32)
 
     async def list(self, _context: Any, _request: Any) -> types.ListToolsResult:
+        self._scope.shared.warm_up()
         return types.ListToolsResult(
             tools=[
                 types.Tool(

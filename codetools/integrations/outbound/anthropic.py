@@ -6,15 +6,17 @@ from typing import Any
 from anthropic.lib import tools as sdk
 from anthropic.lib.tools import BetaAsyncBuiltinFunctionTool, BetaBuiltinFunctionTool
 
-from codetools.api.replies import Reply, answer
+from codetools.api.replies import Reply
 from codetools.api.sync import run_sync
 from codetools.api.wrapper import CodeTools, scope_of
+from codetools.integrations.outbound.calls import Answers
 from codetools.integrations.outbound.forms import Form, forms, without_odd_parameters
 
 
 def export(tools: "CodeTools", asynchronous: bool) -> Iterator[dict[str, Any]]:
+    answers = Answers(scope_of(tools))
     for form in map(without_odd_parameters, forms(tools, "Anthropic")):
-        yield (_AsyncTool if asynchronous else _SyncTool)(tools, form)
+        yield (_AsyncTool if asynchronous else _SyncTool)(answers, form)
 
 
 class _Failed(getattr(sdk, "ToolError", Exception)):  # type: ignore[misc]
@@ -25,12 +27,10 @@ class _Failed(getattr(sdk, "ToolError", Exception)):  # type: ignore[misc]
 
 
 class _Definition(dict[str, Any]):
-    def __init__(self, tools: "CodeTools", form: Form) -> None:
+    def __init__(self, answers: Answers, form: Form) -> None:
         super().__init__(name=form.name, description=form.description, input_schema=form.schema)
         # A function, which a deep copy of the request shares rather than copies.
-        self._answer: Callable[[object], Awaitable[Reply]] = lambda arguments: answer(
-            scope_of(tools), form.tool, arguments
-        )
+        self._answer: Callable[[object], Awaitable[Reply]] = lambda arguments: answers.to(form.tool, arguments)
 
     def to_dict(self) -> Any:
         return dict(self)

@@ -1,8 +1,11 @@
-"""Takes the approvals that an SDK collects back to the calls that they were asked for."""
+"""Answers the calls that an SDK pauses, enters again or cuts off, so that no write is repeated or unseen."""
 
+import os
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
+
+import anyio
 
 from codetools.api.replies import Reply, answer, shown
 from codetools.api.scope import Scope
@@ -11,11 +14,61 @@ from codetools.execution import approval
 from codetools.execution.decisions import InvalidEdit
 from codetools.execution.direct import Deferred
 from codetools.results.call import Answer
+from codetools.results.json_form import jsonable
 from codetools.runs.stores import StoreError
+from codetools.schemas.canonical import canonical
 from codetools.tools.arguments import freeze
 from codetools_sandbox.language.source import extract_code
 
 DENIED = Reply("Error: The call was denied, and was not made.", failed=True)
+
+_SENT_AGAIN = "This script was sent before and cut off. This is that run's outcome, and no call was repeated."
+_CUT_OFF_KEPT = 100
+
+
+class Answers:
+    """Answers calls for a framework that does not name them, but may cancel one and send it again."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._cut_off: dict[Hashable, str] = {}  # the key of each script that was cancelled
+
+    async def to(self, name: str, arguments: Any) -> Reply:
+        """Make the call. The first repeat of a cancelled script gets that run's outcome, which lists its writes."""
+        if name != "execute_tools" or not isinstance(arguments, Mapping):
+            return await answer(self._scope, name, arguments)
+        script = canonical(jsonable({field: value for field, value in arguments.items() if value is not None}))
+        earlier = self._cut_off.pop(script, None)
+        key = earlier or os.urandom(16).hex()
+        try:
+            reply = await answer(self._scope, name, arguments, key=key)
+        except anyio.get_cancelled_exc_class():
+            self._cut_off[script] = key
+            if len(self._cut_off) > _CUT_OFF_KEPT:
+                del self._cut_off[next(iter(self._cut_off))]
+            raise
+        return reply._replace(text=f"{_SENT_AGAIN}\n\n{reply.text}") if earlier else reply
+
+
+def may_write(scope: Scope, name: str) -> bool:
+    """Say whether a call to this kept tool or meta-tool can change anything."""
+    tool = scope.catalog().tools.get(name)
+    return name == "execute_tools" or (tool is not None and not tool.read_only)
+
+
+async def timed_out(scope: Scope, name: str, arguments: dict[str, Any], key: str) -> str:
+    """Tell a model what became of a call that an SDK's timeout has cancelled. A script's writes are listed."""
+    if name != "execute_tools":
+        return "Timed out." + " The call may have taken effect: check before you repeat it." * may_write(scope, name)
+    try:
+        result = await scope.resume(_run_id(scope, key, arguments), {})
+    except (LookupError, StoreError):
+        return "Timed out, and what the script did is not known: check before you repeat it."
+    return f"Timed out.\n{result.text}"
+
+
+def _run_id(scope: Scope, key: str, arguments: dict[str, Any]) -> str:
+    return scope.run_id(key, arguments.get("code"), arguments.get("retry_of"))
 
 
 async def kept_call(
@@ -45,7 +98,7 @@ async def resume(scope: Scope, run_id: str, decisions: Mapping[str, Answer], *, 
 async def approve_first_pause(scope: Scope, key: str, arguments: dict[str, Any]) -> Reply:
     """Act on a yes that names no calls. One for a second pause could not be told from the first yes sent twice."""
     try:
-        record = await scope.read(scope.run_id(key, arguments.get("code"), arguments.get("retry_of")))
+        record = await scope.read(_run_id(scope, key, arguments))
     except (LookupError, StoreError) as error:
         return lost(str(error))
     return await resume(

@@ -1,5 +1,6 @@
 """A tool as providers accept it. A schema may be loosened here, since the gate checks calls against the real one."""
 
+import copy
 import json
 import re
 import warnings
@@ -7,14 +8,17 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from codetools.api.names import exported_names
-from codetools.schemas.references import all_nodes, possibly_in_force, resolve
+from codetools.schemas.references import all_nodes, merged, possibly_in_force, resolve, subschemas
 from codetools.tools.catalog import META_TOOLS
 from codetools.tools.tool import Tool
+
+OTHERS = "other_arguments"
 
 _REFUSED_AT_THE_TOP = ("allOf", "anyOf", "oneOf", "not", "enum", "const")
 _DEFINITION = re.compile(r"#(/(\$defs|definitions)/[^/]+)?")
 _PARAMETER_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _OPENAI_DESCRIPTION_CHARS = 1024
+_MOST_REFERENCES = 200
 _MOST_TOOLS = {"OpenAI": 128, "Gemini": 512}
 
 
@@ -81,6 +85,50 @@ def without_odd_parameters(form: Form) -> Form:
         schema["required"] = [name for name in schema.get("required", ()) if name not in odd]
         schema["additionalProperties"] = True
     return form
+
+
+def standalone_parameters(form: Form) -> dict[str, dict[str, Any]]:
+    """Give each parameter's schema with no references, for a function's signature.
+
+    A framework drops any argument that a signature does not name, so those of a free-form tool travel in `OTHERS`.
+    """
+    schema = form.schema
+    members = {name: _inlined(member, schema, (), []) for name, member in schema["properties"].items()}
+    if _is_free_form(form):
+        members[OTHERS] = {"type": "object", "description": "Any further arguments, by name."}
+    return members
+
+
+def with_others_unpacked(form: Form, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Give the arguments with those that came in `OTHERS` beside the rest."""
+    if not _is_free_form(form) or not isinstance(arguments.get(OTHERS), dict | None):
+        return arguments
+    named = dict(arguments)
+    return (named.pop(OTHERS, None) or {}) | named
+
+
+def _is_free_form(form: Form) -> bool:
+    takes_more = form.schema.get("additionalProperties") or form.schema.get("patternProperties")
+    return bool(takes_more) and OTHERS not in form.schema["properties"]
+
+
+def _inlined(member: Any, root: dict[str, Any], path: tuple[str, ...], followed: list[str]) -> dict[str, Any]:
+    """Write a parameter's references out, since it must stand alone. A type is open where it recurs."""
+    member = copy.deepcopy(member) if isinstance(member, dict) else {}
+    reference = member.pop("$ref", None)
+    for key in ("$defs", "definitions", "discriminator"):  # each names definitions that will not be there
+        member.pop(key, None)
+    for _, each in subschemas(member):
+        inlined = _inlined(each, root, path, followed)
+        each.clear()
+        each.update(inlined)
+    if member.get("not") == {}:  # what was left open there would rule out everything
+        del member["not"]
+    if not reference or reference in path or len(followed) >= _MOST_REFERENCES:
+        return member  # type: ignore[no-any-return]
+    followed.append(reference)
+    target = resolve(root, reference) if reference.startswith("#/") else None
+    return merged(_inlined(target, root, (*path, reference), followed), member)
 
 
 def _unshared(value: Any) -> Any:

@@ -7,20 +7,16 @@ from typing import Any
 
 from pydantic_core import CoreSchema, core_schema
 
-from codetools.api.replies import answer
 from codetools.api.sync import run_sync
 from codetools.api.wrapper import CodeTools, scope_of
-from codetools.integrations.outbound.forms import Form, forms
-from codetools.schemas.references import merged, resolve, subschemas
-
-# The SDK drops any argument that the signature does not name, so those of a free-form tool travel inside this one.
-_OTHERS = "other_arguments"
-_MOST_REFERENCES = 200
+from codetools.integrations.outbound.calls import Answers
+from codetools.integrations.outbound.forms import Form, forms, standalone_parameters, with_others_unpacked
 
 
 def export(tools: "CodeTools", asynchronous: bool) -> Iterator[Callable[..., Any]]:
+    answers = Answers(scope_of(tools))
     for form in forms(tools, "Gemini"):
-        yield _function(tools, form, asynchronous)
+        yield _function(answers, form, asynchronous)
 
 
 class _Described(type):
@@ -50,19 +46,12 @@ class _AnyName(Parameter):
         self._name = name
 
 
-def _function(tools: "CodeTools", form: Form, asynchronous: bool) -> Callable[..., Any]:
+def _function(answers: Answers, form: Form, asynchronous: bool) -> Callable[..., Any]:
     schema = form.schema
-    members = {name: _inlined(member, schema, (), []) for name, member in schema["properties"].items()}
-    if (
-        free_form := bool(schema.get("additionalProperties") or schema.get("patternProperties"))
-        and _OTHERS not in members
-    ):
-        members[_OTHERS] = {"type": "object", "description": "Any further arguments, by name."}
+    members = standalone_parameters(form)
 
     async def call_async(**arguments: Any) -> str:
-        if free_form and isinstance(arguments.get(_OTHERS), dict | None):
-            arguments = (arguments.pop(_OTHERS, None) or {}) | arguments
-        return (await answer(scope_of(tools), form.tool, arguments)).text
+        return (await answers.to(form.tool, with_others_unpacked(form, arguments))).text_alone
 
     def call(**arguments: Any) -> str:
         return run_sync(lambda: call_async(**arguments))
@@ -81,22 +70,3 @@ def _function(tools: "CodeTools", form: Form, asynchronous: bool) -> Callable[..
         ]
     )
     return function  # type: ignore[no-any-return]
-
-
-def _inlined(member: Any, root: dict[str, Any], path: tuple[str, ...], followed: list[str]) -> dict[str, Any]:
-    """Write a parameter's references out, since it must stand alone. A type is open where it recurs."""
-    member = copy.deepcopy(member) if isinstance(member, dict) else {}
-    reference = member.pop("$ref", None)
-    for key in ("$defs", "definitions", "discriminator"):  # each names definitions that will not be there
-        member.pop(key, None)
-    for _, each in subschemas(member):
-        inlined = _inlined(each, root, path, followed)
-        each.clear()
-        each.update(inlined)
-    if member.get("not") == {}:  # what was left open there would rule out everything
-        del member["not"]
-    if not reference or reference in path or len(followed) >= _MOST_REFERENCES:
-        return member  # type: ignore[no-any-return]
-    followed.append(reference)
-    target = resolve(root, reference) if reference.startswith("#/") else None
-    return merged(_inlined(target, root, (*path, reference), followed), member)

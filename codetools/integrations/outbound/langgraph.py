@@ -1,10 +1,11 @@
-"""Asks for approvals with LangGraph's `interrupt`.
+"""Answers a call in a graph that has checkpoints, and asks for approvals with `interrupt`.
 
 A resumed graph enters the tool again from the top. So each step is a `task`, whose reply the checkpoint keeps, and a
 script that has begun is only ever resumed from its journal.
 """
 
 from collections.abc import Awaitable, Callable
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from codetools.api.replies import Reply, answer
 from codetools.api.scope import Scope
 from codetools.api.sync import run_sync
 from codetools.integrations.outbound.calls import DENIED, kept_call, resume
+from codetools.results.artifacts import Artifact
 from codetools.results.call import Answer, Approve, Deny
 from codetools.tools.catalog import META_TOOLS
 
@@ -22,12 +24,10 @@ from codetools.tools.catalog import META_TOOLS
 class Interruptible:
     """One tool call. `alone` says that the model made no other beside it, so that a bare yes can only mean this one."""
 
-    def __init__(self, scope: Scope, runtime: Any, blocking: bool, alone: bool) -> None:
+    def __init__(self, scope: Scope, call_id: str, key: str, blocking: bool, alone: bool) -> None:
         self._scope, self._blocking, self._alone = scope, blocking, alone
-        self._id: str = runtime.tool_call_id
-        # Tasks are matched by the order of their calls, which threads that share a node do not keep.
-        place = runtime.config["configurable"]
-        self._key = f"langgraph {place.get('thread_id')} {place.get('checkpoint_ns')} {self._id}"
+        self._id = call_id
+        self._key = key  # tasks are matched by the order of their calls, which threads that share a node do not keep
 
     async def answer(self, name: str, arguments: dict[str, Any]) -> Reply:
         if name not in META_TOOLS:
@@ -67,9 +67,12 @@ class Interruptible:
     async def _step(self, label: str, work: Callable[[], Awaitable[Reply]]) -> Reply:
         async def step() -> list[Any]:
             reply = await work()
-            return [reply.text, reply.failed, reply.run_id, list(reply.pending)]
+            return [reply.text, reply.failed, reply.run_id, list(reply.pending), *map(asdict, reply.images)]
 
         as_task: Any = task(name=f"codetools {self._id} {label}")
         if self._blocking:
-            return Reply(*as_task(lambda: run_sync(step))().result())
-        return Reply(*await as_task(step)())
+            kept = as_task(lambda: run_sync(step))().result()
+        else:
+            kept = await as_task(step)()
+        text, failed, run_id, pending, *images = kept
+        return Reply(text, failed, run_id, pending, artifacts=[Artifact(**each) for each in images])

@@ -3,21 +3,23 @@
 Its interruptions come before a tool starts, so they serve kept tools. A script that pauses gives the paused text.
 """
 
+import json
+import os
 import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from agents import FunctionTool, RunContextWrapper, ToolOutputImage, ToolOutputText
+from agents import FunctionTool, OpenAIChatCompletionsModel, RunContextWrapper, ToolOutputImage, ToolOutputText
 from agents.tool_context import ToolContext
 
 from codetools.api.replies import answer
 from codetools.api.scope import Scope
 from codetools.api.wrapper import CodeTools, scope_of
 from codetools.integrations.context import AGENTS_CONTEXT, providing
-from codetools.integrations.outbound.calls import DENIED, must_ask, within
+from codetools.integrations.outbound.calls import DENIED, must_ask, timed_out, within
 from codetools.integrations.outbound.forms import Form, for_openai, forms
 
-_runs: dict[int, object] = {}
+_runs: dict[int, str] = {}
 
 
 def export(tools: CodeTools) -> Iterator[FunctionTool]:
@@ -27,6 +29,7 @@ def export(tools: CodeTools) -> Iterator[FunctionTool]:
 
 def _tool(scope: Scope, form: Form) -> FunctionTool:
     tool = scope.catalog().tools.get(form.tool)
+    is_script = form.tool == "execute_tools"
     asks = tool is not None and bool(tool.needs_approval) and scope.may_pause()
 
     async def needs_approval(context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
@@ -35,12 +38,22 @@ def _tool(scope: Scope, form: Form) -> FunctionTool:
         with providing(AGENTS_CONTEXT, context):
             return await must_ask(scope, form.tool, arguments)
 
+    def key(context: ToolContext[Any]) -> str | None:
+        """Name a script's run, so that it can be found after a timeout."""
+        return f"agents {_run_of(context)} {context.usage.requests} {context.tool_call_id}" if is_script else None
+
+    async def after_timeout(context: Any, _error: Exception) -> str:
+        arguments = json.loads(context.tool_arguments, strict=False) if is_script else {}
+        return await timed_out(scope, form.tool, arguments, key(context) or "")
+
     async def invoke(context: ToolContext[Any], text: str) -> Any:
         approved = context.is_tool_approved(form.name, context.tool_call_id) if asks else None
         if approved is False:
             return DENIED.text
         with within(scope, _run_of(context), providing(AGENTS_CONTEXT, context)):
-            reply = await answer(scope, form.tool, text, approval="granted" if approved else "here")
+            reply = await answer(scope, form.tool, text, approval="granted" if approved else "here", key=key(context))
+        if not _takes_images(getattr(context.run_config, "model", None) or getattr(context.agent, "model", None)):
+            return reply.text_alone
         images = [ToolOutputImage(image_url=each.data_url) for each in reply.images]
         return [ToolOutputText(text=reply.text), *images] if images else reply.text
 
@@ -51,12 +64,20 @@ def _tool(scope: Scope, form: Form) -> FunctionTool:
         invoke,
         strict_json_schema=form.strict,
         needs_approval=needs_approval if asks else False,
+        timeout_error_function=after_timeout,
     )
 
 
-def _run_of(context: ToolContext[Any]) -> object:
+def _takes_images(model: Any) -> bool:
+    """Say whether a tool's images reach a model. A Chat Completions tool message holds only text."""
+    if type(model).__name__ in ("LitellmModel", "AnyLLMModel") or str(model).startswith(("litellm/", "any-llm/")):
+        return any(family in str(getattr(model, "model", model)) for family in ("claude", "gemini"))
+    return not isinstance(model, OpenAIChatCompletionsModel)
+
+
+def _run_of(context: ToolContext[Any]) -> str:
     """A run has no id, but all its contexts share one `usage`, which cannot be hashed and whose `id` may be reused."""
     if (key := id(context.usage)) not in _runs:
-        _runs[key] = object()
+        _runs[key] = os.urandom(16).hex()
         weakref.finalize(context.usage, _runs.pop, key, None)
     return _runs[key]

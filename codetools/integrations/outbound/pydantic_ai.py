@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import anyio
 import pydantic_ai as sdk
 from pydantic_core import SchemaValidator, core_schema
 
@@ -10,7 +11,16 @@ from codetools.api.replies import Reply, answer
 from codetools.api.scope import Scope
 from codetools.api.wrapper import CodeTools, scope_of
 from codetools.integrations.context import PYDANTIC_AI_CONTEXT, providing
-from codetools.integrations.outbound.calls import approve_first_pause, is_edited, kept_call, lost, resume, within
+from codetools.integrations.outbound.calls import (
+    approve_first_pause,
+    is_edited,
+    kept_call,
+    lost,
+    may_write,
+    resume,
+    timed_out,
+    within,
+)
 from codetools.integrations.outbound.forms import Form, for_any_provider, forms
 from codetools.results.json_form import jsonable
 
@@ -24,15 +34,25 @@ def export(tools: CodeTools) -> Iterator[sdk.Tool[Any]]:
 
 
 def _tool(scope: Scope, form: Form) -> sdk.Tool[Any]:
+    async def respond(context: sdk.RunContext[Any], arguments: dict[str, Any]) -> Reply:
+        kept = scope.catalog().tools.get(form.tool)
+        if form.tool == "execute_tools":
+            return await _script(scope, context, arguments)
+        if kept is not None and kept.needs_approval and scope.may_pause():
+            return await _kept(scope, context, form.tool, arguments)
+        return await answer(scope, form.tool, arguments)
+
     async def call(context: sdk.RunContext[Any], /, **arguments: Any) -> Any:
+        deadline = anyio.current_effective_deadline()
         with within(scope, context.run_id, providing(PYDANTIC_AI_CONTEXT, context)):
-            kept = scope.catalog().tools.get(form.tool)
-            if form.tool == "execute_tools" and scope.may_pause():
-                reply = await _script(scope, context, arguments)
-            elif kept is not None and kept.needs_approval and scope.may_pause():
-                reply = await _kept(scope, context, form.tool, arguments)
-            else:
-                reply = await answer(scope, form.tool, arguments)
+            try:
+                reply = await respond(context, arguments)
+            except anyio.get_cancelled_exc_class():
+                if anyio.current_time() < deadline or not may_write(scope, form.tool):
+                    raise
+                # After its `tool_timeout`, the SDK would say only that, and ask the model to try again.
+                with anyio.CancelScope(shield=True):
+                    reply = Reply(await timed_out(scope, form.tool, arguments, _key(context)), failed=True)
         if reply.failed:
             raise sdk.ToolFailed(reply.text)  # unlike ModelRetry, it does not use up the agent's retries
         images = [sdk.BinaryContent(each.data, media_type=each.mime_type) for each in reply.images]
@@ -67,7 +87,7 @@ async def _kept(scope: Scope, context: sdk.RunContext[Any], name: str, arguments
 async def _script(scope: Scope, context: sdk.RunContext[Any], arguments: dict[str, Any]) -> Reply:
     """Run a script. An approved one is entered again from the top, and that approves only the calls that were shown."""
     shown = context.tool_call_metadata
-    if not context.tool_call_approved:
+    if not context.tool_call_approved or not scope.may_pause():
         reply = await answer(scope, "execute_tools", arguments, key=_key(context))
     elif isinstance(shown, dict) and "run_id" in shown:
         if await is_edited(scope, shown["run_id"], arguments.get("code")):

@@ -120,9 +120,11 @@ class Pool:
             self._taken.add(worker)
             return worker
 
-    def prepare(self) -> None:
-        """Start on the first worker, for a caller that has other work to do before it takes one."""
-        with self._lock, contextlib.suppress(OSError):
+    def prepare(self, user: object) -> None:
+        """Start a worker without waiting for it. The processes last until `user` and all others have left."""
+        with self._lock, contextlib.suppress(OSError):  # take() will report it
+            self._users.add(user)
+            self._is_abandoned = False
             if not self._spares:
                 self._spares.append(self._launch())
 

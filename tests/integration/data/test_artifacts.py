@@ -12,9 +12,9 @@ import pytest
 from PIL import Image
 
 from codetools import create_code_tools
+from support.images import PNG
 from support.serving import ROOT, command
 
-PNG = b"\x89PNG and so on"
 IMAGE = f"{{'type': 'image', 'mime_type': 'image/png', 'data': {PNG!r}}}"
 ENCODED = base64.b64encode(PNG).decode()
 NAMES = ["../../up.txt", "C:\\up.txt", "UP.txt", '"><script>.html', ".bashrc", "con.txt", "..", "a\u202egnp.exe", None]

@@ -17,6 +17,7 @@ from codetools import create_code_tools
 from codetools.integrations.mcp.server import build_server
 from support.bank import ONE_PAUSE, TWO_PAUSES, Bank
 from support.commands import COMMAND, TOOLS, codetools, effects
+from support.images import PNG
 from support.mcp_servers import reference_servers
 
 both_protocols = pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
@@ -77,7 +78,7 @@ def test_stdio_carries_images_failures_and_approvals_past_noisy_tools(mode):
     pictured, failed, refunded = execute(stdio(*TOOLS), *scripts, mode=mode, elicitation_callback=person())
     text, image = pictured.content
     assert "å" in text.text and len(text.text) < 200
-    assert (image.mime_type, base64.b64decode(image.data)) == ("image/png", b"\x89PNG" + bytes(range(256)))
+    assert (image.mime_type, base64.b64decode(image.data)) == ("image/png", PNG)
     assert failed.is_error and "out of stock" in failed.content[0].text
     assert (refunded.content[0].text, effects()) == ("refund 4", ["refund 4"])
 

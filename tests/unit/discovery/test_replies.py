@@ -69,6 +69,12 @@ def test_the_description_says_what_there_is_within_its_size(count, shown):
     assert first == second
 
 
+def test_a_listing_keeps_a_parameters_format():
+    day = {"type": "string", "description": "The first day. Must be in format YYYY-MM-DD. Defaults to today."}
+    entry = Entry("book", "tools.book", "Book a room.", {"properties": {"day": day, "note": {"description": "Any."}}})
+    assert Index([entry]).listing(500).endswith("# Book a room. (day: format YYYY-MM-DD)")
+
+
 def test_a_comment_is_repeated_only_where_another_has_come_between():
     notes = "Which order.", "Which order.", "Which parcel.", "Which order."
     schemas = [{"properties": {"id": {"enum": ["a  # b"], "description": note}}} for note in notes]

@@ -127,11 +127,25 @@ def program(tmp_path, body):
     )
 
 
+@pytest.mark.parametrize("use", ["for_openai()", "discover('one')", "call_sync('discover_tools', {'query': 'one'})"])
+def test_an_export_or_a_search_starts_the_sandbox_and_closing_ends_it(tmp_path, use):
+    body = f"""
+from pathlib import Path
+kids = lambda: Path(f"/proc/self/task/{{os.getpid()}}/children").read_text().split()
+tools.{use}
+create_code_tools([]).close()
+print(len(kids()))
+tools.close()
+print(len(kids()))
+"""
+    assert program(tmp_path, body).communicate(timeout=60) == ("1\n0\n", "")
+
+
 def test_it_starts_nothing_early_works_after_a_fork_and_closes(tmp_path):
     body = """
 from pathlib import Path
 kids = lambda: Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
-tools.discover("one")
+tools["execute_tools"].description
 print(kids(), tools.execute_sync("await tools.one()").value, flush=True)
 if os.fork() == 0:
     print(tools.execute_sync("await tools.one() + 1").value, flush=True)

@@ -135,8 +135,9 @@ def test_the_public_surface():
     )
     assert (
         public(codetools.CodeTools)
-        == """agent_run call call_sync catalog close discover execute execute_sync
-        for_anthropic for_gemini for_langchain for_openai for_openai_agents for_openai_responses for_pydantic_ai get
+        == """agent_run as_functions call call_sync catalog close discover execute execute_sync
+        for_anthropic for_bedrock for_claude_agent
+        for_gemini for_langchain for_openai for_openai_agents for_openai_responses for_pydantic_ai get
         invoke isolation items keys limits render respond respond_sync resume resume_sync
         scoped session store values""".split()
     )

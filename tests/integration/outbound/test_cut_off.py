@@ -1,0 +1,115 @@
+"""A framework that enters a call again, or cuts it off, repeats no write and hides none. Only the model is scripted."""
+
+import asyncio
+
+import agents
+import pydantic_ai
+import pytest
+from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
+from langgraph.types import Command, RetryPolicy, interrupt
+
+from codetools import Tool, create_code_tools
+
+CONFIG = {"configurable": {"thread_id": "1"}}
+PAY_THEN_WAIT = {"code": "await tools.pay()\nawait tools.report()"}
+both_ways = pytest.mark.parametrize("call", [("execute_tools", {"code": "await tools.pay()"}), ("pay", {})])
+
+
+def desk(paid, reporting=None):
+    async def report() -> None:
+        if reporting:
+            reporting.set()
+        await asyncio.sleep(60)
+
+    async def transfer() -> None:
+        await asyncio.sleep(60)
+
+    tools = create_code_tools([Tool(lambda: paid.append(1), name="pay"), Tool(report, read_only=True), transfer])
+    tools.execute_sync("1")  # so that no timeout is spent on starting the sandbox
+    return tools
+
+
+def asking(*calls):
+    tool_calls = [{"name": name, "args": arguments, "id": name} for name, arguments in calls]
+    return {"messages": [AIMessage("", tool_calls=tool_calls)]}
+
+
+def graph_of(node, saver=None, **settings):
+    return StateGraph(MessagesState).add_node("tools", node, **settings).add_edge(START, "tools").compile(saver)
+
+
+@both_ways
+def test_another_tools_interrupt_repeats_no_write_even_in_a_new_wrapper(call):
+    @tool
+    async def ask_user() -> str:
+        """Ask."""
+        return interrupt("Anything else?")
+
+    paid, saver = [], InMemorySaver()
+    for given in asking(call, ("ask_user", {})), Command(resume="no"):
+        graph = graph_of(ToolNode([*desk(paid).for_langchain(), ask_user]), saver)
+        state = asyncio.run(graph.ainvoke(given, CONFIG))
+    assert paid == [1]
+    assert [each.status for each in state["messages"][1:]] == ["success", "success"]
+
+
+@both_ways
+def test_a_nodes_retry_repeats_no_write_and_a_new_run_makes_its_own(call):
+    paid, faults = [], [ConnectionError()]
+    exported = {each.name: each for each in desk(paid).for_langchain()}
+
+    def node(state):
+        [asked] = state["messages"][-1].tool_calls
+        message = exported[asked["name"]].invoke(asked)
+        if faults:
+            raise faults.pop()
+        return {"messages": [message]}
+
+    graph = graph_of(node, retry_policy=RetryPolicy(initial_interval=0, jitter=False))
+    graph.invoke(asking(call))
+    assert (paid, faults) == ([1], [])
+    graph.invoke(asking(call))
+    assert paid == [1, 1]
+
+
+def with_pydantic_ai(tools):
+    pydantic_ai.Agent("openai-chat:scripted", tools=tools.for_pydantic_ai(), tool_timeout=1).run_sync("Go")
+
+
+def with_openai_agents(tools):
+    exported = tools.for_openai_agents()
+    for each in exported:
+        each.timeout_seconds = 1
+    asyncio.run(agents.Runner.run(agents.Agent(name="A", model="scripted", tools=exported), "Go"))
+
+
+@pytest.mark.parametrize("run", [with_pydantic_ai, with_openai_agents])
+def test_after_a_timeout_the_model_is_told_of_the_writes(run, provider):
+    paid = []
+    provider.steps = [("execute_tools", PAY_THEN_WAIT), ("transfer", {}), "Done."]
+    run(desk(paid))
+    script, kept = provider.heard
+    assert paid == [1]
+    assert all(words in script for words in ("Timed out", "pay()", "retry_of"))
+    assert "may have taken effect" in kept
+
+
+def test_a_cancelled_function_that_is_called_again_reports_and_does_not_repeat():
+    async def main():
+        paid, reporting = [], asyncio.Event()
+        execute = desk(paid, reporting).as_functions(asynchronous=True)[-1]
+        first = asyncio.ensure_future(execute(**PAY_THEN_WAIT))
+        await reporting.wait()
+        first.cancel()
+        await asyncio.wait([first])
+        assert "pay()" in await execute(**PAY_THEN_WAIT)
+        assert paid == [1]
+        await execute("await tools.pay()")
+        await execute("await tools.pay()")
+        assert paid == [1, 1, 1]
+
+    asyncio.run(main())
