@@ -301,6 +301,10 @@ def _shared_settings(document: Mapping[str, Any]) -> dict[str, Any]:
     shared = {}
     for spelling, value in document.items():
         key = _ALIASES.get(spelling, str(spelling))
+        if spelling == "allowedTools":  # there it names the host's own tools that need no confirmation
+            continue
+        if key == "read_only":
+            raise DefinitionError(f"{spelling!r} cannot say which of a server's tools read; write it in each entry.")
         if key in _FOR_ALL_ENTRIES or TIMEOUT.fullmatch(key):
             shared[spelling] = value
         elif _ASKS_FOR_APPROVAL.fullmatch(key) or (key == "tools" and "needs_approval" in repr(value)):
@@ -351,6 +355,8 @@ def _respelt(given: Mapping[str, Any]) -> dict[str, Any]:
             raise DefinitionError(f'{key!r} is not honoured here; write "needs_approval": true or false.')
         if key not in known and "timeout" in key.lower():
             raise DefinitionError(f'{key!r} is not honoured here; write "timeout" or "startup_seconds", in seconds.')
+        if key == "exclude":
+            value = [*entry.pop(key, ()), *value]
         if key in entry and entry[key] != value:
             raise DefinitionError(f"{spelling!r} and another key both mean {key!r}; keep one.")
         entry[key] = value

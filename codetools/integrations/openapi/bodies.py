@@ -120,7 +120,7 @@ def _offered(document: Mapping[str, Any], content: Mapping[str, Any], given: Map
         body = _body(document, kind, content[kind])
         declared = content[kind].get("schema", {})
         is_other = declared != usual.schema
-        if essence(kind) == JSON_PATCH and (is_other or usual.media_type != JSON):  # ASP.NET lists it for any JSON
+        if essence(kind) == JSON_PATCH and (is_other or "text/json" not in content):  # ASP.NET lists both for any JSON
             ways.append(body)
             schemas.append(declared if is_other else _PATCH_SCHEMA)
             remarks.append(f"A list of operations goes as a JSON Patch, and a dict as {usual.media_type}.")

@@ -23,6 +23,7 @@ MAX_DEPTH = 128
 _TOO_LARGE = f"it is larger than {MAX_BYTES // 2**20} MB, with any YAML aliases written out; split it"
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep, or holds itself; write recursion with $ref"
 _FILES = "x-codetools-files"  # the key under which a document holds the files that it refers to
+_OUTSIDE_REFERENCE = re.compile(r"""\$ref["']?\s*:\s*["']?[^#"'\s]""")
 _BYTES_PER_VALUE = 4
 _CONTAINERS = (dict, list, tuple)
 # OpenAPI asks for YAML 1.2, in which `on`, `no`, `12:30` and dates are strings. PyYAML's own loaders follow 1.1.
@@ -34,16 +35,17 @@ _NUMBER = re.compile(r"([-+]?[0-9]{1,100})|[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)
 def read(path: str | os.PathLike[str]) -> Any:
     """Read a document, with the files in and below its folder that it refers to. Raises `DefinitionError`."""
     root = Path(os.path.expanduser(path))
-    document = _read_file(root)
-    if isinstance(document, dict):
+    data = _read_file(root)
+    document = parse(data)
+    if isinstance(document, dict) and _OUTSIDE_REFERENCE.search(decode_text(data)):
         _Bundle(root.resolve(), document).gather()
     return document
 
 
-def _read_file(path: Path) -> Any:
+def _read_file(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            return parse(file.read(MAX_BYTES + 1))
+            return file.read(MAX_BYTES + 1)
     except OSError as error:
         raise DefinitionError(f"it cannot be read ({error.strerror}); give a path, a URL or a dict") from None
 
@@ -83,7 +85,7 @@ class _Bundle:
         if self._bytes > MAX_BYTES:
             raise DefinitionError(_TOO_LARGE)
         try:
-            content = _read_file(path)
+            content = parse(_read_file(path))
         except DefinitionError as error:
             logger.warning("The OpenAPI document refers to %s, and %s.", path, error)
             return None

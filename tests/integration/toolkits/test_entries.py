@@ -142,7 +142,8 @@ def test_safeguards_beside_the_servers_are_honoured(folder):
     assert config(folder, {}, needsApproval=True, timeout=5).settings("a", {}) == {"needs_approval": True, "timeout": 5}
     claude = config(folder, {}, permissions={"deny": ["mcp__s__wipe", "Bash", "mcp__t"], "ask": ["mcp__s__pay"]})
     assert claude.offered(["wipe", "pay"]) == ["pay"] and claude.settings("pay", {}) == {"needs_approval": True}
-    assert config(folder, {}, tools={"exclude": ["wipe"]}).offered(["wipe", "pay"]) == ["pay"]
+    gemini = config(folder, {"excludeTools": ["drop"]}, tools={"exclude": ["wipe"]}, allowedTools=["ShellTool"])
+    assert gemini.offered(["drop", "wipe", "pay"]) == ["pay"]
 
 
 @pytest.mark.parametrize(
@@ -152,6 +153,7 @@ def test_safeguards_beside_the_servers_are_honoured(folder):
         ({"timeout": "5s"}, {}),
         ({}, {"require_approval": "always"}),
         ({}, {"max_run": 1}),
+        ({}, {"read_only": True}),
         ({}, {"tools": {"pay": {"needs_approval": True}}}),
     ],
 )

@@ -125,6 +125,7 @@ SEVERAL = {JSON: {"schema": thing(name=TEXT)}, MULTIPART: {"schema": WITH_FILE},
     [
         (KUBERNETES, {"spec": None}, MERGE),
         (KUBERNETES, [{"op": "add", "path": "/a", "value": None}], PATCH),
+        (swagger_taking([JSON, PATCH], {"type": "object"}), [{"op": "remove", "path": "/a"}], PATCH),
         (ASP_NET, [{"name": "a"}], JSON),
         (document("post", requestBody={"content": SEVERAL}), {"name": "a"}, JSON),
         (document("post", requestBody={"content": SEVERAL}), {"scan": b"\xff"}, MULTIPART),
