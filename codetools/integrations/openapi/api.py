@@ -132,7 +132,8 @@ class Api:
     ) -> Tool:
         async def execute(arguments: dict[str, Any], /, *, _context: CallContext) -> Any:
             reserved = [name for place, name in self._supplied.names if place == "query"]
-            parts = encode(operation, {key: each for key, each in arguments.items() if key != WITH_HEADERS}, reserved)
+            sent = {key: each for key, each in arguments.items() if key != WITH_HEADERS}
+            parts = encode(operation, sent, schema.schema, reserved)
             with_headers = arguments.get(WITH_HEADERS, False)
             return await self._sender.call(base_url, operation, parts, _context, with_headers=with_headers)
 

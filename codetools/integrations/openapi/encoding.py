@@ -14,6 +14,8 @@ from codetools.integrations.openapi.parameters import Parameter
 from codetools.integrations.openapi.schemas import is_json
 from codetools.integrations.web import fits_a_header, plain, write_json
 from codetools.schemas.json_text import parsed
+from codetools.schemas.nulls import without_nulls
+from codetools.schemas.references import Schema
 
 _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C", "tabDelimited": "%09"}
 _FILE_KEYS = frozenset({"data", "mime_type", "name", "type"})
@@ -40,10 +42,10 @@ class Encoded:
 
     @property
     def notes(self) -> list[str]:
-        return [f"{name} was not sent, since this request cannot carry such an empty value." for name in self.left_out]
+        return [f"{name} was not sent, since the operation takes no such empty value there." for name in self.left_out]
 
 
-def encode(operation: Operation, arguments: dict[str, Any], reserved: Collection[str]) -> Encoded:
+def encode(operation: Operation, arguments: dict[str, Any], schema: Schema, reserved: Collection[str]) -> Encoded:
     """Encode validated arguments. `reserved` has the names of the query parameters that carry credentials.
 
     Raises `ToolError(kind="arguments")`.
@@ -61,7 +63,11 @@ def encode(operation: Operation, arguments: dict[str, Any], reserved: Collection
         try:
             if (parameter := operation.parameters.get(keyword)) is None:
                 assert operation.bodies
-                body = _body(operation.bodies.way_for(value), value)
+                way = operation.bodies.way_for(value)
+                is_update = operation.method in ("PUT", "PATCH") or "patch" in way.media_type
+                meant = value if is_update else _without_absent(way, value, schema)
+                left_out += _lost(value, meant, "body")
+                body = _body(way, meant)
             elif parameter.place == "path":
                 segments[parameter.name] = _segment(parameter, plain(value))
             elif value is None:
@@ -167,6 +173,26 @@ def _bracketed(name: str, value: Any) -> Iterator[str]:
             yield from _bracketed(f"{name}%5B{_escaped(str(key))}%5D", each)
     else:
         yield f"{name}={_escaped(_text(value))}"
+
+
+def _without_absent(body: Body, value: Any, schema: Schema) -> Any:
+    """Leave out each None that can only mean "not given", as `cursor=None` does in a search."""
+    trimmed = without_nulls({"body": value}, schema).get("body")
+    if trimmed is value or not isinstance(value, dict):
+        return trimmed
+    deep = [name for name, each in body.styles.items() if each.style == "deepObject"]
+    return trimmed | {name: each for name, each in value.items() if name in body.clearable or name in deep}
+
+
+def _lost(value: Any, trimmed: Any, path: str) -> Iterator[str]:
+    """Yield the path of each member that `trimmed` lacks."""
+    if trimmed is value:
+        return
+    for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(value, dict) and key not in trimmed:
+            yield f"{path}.{key}"
+        else:
+            yield from _lost(each, trimmed[key], f"{path}.{key}")
 
 
 def _body(body: Body, value: Any) -> Encoded:

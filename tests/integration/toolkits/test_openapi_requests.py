@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import re
 import threading
 from decimal import Decimal
 from email.utils import formatdate
@@ -39,8 +40,8 @@ def document(method="get", schemas=None, **operation):
     return {"openapi": "3.1.0", "paths": paths, "components": {"schemas": schemas or {}}}
 
 
-def taking(schema, kind=JSON, schemas=None, **more):
-    return document("post", schemas, requestBody={"content": {kind: {"schema": schema} | more}})
+def taking(schema, kind=JSON, schemas=None, method="post", **more):
+    return document(method, schemas, requestBody={"content": {kind: {"schema": schema} | more}})
 
 
 def recorded(given, *replies, client=None, settings=None, **options):
@@ -62,11 +63,11 @@ def run(tools, arguments=""):
     return result
 
 
-@pytest.mark.parametrize("kind", [JSON, MERGE])
-def test_nulls_in_a_json_body_are_sent_at_any_depth_and_the_rest_is_checked(kind):
+@pytest.mark.parametrize(("method", "kind"), [("patch", JSON), ("put", JSON), ("post", MERGE)])
+def test_an_updates_nulls_are_sent_at_any_depth_and_the_rest_is_checked(method, kind):
     labels = {"type": "object", "additionalProperties": TEXT}
     schema = thing("id", id=TEXT, due=TEXT, labels=labels, rows={"type": "array", "items": thing(a=TEXT)})
-    tools, sent = recorded(taking(schema, kind))
+    tools, sent = recorded(taking(schema, kind, method=method))
     body = {"id": "1", "due": None, "labels": {"old": None, "new": "x"}, "rows": [{"a": None}]}
     run(tools, f"body={body}")
     assert json.loads(sent[0].content) == body
@@ -74,6 +75,14 @@ def test_nulls_in_a_json_body_are_sent_at_any_depth_and_the_rest_is_checked(kind
         assert not tools.execute_sync(f"await tools.api.it(body={wrong})").ok
     run(tools, "body=None")
     assert [each.content for each in sent[1:]] == [b""]
+
+
+def test_a_post_leaves_out_and_names_only_the_nulls_that_its_schema_lacks():
+    schema = thing(cursor=TEXT, due={"type": ["string", "null"]}, rows={"type": "array", "items": thing(a=TEXT)})
+    tools, sent = recorded(taking(schema))
+    result = run(tools, "body={'cursor': None, 'due': None, 'rows': [{'a': None}], 'other': None}")
+    assert json.loads(sent[0].content) == {"due": None, "rows": [{}], "other": None}
+    assert sorted(re.findall(r"(\S+) was not sent", result.text)) == ["body.cursor", "body.rows.0.a"]
 
 
 def test_an_approver_sees_the_nulls_that_are_then_sent():
@@ -92,7 +101,13 @@ def test_a_decimal_keeps_its_digits():
 
 def test_a_form_clears_what_it_can_and_names_what_it_cannot():
     strings = {"type": "array", "items": TEXT}
-    schema = thing(note=TEXT, images=strings, meta=thing(), tags=strings, rates={"anyOf": [strings, {"enum": [""]}]})
+    schema = thing(
+        note={"anyOf": [TEXT, {"enum": [""]}]},
+        images=strings,
+        meta=thing(),
+        tags=strings,
+        rates={"anyOf": [strings, {"enum": [""]}]},
+    )
     deep = {"style": "deepObject", "explode": True}
     tools, sent = recorded(taking(schema, FORM, encoding={"images": deep, "meta": deep}))
     result = run(tools, "body={'note': None, 'images': [], 'meta': {'a': None, 'b': []}, 'tags': [], 'rates': []}")
