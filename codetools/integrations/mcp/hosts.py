@@ -120,7 +120,7 @@ def _with_permissions(entry: dict[str, Any], server: str, document: Mapping[str,
         return [(rule[2:] or ["*"])[0] for rule in rules if rule[:2] in (["mcp", server], ["mcp", "*"])]
 
     if denied := tools("deny") + _listed(document.get("tools"), "exclude"):
-        entry["exclude"] = [*entry.get("exclude", ()), *denied]
+        entry["exclude"] = entry.get("exclude", []) + denied
     for name in tools("ask"):
         settings = entry.get("tools", {})
         entry["tools"] = settings | {name: {**settings.get(name, {}), "needs_approval": True}}

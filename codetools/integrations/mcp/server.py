@@ -195,8 +195,9 @@ def _result(reply: Reply) -> types.CallToolResult:
     content: list[Any] = [types.TextContent(text=reply.text)]
     images = reply.images
     content += [types.ImageContent(data=image.base64, mime_type=image.mime_type) for image in images]
+    shown_names = {image.name for image in images}
     room = _MOST_FILE_BYTES
-    for file in [each for each in reply.result.artifacts if each not in images] if reply.result else ():
+    for file in [each for each in reply.result.artifacts if each.name not in shown_names] if reply.result else ():
         if len(file.data) <= room:
             room -= len(file.data)
             content.append(_embedded(file, reply.run_id))

@@ -13,6 +13,7 @@ import support
 from codetools import create_code_tools, load_tools
 from codetools.integrations.mcp import server
 from support.commands import COMMAND, TOOLS, effects
+from support.images import PNG
 
 FIXTURES = {"command": sys.executable, "args": [str(Path(support.__file__).with_name("mcp_conformance_server.py"))]}
 
@@ -46,12 +47,13 @@ def test_progress_comes_while_a_script_runs(monkeypatch, mode):
 
 
 def test_only_images_that_models_accept_are_sent():
-    code = "[{'type': 'image', 'mime_type': f'image/{kind}', 'data': b'x'} for kind in ('svg+xml', 'JPG')]"
+    images = [("image/svg+xml", b"<svg/>"), ("image/JPG", PNG)]
+    code = f"[{{'type': 'image', 'mime_type': kind, 'data': data}} for kind, data in {images!r}]"
     result = converse(
         server.build_server(create_code_tools([])), lambda client: client.call_tool("execute_tools", {"code": code})
     )
     text, image, other = result.content
-    assert image.mime_type == "image/jpeg" and "Only images of these types" in text.text
+    assert image.mime_type == "image/png" and "images of these types" in text.text
     assert (other.type, other.resource.mime_type) == ("resource", "image/svg+xml")
 
 
