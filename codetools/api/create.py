@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from codetools.api.scope import Scope, Shared
 from codetools.api.wrapper import CodeTools
 from codetools.errors import DefinitionError
-from codetools.execution.settings import ApproveFunction, Middleware, Settings
+from codetools.execution.context import ApproveFunction, Middleware, Settings
 from codetools.observability.events import Event, Watchers
 from codetools.runs.stores import Store, open_store
 from codetools.tools.catalog import META_TOOLS, Catalog

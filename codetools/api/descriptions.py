@@ -52,6 +52,11 @@ EXECUTE_SCHEMA: dict[str, Any] = {
             "type": "string",
             "description": "The id of the failed run that this script corrects, so that its calls are not repeated.",
         },
+        "again": {
+            "type": "array",
+            "items": {"type": "string"},
+            "description": "Tools to call afresh in a retry, instead of reusing their recorded results.",
+        },
     },
     "required": ["code"],
     "additionalProperties": False,

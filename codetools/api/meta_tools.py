@@ -10,6 +10,7 @@ from codetools.errors import ToolError
 from codetools.tools.tool import Tool
 
 _SCHEMAS = {"discover_tools": descriptions.DISCOVER_SCHEMA, "execute_tools": descriptions.EXECUTE_SCHEMA}
+_TYPES = {"string": (str, "a string"), "integer": (int, "an integer"), "array": (list, "a list")}
 _LONGEST_SEARCH_REPLY = 8000
 
 
@@ -32,13 +33,15 @@ def read_arguments(name: str, arguments: Any) -> dict[str, Any]:
     schema, given = _SCHEMAS[name], {key: value for key, value in arguments.items() if value is not None}
     if type(limit := given.get("limit")) in (float, str) and str(limit).removesuffix(".0").isdecimal():
         given["limit"] = int(float(str(limit)[:9]))
-    types = {key: str if each["type"] == "string" else int for key, each in schema["properties"].items()}
+    if isinstance(given.get("again"), str):
+        given["again"] = [given["again"]] if given["again"] else []
+    types = {key: _TYPES[each["type"]] for key, each in schema["properties"].items()}
     faults = [f"{key} is missing" for key in schema["required"] if key not in given]
     faults += [f"{key!r:.40} is not one of {', '.join(types)}" for key in given if key not in types]
     faults += [
-        f"{key} must be {'a string' if types[key] is str else 'an integer'}, not {type(value).__name__}"
+        f"{key} must be {types[key][1]}, not {type(value).__name__}"
         for key, value in given.items()
-        if key in types and type(value) is not types[key]
+        if key in types and type(value) is not types[key][0]
     ]
     if faults:
         raise ToolError(f"Invalid arguments for {name}: {'; '.join(faults[:5])}.", kind="arguments")
@@ -51,7 +54,8 @@ async def search(scope: Scope, query: str, limit: int | None = None) -> str:
 
     scope.shared.warm_up()
     catalog, max_chars = scope.catalog(), min(scope.shared.settings.limits.max_output_chars, _LONGEST_SEARCH_REPLY)
-    reply = await in_thread(lambda: catalog.index.reply(query, limit, max_chars, scope.observed))
+    with scope.searching(query):
+        reply = await in_thread(lambda: catalog.index.reply(query, limit, max_chars, scope.observed))
     down = [
         f"# The toolkit {name} is not available: {kit.problem}" for name, kit in catalog.kits.items() if kit.problem
     ]

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from codetools.api import meta_tools
 from codetools.api.scope import Scope
 from codetools.errors import ApprovalRequired, ToolError
-from codetools.execution.direct import Approval
 from codetools.results.artifacts import Artifact, extract
+from codetools.execution.run import Approval
 from codetools.results.call import Call
 from codetools.results.clip import clip
 from codetools.results.images import for_a_model
@@ -83,9 +83,8 @@ async def answer(
             return Reply(await meta_tools.search(scope, **meta_tools.read_arguments(name, arguments)))
         if name == "execute_tools":
             given = meta_tools.read_arguments(name, arguments)
-            return Reply.of(
-                await scope.execute(given["code"], given.get("retry_of"), key, outlasts_cancel=outlasts_cancel)
-            )
+            script = given["code"], given.get("retry_of"), key
+            return Reply.of(await scope.execute(*script, again=given.get("again"), outlasts_cancel=outlasts_cancel))
         value, record = await scope.call(name, arguments, approval, key)
     except ApprovalRequired as pause:
         return Reply.of(pause.result)

@@ -1,44 +1,45 @@
 """A caller's view of a wrapper. `CodeTools` is its public face, and the integrations use it for what that lacks."""
 
 import importlib
+import hashlib
 import os
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from codetools.errors import DefinitionError, ToolError
-from codetools.execution.context import NO_DATA, RunContext
-from codetools.execution.quota import Quota
-from codetools.execution.settings import Settings
+from codetools.execution.context import NO_DATA, RunContext, Script, SessionHandle, Settings
+from codetools.observability.events import OnEvent, check_on_event
 from codetools.results.call import Answer
 from codetools.results.observed import ObservedShapes
 from codetools.results.result import Result
 from codetools.tools.catalog import Catalog, Filter
 
 if TYPE_CHECKING:
-    from codetools.execution.direct import Approval, Called
     from codetools.execution.engine import Engine
-    from codetools.execution.session import SessionRunner
+    from codetools.execution.run import Approval, Called
+    from codetools.runs.effects import Ledger
     from codetools.runs.record import Record
     from codetools_sandbox.host.messages import Request
 
 _AGENT_RUNS_KEPT = 1000
-_LONGEST_OWNER = 200
+_LONGEST_NAME = 200
 
-# The counts of the `agent_run` blocks that this code is in, by wrapper and owner. A scope reads it once for each run.
-_agent_runs: ContextVar[Mapping[tuple["Shared", str | None], Quota] | None] = ContextVar("agent_runs", default=None)
+# The ledgers of the `agent_run` blocks that this code is in, by wrapper and owner. A scope reads it once for each run.
+_agent_runs: ContextVar[Mapping[tuple["Shared", str | None], "Ledger"] | None] = ContextVar("agent_runs", default=None)
 
 
 class Runner(Protocol):
     """Whatever runs a wrapper's scripts and calls: the `Engine` in this process, or workers elsewhere."""
 
-    async def execute(self, context: RunContext, code: object, retry_of: object, run_id: str | None) -> Result: ...
+    async def execute(self, context: RunContext, script: Script, run_id: str | None) -> Result: ...
     async def call(
-        self, context: RunContext, request: "Request", approval: "Approval", run_id: str | None
+        self, context: RunContext, request: "Request", decided_by: "Approval", run_id: str | None
     ) -> "Called": ...
     async def resume(self, context: RunContext, run_id: str, answers: Mapping[str, Answer]) -> Result: ...
     async def read(self, context: RunContext, run_id: str) -> "Record": ...
@@ -50,7 +51,7 @@ class Shared:
     def __init__(self, catalog: Catalog, settings: Settings, *, owns_store: bool, remote: Runner | None = None) -> None:
         self.settings, self.remote = settings, remote
         self._catalog, self._owns_store = catalog, owns_store
-        self._quotas: OrderedDict[Hashable, Quota] = OrderedDict()
+        self._ledgers: OrderedDict[tuple[str | None, Hashable], Ledger] = OrderedDict()
         self.shapes = ObservedShapes()
         self._lock = threading.Lock()
         self._engine: Engine | None = None
@@ -82,21 +83,36 @@ class Shared:
             with self._lock:
                 if for_a_script:
                     self.settings.pool.prepare(self)  # the fork server loads while this process imports the rest
+                from codetools.execution.driver import Services
                 from codetools.execution.engine import Engine
-                from codetools.execution.services import Services
                 from codetools.execution.workers import Workers
 
                 self._engine = self._engine or Engine(Services.of(self.settings), Workers(self.settings))
         return self._engine
 
-    def quota(self, owner: str | None, key: Hashable, outer: Quota | None) -> Quota:
-        """Give the counts of an owner's agent run with this key. Inside another block, they are that block's."""
+    def ledger(self, owner: str | None, key: Hashable | None, outer: "Ledger | None") -> "Ledger":
+        """Return the ledger of an owner's agent run with this key. Inside another block, it is that block's."""
+        from codetools.runs.effects import Ledger, Quota
+
+        if key is None:
+            return Ledger(Quota("agent run"))
         with self._lock:
-            kept = self._quotas.pop((owner, key), None)
-            quota = self._quotas[owner, key] = outer or kept or Quota("agent run")
-            if len(self._quotas) > _AGENT_RUNS_KEPT:
-                self._quotas.popitem(last=False)
-            return quota
+            kept = self._ledgers.pop((owner, key), None)
+            ledger = self._ledgers[owner, key] = outer or kept or Ledger(Quota("agent run"))
+            if len(self._ledgers) > _AGENT_RUNS_KEPT:
+                self._ledgers.popitem(last=False)
+            return ledger
+
+    def close_session(self, key: str) -> None:
+        if self._engine:
+            self._engine.close_session(key)
+
+    def forget(self, owner: str) -> None:
+        """Drop what this process holds of an owner whose runs have been deleted."""
+        with self._lock:
+            self._ledgers = OrderedDict(each for each in self._ledgers.items() if each[0][0] != owner)
+        if self._engine:
+            self._engine.forget(owner)
 
     def close(self) -> None:
         self.settings.pool.leave(self)
@@ -117,14 +133,14 @@ class Scope:
     owner: str | None = None
     data: Any = NO_DATA
     filters: tuple[Filter, ...] = ()
-    session: "SessionRunner | None" = None
-    key_space: str = ""  # keeps the idempotency keys of sessions, and of task queues, apart
+    session: SessionHandle | None = None
+    key_space: str = ""  # keeps the idempotency keys and the sessions of task queues apart
+    listeners: tuple[OnEvent, ...] = ()
     described_inputs: str = ""
 
     def narrowed(self, owner: str, data: Any, only: Iterable[str] | None, exclude: Iterable[str] | None) -> "Scope":
         """Give an owner's view, which never has more tools than this one. Raises `DefinitionError`."""
-        if not isinstance(owner, str) or not 0 < len(owner) <= _LONGEST_OWNER or not owner.isprintable():
-            raise DefinitionError(f"The owner is {owner!r:.80}; make it 1 to {_LONGEST_OWNER} printable characters.")
+        _check_name("The owner", owner)
         if self.owner not in (None, owner):
             raise DefinitionError("A scope cannot change its owner; make the other's from the unscoped wrapper.")
         if self.session:
@@ -143,15 +159,28 @@ class Scope:
         self.shared.catalog().check_names(option, [each for each in patterns if not set(each) & set("*?[")])
         return tuple(sorted(patterns))
 
-    def with_session(self, idle_seconds: float, inputs: Mapping[str, Any] | None = None) -> "Scope":
-        from codetools.execution.inputs import Inputs, describe
-        from codetools.execution.session import SessionRunner
+    def listening(self, on_event: OnEvent | None) -> "Scope":
+        """Return this view with one more `on_event`, if there is one. Raises `DefinitionError`."""
+        if on_event is None:
+            return self
+        check_on_event(on_event)
+        self.shared.only_here("A caller's on_event", "Give the workers on_event.")
+        return replace(self, listeners=(*self.listeners, on_event))
 
-        self.shared.only_here("A session", "Its variables would live in one machine; send whole scripts.")
-        payload = None if inputs is None else Inputs.of(inputs, self.shared.settings).payload
-        session = SessionRunner(self.shared.engine(), idle_seconds, payload)
-        described = describe(payload) if payload else ""
-        return replace(self, session=session, key_space=os.urandom(8).hex(), described_inputs=described)
+    def with_session(
+        self, idle_seconds: float, inputs: Mapping[str, Any] | None = None, session_id: str | None = None
+    ) -> "Scope":
+        """Return this view in the session with this id, or else in a new one."""
+        from codetools.execution.payloads import Inputs, describe
+
+        name = os.urandom(16).hex() if session_id is None else session_id
+        _check_name("The session's id", name)
+        key = hashlib.sha256(ascii((self.key_space, self.owner, str.__str__(name))).encode()).hexdigest()[:32]
+        packed = None if inputs is None else Inputs.of(inputs, self.shared.settings)
+        handle = SessionHandle(key, idle_seconds, packed, name)
+        if session_id is None:  # nobody else is likely to know its id
+            weakref.finalize(handle, self.shared.close_session, key)
+        return replace(self, session=handle, described_inputs=describe(packed.payload) if packed else "")
 
     def catalog(self) -> Catalog:
         """Give the visible tools, as they are now."""
@@ -163,20 +192,28 @@ class Scope:
 
     def context(self, *, outlasts_cancel: bool = False) -> RunContext:
         whole = self.shared.catalog()
-        quota = self.session.quota if self.session else (_agent_runs.get() or {}).get((self.shared, self.owner))
-        visible, shapes = whole.narrowed(self.filters), self.shared.shapes
+        ledger = None if self.session else (_agent_runs.get() or {}).get((self.shared, self.owner))
         data = None if self.data is NO_DATA and self.shared.settings.load_data is None else self.data
-        return RunContext(visible, whole, self.owner, self.filters, data, quota, outlasts_cancel, shapes)
+        who = self.owner, self.filters, data, ledger, outlasts_cancel
+        return RunContext(whole.narrowed(self.filters), whole, *who, self.shared.shapes, self.session, self.listeners)
+
+    def searching(self, query: str) -> AbstractContextManager[None]:
+        """Return a block that tells whoever is watching of a search."""
+        observer = self.shared.settings.watchers.observer(self.owner, self.listeners)
+        return observer.searching(query) if observer else nullcontext()
 
     def observed(self, tool: str) -> str:
         """Write the shape of what a tool has given this owner, if it declares no result and has answered."""
         return self.shared.shapes.written(self.owner, tool)
 
-    def run_id(self, key: str, code: object, retry_of: object = None) -> str:
-        """Give the id of this scope's one run of a script under an idempotency key."""
-        from codetools.runs.journal import keyed_id
+    def run_id(self, key: str, code: object, retry_of: object = None, again: object = None) -> str:
+        """Return the id of this scope's one run of a script under an idempotency key."""
+        from codetools.runs.journal import keyed_id, relative_of
 
-        return keyed_id(key, code, retry_of, self.key_space + ("" if self.owner is None else ascii(self.owner)))
+        session = self.session.key if self.session else None
+        space = (session or self.key_space) + ("" if self.owner is None else ascii(self.owner))
+        what = (code, _names(again)) if again else code
+        return keyed_id(key, what, retry_of, space, relative_of(session, retry_of))
 
     async def execute(
         self,
@@ -184,34 +221,26 @@ class Scope:
         retry_of: str | None,
         key: str | None,
         *,
+        again: Iterable[str] | None = None,
         outlasts_cancel: bool = False,
         inputs: Mapping[str, Any] | None = None,
     ) -> Result:
-        runner, context = self.shared.runner(for_a_script=True), self.context(outlasts_cancel=outlasts_cancel)
+        runner = self.shared.runner(for_a_script=True)
+        script = Script(code, retry_of, _names(again))
         what: object = code
         if inputs is not None:
-            from codetools.execution.inputs import Inputs
+            from codetools.execution.payloads import Inputs
             from codetools_sandbox.host.tasks import in_thread
 
-            self.shared.only_here("inputs", "Give the workers a tool that fetches the data.")
             packed = await in_thread(Inputs.of, inputs, self.shared.settings)
-            context, what = replace(context, inputs=packed.payload), key and (code, await in_thread(packed.digest))
-        run_id = None if key is None else self.run_id(key, what, retry_of)
-        while run_id and retry_of and await self._was_refused(run_id):  # its sender was told to wait and send it again
-            run_id = self.run_id(run_id, code, retry_of)
-        if self.session:
-            return await self.shared.engine().execute(context, code, retry_of, run_id, self.session)
-        return await runner.execute(context, code, retry_of, run_id)
-
-    async def _was_refused(self, run_id: str) -> bool:
-        try:
-            return (await self.read(run_id)).was_refused
-        except LookupError:
-            return False
+            script = script._replace(inputs=packed.payload)
+            what = key and (code, await in_thread(lambda: packed.digest))
+        run_id = None if key is None else self.run_id(key, what, retry_of, script.again)
+        return await runner.execute(self.context(outlasts_cancel=outlasts_cancel), script, run_id)
 
     async def call(self, name: str, arguments: Any, approval: "Approval" = "here", key: str | None = None) -> "Called":
         """Make a direct call. Raises `ToolError`, `ApprovalRequired`, or `Deferred` if approval is "elsewhere"."""
-        from codetools.execution.direct import request_for
+        from codetools.execution.run import request_for
         from codetools.schemas.canonical import canonical
         from codetools.tools.arguments import Pinned
         from codetools_sandbox import wire
@@ -235,10 +264,22 @@ class Scope:
 
     @contextmanager
     def agent_run(self, key: Hashable | None) -> Iterator[None]:
-        blocks, mine = _agent_runs.get() or {}, (self.shared, self.owner)
-        quota = Quota("agent run") if key is None else self.shared.quota(self.owner, key, blocks.get(mine))
-        token = _agent_runs.set({**blocks, mine: quota})
+        blocks = _agent_runs.get() or {}
+        mine = self.shared, self.owner
+        token = _agent_runs.set({**blocks, mine: self.shared.ledger(self.owner, key, blocks.get(mine))})
         try:
             yield
         finally:
             _agent_runs.reset(token)
+
+
+def _names(given: object) -> list[str]:
+    """Read a list of names, or one name."""
+    if not given:
+        return []
+    return sorted(map(str, given)) if isinstance(given, Iterable) and not isinstance(given, str) else [str(given)]
+
+
+def _check_name(what: str, name: object) -> None:
+    if not isinstance(name, str) or not 0 < len(name) <= _LONGEST_NAME or not name.isprintable():
+        raise DefinitionError(f"{what} is {name!r:.80}; make it 1 to {_LONGEST_NAME} printable characters.")

@@ -13,6 +13,7 @@ from codetools.api import meta_tools
 from codetools.api.exports import Exports
 from codetools.api.scope import Scope
 from codetools.execution.context import NO_DATA
+from codetools.observability.events import OnEvent
 from codetools.results.call import Answer
 from codetools.results.result import Result
 from codetools.runs.stores import Store
@@ -22,6 +23,7 @@ from codetools_sandbox.limits import Limits
 
 if TYPE_CHECKING:
     from codetools.api.replies import Reply
+    from codetools.api.runs import Runs
     from codetools.discovery import Match
 
 T = TypeVar("T")
@@ -51,6 +53,14 @@ class CodeTools(Exports, Mapping[str, Tool]):
         return OwnedStore(store, owner)
 
     @property
+    def runs(self) -> "Runs":
+        """The stored runs that this scope can see, to read, cancel, list and delete."""
+        from codetools.api.runs import Runs
+
+        shared = self._scope.shared
+        return Runs(shared.settings.store, self._scope.owner, self.limits.max_output_chars, shared.forget)
+
+    @property
     def catalog(self) -> Mapping[str, Tool]:
         """Every tool that scripts can reach, kept or not. Calls to these pass the gate too."""
         return {name: self._gated(name) for name in self._scope.catalog().tools}
@@ -60,6 +70,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
         code: str,
         *,
         retry_of: str | None = None,
+        again: Iterable[str] = (),
         idempotency_key: str | None = None,
         inputs: Mapping[str, Any] | None = None,
     ) -> Result:
@@ -68,6 +79,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
         Args:
             code: Python source, in which top-level `await` and `return` work.
             retry_of: The id of a run that this script corrects. No write that its chain has made is made again.
+            again: The names of tools to call afresh, whatever the chain has recorded of them.
             idempotency_key: The same script with the same key is one run for as long as the store keeps it. Sending it
                 again gives that run's result or its pause, or resumes it if its host has died.
             inputs: Values that the script has as variables. The run keeps them, and a retry with none gets the same.
@@ -79,19 +91,20 @@ class CodeTools(Exports, Mapping[str, Tool]):
             StoreError: There is an `idempotency_key`, and the store cannot say whether it has been used.
             TypeError, ValueError: An input cannot be a script's variable. Nothing ran.
         """
-        return await self._scope.execute(code, retry_of, idempotency_key, inputs=inputs)
+        return await self._scope.execute(code, retry_of, idempotency_key, again=again, inputs=inputs)
 
     def execute_sync(
         self,
         code: str,
         *,
         retry_of: str | None = None,
+        again: Iterable[str] = (),
         idempotency_key: str | None = None,
         inputs: Mapping[str, Any] | None = None,
     ) -> Result:
         """Do as `execute` does, from synchronous code."""
         self._scope.shared.runner(for_a_script=True)
-        return _run_sync(self.execute, code, retry_of=retry_of, idempotency_key=idempotency_key, inputs=inputs)
+        return _run_sync(self._scope.execute, code, retry_of, idempotency_key, again=again, inputs=inputs)
 
     async def resume(self, run_id: str, decisions: Mapping[str, Answer] | None = None) -> Result:
         """Go on with a paused run, or with one whose host has died. It goes on as its owner, whoever resumes it.
@@ -128,7 +141,8 @@ class CodeTools(Exports, Mapping[str, Tool]):
         if not isinstance(query, str):
             raise TypeError(f"The query is {type(query).__name__}; give a string.")
         self._scope.shared.warm_up()
-        return self._scope.catalog().index.search(query, limit, self._scope.observed)
+        with self._scope.searching(query):
+            return self._scope.catalog().index.search(query, limit, self._scope.observed)
 
     async def invoke(
         self,
@@ -203,6 +217,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
         data: Any = NO_DATA,
         only: Iterable[str] | None = None,
         exclude: Iterable[str] | None = None,
+        on_event: OnEvent | None = None,
     ) -> "CodeTools":
         """Give one owner's view of these tools. It is cheap enough to make for each request.
 
@@ -211,6 +226,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
             data: What tools and middleware get as `CallContext.data`. `load_data(owner)` if left out.
             only: Names of tools or toolkits, or patterns such as "crm.get_*". Every other tool is hidden.
             exclude: The same, for tools to hide.
+            on_event: Is told what this view's runs do, as the wrapper's own is.
 
         Returns:
             A `CodeTools` that shares this one's store, workers and index.
@@ -218,21 +234,30 @@ class CodeTools(Exports, Mapping[str, Tool]):
         Raises:
             DefinitionError: A name matches no tool, or this is already another owner's scope.
         """
-        return CodeTools(self._scope.narrowed(owner, data, only, exclude), self._keep)
+        return CodeTools(self._scope.narrowed(owner, data, only, exclude).listening(on_event), self._keep)
 
-    def session(self, *, idle_seconds: float = 600, inputs: Mapping[str, Any] | None = None) -> "Session":
+    def session(
+        self,
+        *,
+        id: str | None = None,
+        idle_seconds: float = 600,
+        inputs: Mapping[str, Any] | None = None,
+        on_event: OnEvent | None = None,
+    ) -> "Session":
         """Give the same tools, for scripts whose variables last.
 
         Args:
-            idle_seconds: The session's worker, and its variables with it, is let go after so long without a script.
+            id: Names the session among this owner's. Any process with the same store goes on with its variables.
+            idle_seconds: The session's worker is dropped after so long without a script. The next one catches up.
             inputs: Variables that the session begins with. The model is told their names and shapes.
+            on_event: Is told what this caller's scripts do, as the wrapper's own is.
 
         Returns:
             A `CodeTools` that runs one script at a time.
         """
         if not isinstance(idle_seconds, int | float) or not 0 < idle_seconds < threading.TIMEOUT_MAX:
             raise ValueError(f"idle_seconds is {idle_seconds!r}; make it a positive number.")
-        return Session(self._scope.with_session(idle_seconds, inputs), self._keep)
+        return Session(self._scope.with_session(idle_seconds, inputs, id).listening(on_event), self._keep)
 
     def agent_run(self, key: Hashable | None = None) -> AbstractContextManager[None]:
         """Give a block in which `max_runs` counts across scripts and direct calls.
@@ -306,10 +331,16 @@ class CodeTools(Exports, Mapping[str, Tool]):
 class Session(CodeTools):
     """A `CodeTools` whose scripts run one at a time and keep their variables, and whose `max_runs` counts last."""
 
-    def close(self) -> None:
-        """End the session's worker, and its variables with it. A script that is running ends first."""
+    @property
+    def id(self) -> str:
+        """The id with which `session` opens this session again."""
         assert self._scope.session
-        self._scope.session.close()
+        return self._scope.session.id
+
+    def close(self) -> None:
+        """End the session's worker. A script that is running ends first, and the store keeps the session."""
+        assert self._scope.session
+        self._scope.shared.close_session(self._scope.session.key)
 
 
 def scope_of(tools: CodeTools) -> Scope:

@@ -24,7 +24,7 @@ from codetools.cli import options
 from codetools.cli.call import read_object
 from codetools.cli.outcome import report, written
 from codetools.cli.terminal import Output, Progress, UsageError, claim_stdout
-from codetools.execution.decisions import InvalidEdit, store_only
+from codetools.execution.approval import InvalidEdit, store_only
 from codetools.results.call import Answer, Approve, Deny
 from codetools.runs import journal
 from codetools.runs.owned import OwnedStore
@@ -120,14 +120,14 @@ def _list(output: Output, store: Store, arguments: argparse.Namespace) -> None:
 
 def _awaiting(store: Store, run_id: str) -> list[str]:
     try:
-        return [call.tool for call in journal.read(store, run_id).awaiting()]
+        return [call.tool for call in journal.read(store, run_id).awaiting.values()]
     except (StoreError, LookupError):  # one damaged or newly pruned run must not hide the others
         return ["(unreadable)"]
 
 
 def _show(output: Output, store: Store, arguments: argparse.Namespace) -> None:
     record = journal.read(store, arguments.ids[0].partition("-")[0])
-    result, awaiting = record.result(), [call.id for call in record.awaiting()]
+    result, awaiting = record.result(), [call.id for call in record.awaiting.values()]
     if arguments.json:
         return output.json(
             result.as_dict() | {"status": record.state.value, "code": record.opened.code, "awaiting": awaiting}
@@ -138,7 +138,7 @@ def _show(output: Output, store: Store, arguments: argparse.Namespace) -> None:
     output.say(f"\n{record.opened.code.rstrip()}\n", "cyan")
     for call in record.calls:
         decided = "denied" if call.is_denied else "approved" if call.decided else "pending"
-        state = decided if call.status == "pending" else call.status
+        state = call.settled.status if call.settled else decided
         state += f" ({decided} by {call.decided.by})" if call.decided and call.decided.by else ""
         output.say(f"{call.id}  {state}  {written(call.public())}", "yellow" if call.id in awaiting else None)
     if record.state is RunState.FINISHED:
@@ -164,7 +164,7 @@ def _decide(output: Output, store: Store, tools: CodeTools | None, arguments: ar
     run_id, decisions = arguments.ids[0].partition("-")[0], {}
     answers: dict[str, Answer] = {}
     if arguments.action != "resume":
-        awaiting = [call.id for call in journal.read(store, run_id).awaiting()]
+        awaiting = [call.id for call in journal.read(store, run_id).awaiting.values()]
         chosen = awaiting if run_id in arguments.ids else arguments.ids
         if not chosen or not set(chosen) <= set(awaiting):
             raise UsageError(
@@ -174,7 +174,7 @@ def _decide(output: Output, store: Store, tools: CodeTools | None, arguments: ar
         decisions = dict.fromkeys(chosen, arguments.action == "approve")
         answers = dict.fromkeys(chosen, _answer(arguments, len(chosen)))
         if tools is None or (arguments.arguments is None and arguments.temporal is None):
-            left = [call.id for call in store_only(store, run_id, answers).awaiting()]
+            left = [call.id for call in store_only(store, run_id, answers).awaiting.values()]
     if tools:
         with Progress("Running"):
             result = tools.resume_sync(run_id, answers)

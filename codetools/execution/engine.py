@@ -1,42 +1,52 @@
-"""Starts, retries and resumes one wrapper's runs."""
+"""Starts, retries, resumes and cancels one wrapper's runs."""
 
 import inspect
 import os
-from collections.abc import Mapping
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from itertools import count
+from typing import Any, TypeVar
 
-from codetools.execution import decisions, direct, retries
-from codetools.execution.activity import Activity
-from codetools.execution.context import NO_DATA, RunContext
-from codetools.execution.direct import Approval, Called, DirectRun
-from codetools.execution.fingerprints import changed_tool
-from codetools.execution.quota import Quota
-from codetools.execution.run import Run
-from codetools.execution.script import ScriptRun
-from codetools.execution.services import Services
-from codetools.execution.suspended import Suspended
-from codetools.execution.workers import Workers
+from codetools.errors import ToolError
+from codetools.execution import approval
+from codetools.execution.context import NO_DATA, RunContext, Script, SessionHandle
+from codetools.execution.driver import Enclosing, Services, enclosing
+from codetools.execution.run import Approval, Called, DirectRun, Ground, Run, as_script, callers, outcome
+from codetools.execution.script import PAUSE_KEPT_SECONDS, ScriptRun, worker_key
+from codetools.execution.session import Busy, Session, Sessions
+from codetools.execution.validation import changed_tool
+from codetools.execution.workers import Kept, Workers
+from codetools.observability.events import Event
 from codetools.results.call import Answer
 from codetools.results.failure import describe
 from codetools.results.result import Result
-from codetools.runs.entries import VERSION, Effect, Opened, Retried
-from codetools.runs.journal import Journal, no_such_run, read, with_store
+from codetools.runs.chains import Chains, Unfinished, has_lost_its_session, lend_results
+from codetools.runs.effects import Chain, Ledger
+from codetools.runs.entries import VERSION, Continues, Opened
+from codetools.runs.journal import Journal, Note, is_plausible, new_id, no_such_run, read, relative_of, with_store
 from codetools.runs.record import Record
 from codetools.runs.states import RunState
 from codetools.runs.stores import StoreError
+from codetools.tools.arguments import Pinned
+from codetools_sandbox.host.conversation import Stopped
 from codetools_sandbox.host.messages import Request
-from codetools_sandbox.host.tasks import require_task
+from codetools_sandbox.host.tasks import in_thread, require_task
 from codetools_sandbox.language.source import extract_code
 from codetools_sandbox.outcome import Failure
 
-if TYPE_CHECKING:
-    from codetools.execution.session import SessionRunner
+T = TypeVar("T")
 
-_QUOTAS_KEPT = 1000
+_LEDGERS_KEPT = 1000
 
-_NO_SUCH_RUN = "Give the id from the failure's text, or leave retry_of out to make every call afresh."
+_NO_SUCH_RUN = (
+    "Give the id from the failure's text. If this is that id, the run's calls may have been made all the same: "
+    "check what was done before you write again."
+)
 _NOT_NOW = "Without retry_of, a script would repeat the calls that this run has made. Wait, or tell the user."
 
 
@@ -44,74 +54,131 @@ class Engine:
     """A `run_id` that a method takes for a new run comes from an idempotency key. If that run exists, it is taken up.
 
     Attributes:
-        held: The session in whose worker each paused run waits, by the run's id.
+        activity: Counts the runs that are under way.
     """
 
-    def __init__(self, services: Services, workers: Workers) -> None:
-        self.services, self.workers, settings = services, workers, services.settings
-        self.held: dict[str, SessionRunner] = {}
-        self._settings, self._store = settings, settings.store
-        self._quotas: dict[str, Quota] = {}  # of paused runs, which go on counting where they began
+    def __init__(self, services: Services, workers: Workers, sessions: Sessions | None = None) -> None:
+        self.services = services
+        self.workers = workers
         self.activity = Activity()
+        self._settings = services.settings
+        self._store = services.settings.store
+        self._chains = Chains(self._store)
+        self._lock = threading.RLock()
+        self._sessions = sessions or Sessions(services.settings)
+        self._ledgers: OrderedDict[str, Ledger] = OrderedDict()  # of paused runs, which go on counting where they began
 
-    async def execute(
-        self,
-        context: RunContext,
-        code: object,
-        retry_of: object = None,
-        run_id: str | None = None,
-        session: "SessionRunner | None" = None,
-    ) -> Result:
-        """Run a script, on a worker of its own or on a session's."""
+    async def execute(self, context: RunContext, script: Script, run_id: str | None = None) -> Result:
+        """Run a script."""
         require_task()
-        if not session:
-            self.workers.wake_next(context.owner)
-        with self.activity, Journal(self._store, run_id or os.urandom(8).hex()) as journal:
+        self.workers.wake_next(worker_key(context))
+        relative = relative_of(context.session_key, script.retry_of) or _enclosing_key()
+        with self.activity, Journal(self._store, run_id or new_id(relative)) as journal:
             if run_id and await self._claim_stored(journal):
                 return await self._resume(context, journal, {})
-            run = await self._open(await self._with_data(context), journal, code, retry_of, session is not None)
-            result = await (session.execute(run) if session else run.perform(partial(self.workers.run_alone, run)))
-            self._keep_quota(run)
-            return result
+            session = self._sessions.open(context.session.key, context.owner) if context.session else None
+            try:
+                if session and any(_is_running_in(session, caller) for caller in callers.get()):
+                    raise Stopped(Failure.of("validation", "A tool cannot run a script in the session that calls it"))
+                async with session.queue if session else nullcontext():
+                    return await self._execute(context, journal, script, session, is_keyed=run_id is not None)
+            except Stopped as refused:
+                return self._refusal(context, journal, script, refused.failure)
 
-    async def call(self, context: RunContext, request: Request, approval: Approval, run_id: str | None) -> Called:
+    async def _execute(
+        self, context: RunContext, journal: Journal, script: Script, session: Session | None, *, is_keyed: bool
+    ) -> Result:
+        """Open a run and perform it. Raises `Stopped` for one that is refused before it has any part in the store."""
+        if refusal := journal.refusal(context.owner):
+            raise Stopped(Failure.of("limit", refusal))
+        source, failure = self._read_code(script.code)
+        opened = self._opening(context, journal, is_keyed)._replace(
+            code=source,
+            seed=int.from_bytes(os.urandom(16)),
+            inputs=script.inputs,
+            packages=self._settings.packages,
+            again=_read_again(context, script.again),
+            session=context.session_key,
+        )
+        context = await self._with_data(context)
+        if session:
+            await _wait_for(session, journal.run_id, takes_turn=False)
+        if script.retry_of in (None, ""):
+            ground = await self._open(context, journal, opened)
+        else:
+            ground = await self._open_retry(context, journal, opened, str(script.retry_of))
+        if session:
+            ground, failure = await self._take_turn(session, ground, failure)
+        run = ScriptRun(ground, self.workers, self._chains, session)
+        run.failure = failure
+        return self._keep_ledger(run, await run.start())
+
+    async def call(self, context: RunContext, request: Request, decided_by: Approval, run_id: str | None) -> Called:
         """Make a direct call. Raises `ToolError`, `ApprovalRequired` or `Deferred`."""
         require_task()
-        with self.activity, Journal(self._store, run_id or os.urandom(8).hex()) as journal:
+        with self.activity, Journal(self._store, run_id or new_id(_enclosing_key())) as journal:
             if run_id and await self._claim_stored(journal):
                 result = await self._resume(context, journal, {})
-                return direct.outcome(journal.record, result, request.keywords)
+                return outcome(journal.record, result, request.keywords)
             tool = context.catalog.tools.get(context.catalog.find(request.path) or "")
-            code = direct.as_script(request) if run_id or (tool is not None and tool.needs_approval) else ""
-            journal.add(Opened(VERSION, code, 0, False, [], context.owner, context.filters, direct=True))
-            run = DirectRun(self.services, await self._with_data(context), journal, stored=run_id is not None)
+            is_stored = bool(run_id) or (tool is not None and bool(tool.needs_approval or not tool.read_only))
+            if is_stored and (refusal := journal.refusal(context.owner)):
+                raise ToolError(f"The call was not made. {refusal}", kind="limit")
+            outer = request.keywords.context if isinstance(request.keywords, Pinned) else None
+            if outer and outer.approved and not self.services.approver:  # a person has seen this very call there
+                decided_by = "granted"
+            opened = self._opening(context, journal, run_id is not None)
+            opened = opened._replace(code=as_script(request) if is_stored else "", direct=True)
+            ground = await self._open(await self._with_data(await self._counted(context)), journal, opened, is_stored)
+            run = DirectRun(ground, is_stored=is_stored)
             try:
-                return await run.call(request, approval)
+                return await run.call(request, decided_by)
             finally:
-                self._keep_quota(run)
+                self._keep_ledger(run, None)
 
     async def resume(self, context: RunContext, run_id: str, answers: Mapping[str, Answer]) -> Result:
         """Go on with a run that has paused or has lost its host. Raises `LookupError` for one that is not visible."""
         require_task()
-        if not (known := self.workers.suspended.peek(run_id)) or not context.can_see(known.record):
+        key = "run", is_plausible(run_id) and run_id
+        known = self.workers.cache.peek(key)
+        if not known or not context.can_see(known.state.record):
             await self.read(context, run_id)
         with self.activity, Journal(self._store, run_id) as journal:
             await journal.wait_for_claim()
-            suspended = self.workers.suspended.take(run_id)
-            try:
-                if not await with_store(self._store, journal.load, suspended and suspended.run.journal):
-                    raise no_such_run(run_id)
-                return await self._resume(context, journal, answers, suspended)
-            finally:
-                if suspended and self.workers.suspended.peek(run_id) is not suspended.run:
-                    suspended.conversation.worker.close()
+            if kept := self.workers.cache.take(key):
+                with kept.state.journal:
+                    if await self._can_go_on(kept, context, journal):
+                        return await self._resume_kept(context, kept, answers)
+            if not await with_store(self._store, journal.load):
+                raise no_such_run(run_id)
+            return await self._resume(context, journal, answers)
 
     async def read(self, context: RunContext, run_id: str) -> Record:
         """Read a run. Raises `LookupError` for one that is not visible."""
-        record = await with_store(self._store, read, self._store, run_id)
-        if not context.can_see(record):
-            raise no_such_run(run_id)
-        return record
+        return await with_store(self._store, read, self._store, run_id, context.owner)
+
+    def close_session(self, key: str) -> None:
+        """Drop what this process holds of a session. The store still has it."""
+        self._sessions.close(key)
+        self.workers.cache.drop(lambda kept: kept.key == ("session", key))
+
+    def forget(self, owner: str) -> None:
+        """Drop what this process holds of an owner's runs and sessions."""
+        self._chains.clear()
+        for key in self._sessions.forget(owner):
+            self.close_session(key)
+        self.workers.cache.drop(lambda kept: kept.key == ("owner", owner) or isinstance(kept.state, ScriptRun))
+
+    async def load_data(self, owner: str | None) -> object:
+        """Return an owner's `CallContext.data`."""
+        load = self._settings.load_data
+        if owner is None or load is None:
+            return None
+        is_async = inspect.iscoroutinefunction(load)
+        data = load(owner) if is_async else await self.services.threads.run(partial(load, owner))
+        return await data if inspect.isawaitable(data) else data
+
+    # Opening a run
 
     async def _claim_stored(self, journal: Journal) -> bool:
         """Wait for whoever is driving the run, claim it, and say whether the store has it."""
@@ -121,112 +188,283 @@ class Engine:
     async def _with_data(self, context: RunContext) -> RunContext:
         return replace(context, data=await self.load_data(context.owner)) if context.data is NO_DATA else context
 
-    async def load_data(self, owner: str | None) -> object:
-        """Give an owner's `CallContext.data`."""
-        if owner is None or (load := self._settings.load_data) is None:
-            return None
-        is_async = inspect.iscoroutinefunction(load)
-        data = load(owner) if is_async else await self.services.threads.run(partial(load, owner))
-        return await data if inspect.isawaitable(data) else data
-
-    async def _open(
-        self, context: RunContext, journal: Journal, code: object, retry_of: object, in_session: bool
-    ) -> ScriptRun:
-        """Give a new run, which has failed already if its input is no good."""
-        source, failure = self._read_code(code)
-        named = "" if retry_of in (None, "") else str(retry_of)
-        inherited: list[Effect] = []
-        refused, inputs = False, context.inputs
-        if named:
-            try:
-                before = await retries.inherit(self._store, context, named, journal, self.held)
-                inherited, inputs = before.effects(), inputs or before.opened.inputs
-            except LookupError as error:
-                failure, named = Failure.of("validation", f"retry_of cannot be used: {error}", _NO_SUCH_RUN), ""
-            except (StoreError, retries.Unfinished) as error:
-                hint = f'{_NOT_NOW} Then send it again with retry_of="{named}"{" and its inputs" * bool(inputs)}.'
-                failure, refused = Failure.of("validation", f"retry_of cannot be used: {error}", hint), True
-        seed, packages = int.from_bytes(os.urandom(16)), self._settings.packages
-        owner, filters = context.owner, context.filters
-        journal.add(
-            Opened(VERSION, source, seed, in_session, inherited, owner, filters, inputs=inputs, packages=packages)
-        )
-        if refused:  # whoever names this run in its place is led to the chain
-            journal.add(Retried(named))
-        run = ScriptRun(self.services, context, journal)
-        run.failure, run.retry_of = failure, named
-        return run
-
     def _read_code(self, code: object) -> tuple[str, Failure | None]:
         limits = self._settings.limits
         if not isinstance(code, str):
             return "", Failure.of("validation", f"The script is {type(code).__name__}, not text", "Send Python source.")
         if len(code) > limits.max_code_chars:
             return "", Failure.of("limit", limits.exceeded("max_code_chars"))
-        if not (source := extract_code(code)).strip():
+        source = extract_code(code)
+        if not source.strip():
             return "", Failure.of("validation", "The script is empty", "Send Python source, such as `return 1 + 1`.")
         return source, None
 
-    async def _resume(
-        self, caller: RunContext, journal: Journal, answers: Mapping[str, Answer], suspended: Suspended | None = None
-    ) -> Result:
-        record, max_chars = journal.record, self._settings.limits.max_output_chars
-        decisions.check(record, answers)
-        if record.state is RunState.FINISHED:
-            return record.result(max_chars)
-        context, session = self._context_of(record, caller), self.held.get(record.run_id)
-        obstacle = None if session else self._obstacle(context, journal, answers)
-        if not obstacle:
-            await decisions.add(journal, answers, context.catalog, self.services.validator)
-        if obstacle or (record.state is RunState.PAUSED and len(record.awaiting()) == len(record.unsettled())):
-            await journal.flush()  # nothing can be made, and a replay would only come to the same pause
-            return record.result(max_chars, error=obstacle and describe(obstacle, ""))
-        context = await self._with_data(context)
-        run: Run
-        if session:
-            return await session.resume(context, journal)
-        if record.opened.direct:
-            result = await (run := DirectRun(self.services, context, journal, stored=True)).resume()
-        elif suspended and suspended.can_go_on(record, context):
-            (run := suspended.run).journal.take_over(journal)
-            run.context = context
-            result = await run.perform(partial(self.workers.run_alone, *suspended))
-        else:
-            run = script = ScriptRun(self.services, context, journal)
-            result = await script.perform(partial(self.workers.run_alone, script))
-        self._keep_quota(run)
+    @staticmethod
+    def _opening(context: RunContext, journal: Journal, is_keyed: bool) -> Opened:
+        who: dict[str, Any] = {"owner": context.owner, "filters": context.filters, "has_data": context.has_data}
+        return Opened(VERSION, at=time.time(), chain=journal.run_id, is_keyed=is_keyed, **who)
+
+    async def _open(self, context: RunContext, journal: Journal, opened: Opened, is_stored: bool = True) -> Ground:
+        """Open a run that is no retry. One that a tool starts continues those of that call's earlier attempts."""
+        within = _enclosing() if is_stored else None
+        if within is None:
+            journal.add(opened)
+            return Ground(self.services, context, journal, Chain())
+        journal.add(opened._replace(chain=within.key))
+        for run_id in await with_store(self._store, self._enroll, within, journal.record):
+            journal.add(Continues(run_id))
+        chain = await with_store(self._store, self._chains.before, journal.record)
+        return Ground(self.services, context, journal, chain, within.holders)
+
+    def _enroll(self, within: Enclosing, record: Record) -> list[str]:
+        """List a run under the call that starts it, and return the ids of the runs of that call's earlier attempts."""
+        within.run_ids.add(record.run_id)
+        earlier = []
+        for number in count():
+            run_id = Note(self._store, within.key, number).write(record.run_id, record.opened.owner)
+            if run_id == record.run_id:
+                break
+            journal = Journal(self._store, run_id)
+            if run_id not in within.run_ids and journal.load() and journal.record.opened.owner == record.opened.owner:
+                earlier.append(run_id)
+        return earlier
+
+    async def _open_retry(self, context: RunContext, journal: Journal, opened: Opened, named: str) -> Ground:
+        """Open a run as the newest of a chain. Raises `Stopped`."""
+        try:
+            newest = await self._chains.join(named, context.owner, journal)
+            journal.add(opened._replace(chain=newest.opened.chain, inputs=opened.inputs or newest.opened.inputs))
+            journal.add(Continues(newest.run_id))
+            await journal.flush()
+            chain = await with_store(self._store, self._chains.before, journal.record, newest)
+        except LookupError as error:
+            raise Stopped(Failure.of("validation", f"retry_of cannot be used: {error}", _NO_SUCH_RUN)) from None
+        except (StoreError, Unfinished) as error:
+            hint = f'{_NOT_NOW} Then send it again with retry_of="{named}"{" and its inputs" * bool(opened.inputs)}.'
+            raise Stopped(Failure.of("validation", f"retry_of cannot be used: {error}", hint)) from None
+        if within := _enclosing():
+            await with_store(self._store, self._enroll, within, journal.record)
+        return Ground(self.services, context, journal, chain)
+
+    def _refusal(self, context: RunContext, journal: Journal, script: Script, failure: Failure) -> Result:
+        """Return the result of a script that never became a run. Its id is the one that the next attempt must name."""
+        error = describe(failure, "")
+        run_id = str(script.retry_of) if is_plausible(script.retry_of) else journal.run_id
+        result = Result(run_id, error=error, owner=context.owner, retry_with="")
+        if observer := self._settings.watchers.observer(context.owner, context.listeners):
+            observer.emit(Event("script_started", run_id, text=str(script.code)))
+            observer.emit(Event("script_ended", run_id, result=result))
         return result
 
+    # Sessions
+
+    async def _counted(self, context: RunContext) -> RunContext:
+        """Return the context with the ledger of its session, if it has one."""
+        if context.session is None:
+            return context
+        session = self._sessions.open(context.session.key, context.owner)
+        await with_store(self._store, session.read)
+        return replace(context, ledger=session.ledger)
+
+    async def _take_turn(
+        self, session: Session, ground: Ground, failure: Failure | None
+    ) -> tuple[Ground, Failure | None]:
+        """Store a new run, and make it the session's latest. Returns it with the session's ledger, or why it fails."""
+        handle = ground.context.session
+        try:
+            if handle and handle.inputs:
+                await in_thread(lambda: handle.inputs and handle.inputs.digest)
+            await ground.journal.flush()
+            await _wait_for(session, ground.journal.run_id, takes_turn=True)
+        except StoreError as error:
+            failure = Failure.of("crash", f"The run's store could not be written: {error}")
+        except Stopped as stopped:
+            failure = stopped.failure
+        return ground._replace(context=replace(ground.context, ledger=session.ledger)), failure
+
+    # Resuming
+
+    async def _resume(self, caller: RunContext, journal: Journal, answers: Mapping[str, Answer]) -> Result:
+        record = journal.record
+        undecided = approval.undecided(record, answers)
+        if await with_store(self._store, journal.end_if_cancelled):
+            await journal.flush()
+        if record.state is RunState.FINISHED:
+            return self._stored_result(record)
+        context = self._context_of(record, caller)
+        if obstacle := self._obstacle(context, record):
+            for call, answer in undecided:  # it can always be denied, and otherwise stays as it is for another host
+                if not approval.is_approval(answer):
+                    journal.add(approval.entry_for(call.number, answer))
+            left = record.unsettled()
+            if has_lost_its_session(record) or not left or not all(call.is_denied for call in left):
+                await journal.flush()
+                return self._stored_result(record, obstacle)
+        else:
+            await approval.add(journal, undecided, context.catalog, self.services.validator)
+        if record.state is RunState.PAUSED and not record.moving:
+            await journal.flush()  # nothing can be made, and a replay would only come to the same pause
+            return self._stored_result(record)
+        try:
+            return await self._replay(await self._with_data(context), journal)
+        except Stopped as stopped:
+            await journal.flush()
+            return self._stored_result(record, stopped.failure)
+
+    async def _replay(self, context: RunContext, journal: Journal) -> Result:
+        """Go on with a run from its journal alone. Raises `Stopped` if what it stands on is gone."""
+        record = journal.record
+        session = self._sessions.open(record.opened.session, context.owner) if record.opened.session else None
+        if session:
+            await _wait_for(session, record.run_id, takes_turn=True)
+            context = replace(context, ledger=session.ledger)
+        try:
+            await with_store(self._store, lend_results, self._store, record)
+            chain = await with_store(self._store, self._chains.before, record)
+        except LookupError as error:
+            raise Stopped(Failure.of("crash", f"The run continues another that is gone: {error}")) from None
+        ground = Ground(self.services, context, journal, chain)
+        if record.opened.direct:
+            direct = DirectRun(ground)
+            return self._keep_ledger(direct, await direct.resume())
+        run = ScriptRun(ground, self.workers, self._chains, session)
+        return self._keep_ledger(run, await run.start())
+
+    async def _can_go_on(self, kept: Kept, caller: RunContext, claimed: Journal) -> bool:
+        """Say whether a paused run's worker stands where the store says, with the same tools. If not, it is closed."""
+        run: ScriptRun = kept.state
+        context = self._context_of(run.record, caller)
+        is_same = context.catalog is run.context.catalog and (run.session or context.ledger is run.context.ledger)
+        is_ready = is_same and run.record.state is RunState.PAUSED and not self._lacks_data(context, run.record)
+        try:
+            if is_ready and kept.worker.is_waiting() and await with_store(self._store, run.journal.take_over, claimed):
+                return True
+        except BaseException:
+            kept.worker.close()
+            raise
+        kept.worker.close()
+        return False
+
+    async def _resume_kept(self, caller: RunContext, kept: Kept, answers: Mapping[str, Answer]) -> Result:
+        run: ScriptRun = kept.state
+        try:
+            context = await self._with_data(self._context_of(run.record, caller))
+            undecided = approval.undecided(run.record, answers)
+            await approval.add(run.journal, undecided, context.catalog, self.services.validator)
+        except BaseException:
+            kept.worker.close()
+            raise
+        if not undecided:
+            self.workers.cache.put(kept.key, kept.worker, run, PAUSE_KEPT_SECONDS)
+            return self._stored_result(run.record)
+        context = replace(context, ledger=run.context.ledger)
+        return self._keep_ledger(run, await run.go_on(context, kept, [call for call, _ in undecided]))
+
+    def _stored_result(self, record: Record, obstacle: Failure | None = None) -> Result:
+        known = {"error": describe(obstacle, "")} if obstacle else {}
+        return record.result(self._settings.limits.max_output_chars, **known)
+
     def _context_of(self, record: Record, caller: RunContext) -> RunContext:
-        """Give the context in which a run goes on: its owner's, with no tool that it or its caller lacks."""
+        """Return the context in which a run goes on: its owner's, with no tool that it or its caller lacks."""
         filters = tuple(dict.fromkeys((*record.opened.filters, *caller.filters)))
         context = replace(caller, catalog=caller.whole.narrowed(filters), filters=filters)
         if caller.owner != record.opened.owner:
-            context = replace(context, owner=record.opened.owner, data=NO_DATA, quota=None)
-        return replace(context, quota=context.quota or self._quotas.get(record.run_id))
+            context = replace(context, owner=record.opened.owner, data=NO_DATA, ledger=None)
+        key = record.opened.session
+        if key != caller.session_key:
+            context = replace(context, session=SessionHandle(key) if key else None)
+        return replace(context, ledger=context.ledger or self._ledgers.get(record.run_id))
 
-    def _obstacle(self, context: RunContext, journal: Journal, answers: Mapping[str, Answer]) -> Failure | None:
-        """Say why the run cannot go on here. It can always be denied, and otherwise stays as it is for another host."""
-        record = journal.record
-        if record.opened.in_session:
-            message = "The run's session was lost, or is in another process, and the run cannot go on without it"
-            obstacle = Failure.of("crash", message, "Its pending calls were not made.")
-        elif not record.opened.direct and record.opened.packages != self._settings.packages:
+    def _lacks_data(self, context: RunContext, record: Record) -> bool:
+        return record.opened.has_data and not context.has_data and self._settings.load_data is None
+
+    def _obstacle(self, context: RunContext, record: Record) -> Failure | None:
+        """Say why the run cannot go on here, if that is so."""
+        if has_lost_its_session(record):
+            message = "The run's session was lost, and the run cannot go on without it"
+            return Failure.of("crash", message, "Its pending calls were not made. It can be retried.")
+        if not record.opened.direct and record.opened.packages != self._settings.packages:
             message = f"The run began with packages={list(record.opened.packages)}, and this host has others"
-            obstacle = Failure.of("validation", message, "No new call was made. Resume it with the same packages.")
-        elif change := changed_tool(record, context.catalog):
+            return Failure.of("validation", message, "No new call was made. Resume it with the same packages.")
+        if change := changed_tool(record, context.catalog):
             advice = "No new call was made. Deny its calls, or resume it with the tools as they were."
-            obstacle = Failure.of("validation", change, advice)
-        else:
-            return None
-        decisions.add_unedited(journal, {key: each for key, each in answers.items() if not decisions.is_approval(each)})
-        left = record.unsettled()
-        return None if left and all(call.is_denied for call in left) and not record.opened.in_session else obstacle
+            return Failure.of("validation", change, advice)
+        if self._lacks_data(context, record):
+            advice = "No new call was made. Resume it from scoped(owner, data=...), or give the wrapper load_data."
+            return Failure.of("validation", "The run began in a scope with data, and this resume has none", advice)
+        return None
 
-    def _keep_quota(self, run: Run) -> None:
-        if run.context.quota:
-            self._quotas.pop(run.record.run_id, None)
-            if run.record.state is not RunState.FINISHED:
-                self._quotas[run.record.run_id] = run.context.quota
-                for oldest in list(self._quotas)[:-_QUOTAS_KEPT]:
-                    self._quotas.pop(oldest, None)
+    def _keep_ledger(self, run: Run, result: T) -> T:
+        if run.context.ledger and not run.context.session:
+            with self._lock:
+                self._ledgers.pop(run.record.run_id, None)
+                if run.record.state is not RunState.FINISHED:
+                    self._ledgers[run.record.run_id] = run.context.ledger
+                if len(self._ledgers) > _LEDGERS_KEPT:
+                    self._ledgers.popitem(last=False)
+        return result
+
+
+class Activity:
+    """Counts the runs that are inside this context manager, so that their store is not closed beneath them."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running = 0
+        self._when_idle: list[Callable[[], None]] = []
+
+    def when_idle(self, function: Callable[[], None]) -> None:
+        """Call a function now, or once the runs that are under way have ended. No run starts during it."""
+        with self._lock:
+            if self._running:
+                self._when_idle = [function]
+            else:
+                function()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._running += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._running -= 1
+            if not self._running and self._when_idle:
+                self._when_idle.pop()()
+
+
+def _enclosing() -> Enclosing | None:
+    within = enclosing.get()
+    return within if within and within.is_open else None
+
+
+def _enclosing_key() -> str | None:
+    within = _enclosing()
+    return within.key if within else None
+
+
+def _is_running_in(session: Session, caller: Record) -> bool:
+    return caller.opened.session == session.key and caller.state is not RunState.FINISHED
+
+
+async def _wait_for(session: Session, run_id: str, *, takes_turn: bool) -> None:
+    """Wait for the session's earlier scripts. Raises `Stopped`."""
+    try:
+        await session.wait(run_id, takes_turn=takes_turn)
+    except Busy as busy:
+        message = f"The session's run {busy} awaits a person's approval"
+        raise Stopped(Failure.of("validation", message, "The session takes no script until they decide.")) from None
+    except StoreError as error:
+        raise Stopped(Failure.of("crash", f"The session's store cannot be used: {error}")) from None
+
+
+def _read_again(context: RunContext, words: Sequence[object]) -> tuple[str, ...]:
+    """Return the tools that `again` names. Raises `Stopped`."""
+    names = []
+    for word in map(str, words):
+        path = tuple(word.removeprefix("tools.").split("."))
+        name = word if word in context.catalog.tools else context.catalog.find(path)
+        if name is None:
+            problem, hint = context.catalog.unknown(path)
+            raise Stopped(Failure.of("validation", f"again cannot be used. {problem.removesuffix('.')}", hint))
+        names.append(name)
+    return tuple(names)

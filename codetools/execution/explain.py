@@ -28,7 +28,8 @@ def explain(
 
     `involved` names the tools that the check found misused. `results` holds each tool's latest payload.
     """
-    involved, extras = list(involved), []
+    involved = list(involved)
+    extras = []
     problems = [_with_tool_hint(problem, source, catalog, involved) for problem in failure.problems]
     if 0 <= failure.call < len(calls) and (error := calls[failure.call].error):
         tool = calls[failure.call].tool

@@ -1,33 +1,42 @@
 """The one place where a tool is entered. Middleware wraps it, and a tool's own limits and retries apply inside that."""
 
 import inspect
+import io
+import sys
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from time import monotonic
 from typing import Any, NamedTuple, Protocol
 
 import anyio
 
 from codetools.errors import RequestRefused, ResultWithheld, ToolError
-from codetools.execution import generators
-from codetools.execution.doubt import may_have_arrived
+from codetools.execution.context import Middleware
 from codetools.execution.invocation import Invocation, Lease, Progress
-from codetools.execution.settings import Middleware
-from codetools.execution.throttle import Throttle
+from codetools.execution.outcomes import may_have_arrived
 from codetools.runs.entries import Settled
 from codetools.schemas.json_text import parsed
 from codetools.tools.context import CallContext
-from codetools_sandbox.host.tasks import Threads
+from codetools.tools.rate import parse_rate
+from codetools_sandbox.host import tasks
+from codetools_sandbox.host.tasks import FairSlots, Slots, Threads
 
 Proceed = Callable[[], Awaitable[Any]]
 
-_FIRST_BACK_OFF, _LONGEST_BACK_OFF = 0.1, 10.0
+_FIRST_BACK_OFF = 0.1
+_LONGEST_BACK_OFF = 10.0
+_LATE_SECONDS = 0.05  # a call that starts so much after its place in the rate takes another
+_MOST_BYTES = 256 * 2**20  # of an iterator's items
+_ITEM_BYTES = 100  # counted for each item beside its own size, so that a flood of tiny ones ends soon too
+_MOST_MEMBERS = 50
 
 
 class Supervisor(Protocol):
     """What an invoker needs of the run whose call it makes."""
 
-    async def record_intent(self, call: Invocation, *, even_for_a_read: bool = False) -> None:
-        """Store, once, that the call is about to be made. Raises `ToolError` if it must not be."""
+    async def begin(self, call: Invocation) -> None:
+        """Wait until the call may be made, and store once that it is about to be. Raises `ToolError` if it may not."""
 
     def allow(self, call: Invocation, seconds: float | None) -> None:
         """Give the call up unless it has settled within so long. None stops that clock."""
@@ -54,7 +63,10 @@ class LocalInvoker:
     reattaches = False
 
     def __init__(self, middleware: Sequence[Middleware], tool_seconds: float, threads: Threads) -> None:
-        self._middleware, self._tool_seconds, self._threads = tuple(middleware), tool_seconds, threads
+        self._middleware = tuple(middleware)
+        self._tool_seconds = tool_seconds
+        self._threads = threads
+        self._thread_slots = FairSlots(tasks.MAX_THREADS)
         self._throttles: dict[tuple[str, int | None, str | None], Throttle] = {}
 
     def __call__(self, call: Invocation, context: CallContext, supervisor: Supervisor) -> Awaitable[Any]:
@@ -66,7 +78,7 @@ class LocalInvoker:
     async def _with_middleware(
         self, proceed: Proceed, call: Invocation, context: CallContext, supervisor: Supervisor, seconds: float
     ) -> Any:
-        await supervisor.record_intent(call)  # middleware may have effects of its own
+        await supervisor.begin(call)  # middleware may have effects of its own
         supervisor.allow(call, seconds)
         proceed = proceed if call.arguments.tool.read_only else _only_once(proceed)
         for middleware in reversed(self._middleware):
@@ -94,14 +106,19 @@ class LocalInvoker:
         self, call: Invocation, context: CallContext, supervisor: Supervisor, seconds: float, *, soft: bool = False
     ) -> Any:
         """With `soft`, running out of time raises, and the call is only given up if its tool will not be cancelled."""
-        tool, leases = call.arguments.tool, call.leases[:]
-        if is_throttled := bool(tool.concurrency or tool.rate):
+        tool = call.arguments.tool
+        leases = call.leases[:]
+        throttle = None
+        if tool.concurrency or tool.rate:
             supervisor.allow(call, None)
             key = call.record.tool, tool.concurrency, tool.rate
             throttle = self._throttles.get(key) or self._throttles.setdefault(key, Throttle(*key[1:]))
             leases.append(await throttle.acquire())
         try:
-            await supervisor.record_intent(call)
+            admitted = monotonic()
+            await supervisor.begin(call)
+            if throttle and monotonic() > admitted + _LATE_SECONDS:
+                await throttle.pace()
             supervisor.allow(call, seconds + soft)
             if not soft:
                 return await self._enter(call, context, leases, seconds)
@@ -109,7 +126,7 @@ class LocalInvoker:
                 return await self._enter(call, context, leases, seconds)
             raise ToolError(f"The call took more than {seconds:g} s.", kind="timeout")
         finally:
-            if is_throttled:
+            if throttle:
                 leases[-1].release()
 
     async def _enter(self, call: Invocation, context: CallContext, leases: Sequence[Lease], seconds: float) -> Any:
@@ -122,35 +139,37 @@ class LocalInvoker:
                 result = await self._enter_in_thread(call, context, leases, seconds)
             if inspect.isawaitable(result):
                 result = await result
-            if generators.has_iterators(result):
-                result = await self._threads.run(partial(generators.listed, result, seconds))
+            if _has_iterators(result):
+                result = await self._threads.run(partial(_listed, result, seconds))
             if not tool.route:
                 result, call.metadata = tool.contract.open_reply(result)
         except ResultWithheld:
             call.progress = Progress.RETURNED
             raise
         except (Exception, SystemExit) as error:
-            if call.progress is Progress.ENTERED and (tool.read_only or not may_have_arrived(error)):
+            if call.progress is Progress.ENTERED and (not call.record.is_write or not may_have_arrived(error)):
                 call.progress = Progress.RAISED
             raise
         call.progress = Progress.RETURNED
         return parsed(result) if tool.contract.parses_json else result
 
-    def _enter_in_thread(
+    async def _enter_in_thread(
         self, call: Invocation, context: CallContext, leases: Sequence[Lease], seconds: float
-    ) -> Awaitable[Any]:
+    ) -> Any:
         def enter() -> Any:  # a database cursor may belong to the thread that made it
             call.enter()
             result = call.arguments.invoke(context)
-            return generators.listed(result, seconds) if generators.has_iterators(result) else result
+            return _listed(result, seconds) if _has_iterators(result) else result
 
         def release() -> None:
             for lease in leases:
                 lease.release()
+            self._thread_slots.release(context.owner)
 
+        await self._thread_slots.acquire(context.owner)
         for lease in leases:  # a thread cannot be stopped, so it counts as running until it ends
             lease.hold()
-        return self._threads.run(enter, release)
+        return await self._threads.run(enter, release)
 
 
 async def _through(middleware: Middleware, call: Invocation, context: CallContext, proceed: Proceed) -> Any:
@@ -178,3 +197,67 @@ def _may_pass(seconds: float, error: BaseException) -> bool:
     if _retry_after(error) >= seconds:
         return False
     return isinstance(error, Exception) and getattr(error, "kind", None) not in ("arguments", "denied", "missing")
+
+
+class Throttle:
+    """Holds a tool to its `concurrency` and its `rate`, across every event loop and thread that uses a wrapper.
+
+    Calls pass in the order in which they came. The limiters on PyPI each belong to one asyncio loop, or poll.
+    """
+
+    def __init__(self, concurrency: int | None, rate: str | None) -> None:
+        self._slots = Slots(concurrency or 2**31)
+        self._calls, self._period = parse_rate(rate) or (0, 0.0)
+        self._starts: deque[float] = deque()  # of the calls in the last period
+        self._turn = Slots(1)
+
+    async def acquire(self) -> Lease:
+        """Wait until one more call may start, and return its slot."""
+        await self._slots.acquire()
+        lease = Lease(self._slots)
+        try:
+            await self.pace()
+        except BaseException:
+            lease.release()
+            raise
+        return lease
+
+    async def pace(self) -> None:
+        """Wait until the rate allows one more call."""
+        if not self._calls:
+            return
+        async with self._turn:
+            while self._starts:
+                if (wait := self._starts[0] + self._period - monotonic()) <= 0:
+                    self._starts.popleft()
+                elif len(self._starts) >= self._calls:
+                    await anyio.sleep(wait)
+                else:
+                    break
+            self._starts.append(monotonic())
+
+
+def _has_iterators(result: Any) -> bool:
+    """Say whether the result is an iterator, or a small dict with one among its values."""
+    if type(result) is dict:
+        return len(result) <= _MOST_MEMBERS and any(map(_is_iterator, result.values()))
+    return _is_iterator(result)
+
+
+def _listed(result: Any, seconds: float) -> Any:
+    """Return a result with lists for its iterators, which runs more of the tool. Raises `ToolError` if endless."""
+    if type(result) is dict:
+        return {key: _listed(each, seconds) if _is_iterator(each) else each for key, each in result.items()}
+    items, room, deadline = [], _MOST_BYTES, monotonic() + seconds
+    for item in result:
+        items.append(item)
+        members = item.values() if type(item) is dict else item if type(item) in (list, tuple) else ()
+        room -= _ITEM_BYTES + sys.getsizeof(item) + sum(map(sys.getsizeof, members))
+        if room < 0 or monotonic() > deadline:
+            message = f"It ran, but its iterator had not ended after {len(items):,} items. Have the tool return fewer."
+            raise ToolError(message, kind="limit" if room < 0 else "timeout")
+    return items
+
+
+def _is_iterator(value: Any) -> bool:
+    return hasattr(type(value), "__next__") and not isinstance(value, io.IOBase)

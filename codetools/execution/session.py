@@ -1,194 +1,224 @@
-"""Scripts that share their variables, by sharing one worker."""
+"""A stored session: a list of runs, whose replay gives its exact variables.
 
-import contextlib
+Each turn is a note with the id of its run. A turn is taken by writing the next note, once the last run has finished.
+"""
+
 import threading
-import weakref
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING
+from collections import OrderedDict
+from contextlib import suppress
+from time import monotonic
+from typing import NamedTuple
 
-from codetools.execution.context import RunContext
-from codetools.execution.engine import Engine
-from codetools.execution.quota import Quota
-from codetools.execution.run import Ending, callers
-from codetools.execution.script import ScriptRun
-from codetools.results.result import Error, Result
-from codetools.runs.journal import Journal, presence, with_store
+import anyio
+
+from codetools.execution.context import SessionHandle, Settings
+from codetools.execution.payloads import Delivery
+from codetools.execution.replay import DIVERGED, Replay, job_for, trace_of
+from codetools.runs.chains import lend_results
+from codetools.runs.effects import Ledger, Quota
+from codetools.runs.entries import Entered
+from codetools.runs.journal import Journal, Note, with_store
+from codetools.runs.record import Record
 from codetools.runs.states import RunState
-from codetools.runs.stores import StoreError
-from codetools_sandbox.host.conversation import Conversation, WorkerStartError
+from codetools.runs.stores import MemoryStore
+from codetools.runs.stores.interface import family_of
+from codetools_sandbox.host.conversation import Conversation, Stopped, WorkerStartError
+from codetools_sandbox.host.pool import Worker
 from codetools_sandbox.host.tasks import Slots
-from codetools_sandbox.outcome import Failure
+from codetools_sandbox.host.transcript import Transcript
 
-if TYPE_CHECKING:
-    from codetools_sandbox.host.pool import Worker
-
-_CLOSED = "The run's session was closed while it was paused. Its pending calls were not made."
-_LOST = "The session was lost with this script: its variables are gone, and the next script starts afresh."
+_SESSIONS_KEPT = 1000
+_GONE = "one of its earlier scripts is no longer in the store"
 
 
-class SessionRunner:
-    """Runs one script at a time. A worker that is lost is replaced, and the next result says what went with it."""
+class Busy(Exception):
+    """The session takes no script, since the run that is the argument awaits a person."""
 
-    def __init__(self, engine: Engine, idle_seconds: float, inputs: bytes | None = None) -> None:
-        self._inputs = inputs
-        self.quota = Quota("session")
-        self.worker: Worker | None = None
-        self._engine, self._settings, self._idle_seconds = engine, engine.services.settings, idle_seconds
-        self._turn = Slots(1)
+
+class Lost(Exception):
+    """The session's variables cannot be made again. The argument says why."""
+
+
+class Position(NamedTuple):
+    """Where a session's worker stands: it has run so many scripts, and this one last."""
+
+    scripts: int
+    run_id: str
+
+
+class Session:
+    """What this process has read of one session.
+
+    Attributes:
+        queue: The place in which this process's new scripts wait, so that they run in the order in which they came.
+        ledger: The session's counts, and the writes of its failed runs.
+        kept: The runs whose scripts have made the present variables.
+        lost: Why those cannot be replayed, if that is known.
+    """
+
+    def __init__(self, settings: Settings, key: str, owner: str | None) -> None:
+        self.key = key
+        self.owner = owner
+        self.queue = Slots(1)
+        self.is_open = True
+        self._settings = settings
+        self._store = settings.store
         self._lock = threading.RLock()
-        self._conversation: Conversation
-        self._close_worker: Callable[[], object]  # now, or when the session is collected
-        self._idle_timer: threading.Timer | None = None
-        self._paused: ScriptRun | None = None
-        self._presence: tuple[str, Journal] | None = None
-        self._why_lost = ""
-        self._running: str | None = None
-        self._closing = False
+        self._start_over()
 
-    async def execute(self, run: ScriptRun) -> Result:
-        """Run a new script, after those that came before it."""
-        if self._running in callers.get():
-            run.failure = Failure.of("validation", "A tool cannot run a script in the session that is calling it")
-            return await run.perform(partial(self._converse, run))
-        async with self._turn:
-            if self._paused and not await self._still_waits(self._paused):
-                self.lose("its paused run was ended or pruned")
-            if (paused := self._paused) and not run.failure:
-                message = f"The session's run {paused.record.run_id} awaits a person's approval"
-                run.failure = Failure.of("validation", message, "The session takes no script until they have decided.")
-            return await self._perform(run)
+    def _start_over(self) -> None:
+        self.ledger = Ledger(Quota("session"))
+        self.kept: list[str] = []
+        self.lost: str | None = None
+        self._turns: list[str] = []
+        self._taken_in = 0  # how many of those runs have finished, and are counted here
+        self._reseeds = False
+        self._inputs: tuple[bytes, str] | None = None  # the last that the session was given, with their digest
+        self._inputs_in_place = ""
 
-    async def resume(self, context: RunContext, stored: Journal) -> Result:
-        """Go on with the paused script, under the claim of `stored` and with its decisions."""
-        async with self._turn:
-            if not (run := self._paused) or run.record.run_id != stored.run_id:  # it was closed meanwhile
-                return stored.record.result(self._settings.limits.max_output_chars, error=Error("crash", _CLOSED))
-            run.journal.take_over(stored)
-            data = run.context.data if context.data is None else context.data
-            run.context = replace(context, quota=self.quota, data=data)
-            return await self._perform(run)
+    async def wait(self, run_id: str, *, takes_turn: bool) -> None:
+        """Wait until no earlier script is running, and take the turn if asked. Raises `Busy` or `StoreError`."""
+        while not await with_store(self._store, self._advance, run_id, takes_turn):
+            await anyio.sleep(0.02)
 
-    async def _still_waits(self, run: ScriptRun) -> bool:
-        try:
-            return (await self._engine.read(run.context, run.record.run_id)).state is not RunState.FINISHED
-        except LookupError:
-            return False
-        except StoreError:
-            return True
+    def read(self) -> None:
+        """Take in the runs that other processes have finished, and wait for none. Raises `StoreError`."""
+        with suppress(Busy):
+            self._advance("", False)
 
-    async def _perform(self, run: ScriptRun) -> Result:
+    def _advance(self, run_id: str, takes_turn: bool) -> bool:
+        """Read what other processes have added, and say whether no script is ahead of this run."""
         with self._lock:
-            self._stop_idle_timer()
-            self._running = run.record.run_id
-        try:
-            return await run.perform(partial(self._converse, run))
-        finally:
-            if run.record.state is RunState.PAUSED:
-                self._paused = run
-            elif run.ending is Ending.PAUSED:
-                self.lose("its script's pause could not be stored")
-            with self._lock:
-                self._running, closing, self._closing = None, self._closing, False
-                if closing:
-                    self.close()
-                elif self.worker and not self._paused:
-                    self._idle_timer = threading.Timer(self._idle_seconds, _expire, [weakref.ref(self)])
-                    self._idle_timer.daemon = True
-                    self._idle_timer.start()
+            if self._turns and self._note(len(self._turns) - 1).read() != self._turns[-1]:
+                self._start_over()  # it was pruned or forgotten
+            while True:
+                while (later := self._note(len(self._turns)).read()) is not None:
+                    self._turns.append(later)
+                for turn in self._turns[self._taken_in :]:
+                    if turn == run_id:
+                        return True
+                    if not self._read_run(turn):
+                        return False
+                if not takes_turn:
+                    return True
+                self._turns.append(self._note(len(self._turns)).write(run_id, self.owner))
+                if self._turns[-1] == run_id:
+                    return True
 
-    async def _converse(self, run: ScriptRun) -> None:
-        try:
-            await self._on_the_worker(run)
-        except BaseException as error:
-            self.lose("its script was stopped" if isinstance(error, Exception) else "its script was cancelled")
-            run.notes.append(_LOST)
-            raise
-        if run.ending is Ending.PAUSED:
-            await self._hold(run.record.run_id)
+    def _note(self, turn: int) -> Note:
+        return Note(self._store, self.key, turn)
 
-    async def _hold(self, run_id: str) -> None:
-        """Show that the run waits here, before its pause is stored or announced and anyone can resume or retry it."""
-        sign = presence(self._settings.store, run_id)
-        self._presence, self._engine.held[run_id] = (run_id, sign), self
-        with contextlib.suppress(StoreError):  # storing the pause will report it
-            await with_store(self._settings.store, sign.claim)
+    def _read_run(self, run_id: str) -> bool:
+        """Take a turn's run in, and say whether it is over. One whose host has died is ended here."""
+        with Journal(self._store, run_id) as journal:
+            if run_id == self._turns[-1] and not journal.claim():
+                return False
+            if not journal.load():
+                self.lost = _GONE
+                self._taken_in += 1
+                return True
+            if journal.record.state is RunState.PAUSED:
+                raise Busy(run_id)
+            if journal.record.state is RunState.RUNNING:
+                journal.cut_short("The run lost its host, and its session went on without it")
+                journal.write()
+        self.take_in(journal.record)
+        return True
 
-    def _stop_holding(self) -> None:
-        held, self._presence = self._presence, None
-        if held:
-            self._engine.held.pop(held[0], None)
-            held[1].release()
-
-    async def _on_the_worker(self, run: ScriptRun) -> None:
-        if run is self._paused:
-            self._paused = None
-            self._stop_holding()
-            return await run.converse(self._conversation)
-        if self.worker:
-            try:
-                self._conversation = Conversation(self.worker, self._settings.limits, run.transcript)
-                await self._conversation.begin(run.job())
-                return await run.converse(self._conversation)
-            except WorkerStartError:
-                self.lose("its process died")
-        lost, self._why_lost = self._why_lost, ""
-        if lost:
-            left = "only its inputs" if self._inputs else "no variables"
-            run.notes.append(f"The session was lost, because {lost}. This script began with {left}.")
-        run.session_inputs = self._inputs
-        self._conversation = await self._engine.workers.start(run)
-        self.worker = self._conversation.worker
-        self._close_worker = weakref.finalize(self, self.worker.close)
-        if lost and run.failure and any(problem.undefined for problem in run.failure.problems):
-            first, *others = run.failure.problems
-            first = first._replace(message=f"The session was lost, and its variables with it. {first.message}")
-            run.failure = Failure("crash", (first, *others))
-
-    def close(self) -> None:
-        """End the worker. A script that is running ends first; one that is paused is finished, to be retried."""
+    def take_in(self, record: Record) -> None:
+        """Count a run that has finished and is stored, if its turn is the next."""
         with self._lock:
-            if self._running:
-                self._closing = True
+            if self._turns[self._taken_in : self._taken_in + 1] != [record.run_id]:
                 return
-            paused = self._paused
-            if self.worker:
-                self.lose("it was closed")
-        if paused:  # if the store fails, a retry finishes the run all the same
-            with contextlib.suppress(StoreError), Journal(self._settings.store, paused.record.run_id) as journal:
-                if journal.claim() and journal.load() and journal.record.state is RunState.PAUSED:
-                    journal.cut_short(_CLOSED)
-                    journal.write()
+            self._taken_in += 1
+            self.ledger.add(record)
+            entered = record.entered
+            if entered is None:  # its script never came to a worker
+                return
+            if entered.afresh:
+                self.kept = []
+                self.lost = None
+                self._inputs_in_place = ""
+            if entered.inputs:
+                self._inputs = entered.inputs, entered.inputs_digest
+            self._reseeds = record.finished.trace is None
+            if record.finished.trace:
+                self.kept.append(record.run_id)
+                self._inputs_in_place = entered.inputs_digest or self._inputs_in_place
 
-    def lose(self, why: str) -> None:
-        """Let the worker go, and remember why for the next script."""
+    def entry(self, handle: SessionHandle) -> Entered:
+        """Return the entry with which a new script comes to the worker."""
+        afresh = self.lost is not None or not self.kept
+        inputs = (handle.inputs.payload, handle.inputs.digest) if handle.inputs else self._inputs
+        if inputs and (afresh or inputs[1] != self._inputs_in_place):
+            return Entered(afresh, self._reseeds, *inputs)
+        return Entered(afresh, self._reseeds, None, "")
+
+    def can_use(self, position: Position) -> bool:
+        """Say whether a worker that stands there can catch up."""
+        return self.lost is None and self.kept[position.scripts - 1 : position.scripts] == [position.run_id]
+
+    async def catch_up(self, worker: Worker, position: Position | None) -> None:
+        """Replay the scripts that the worker has not run, with no call and no event. Raises `Lost` or `StoreError`."""
+        limits = self._settings.limits
+        deadline = monotonic() + limits.wall_seconds
+        for number, run_id in enumerate(self.kept[position.scripts if position else 0 :]):
+            journal = await with_store(self._store, self._with_results, run_id)
+            transcript = Transcript()
+            conversation = Conversation(worker, limits, transcript)
+            conversation.deadline = deadline
+            try:
+                await conversation.begin(job_for(journal.record, limits, recorded=True))
+                ending = await Replay(journal.record, Delivery(journal, limits)).to_the_end(conversation)
+                if trace_of(ending, transcript.text()) != journal.record.finished.trace:
+                    raise Stopped(DIVERGED)
+            except Stopped as stopped:
+                if isinstance(stopped, WorkerStartError) and not number:
+                    raise
+                if stopped.failure is DIVERGED:
+                    raise Lost("one of its earlier scripts gave another result when it was replayed") from None
+                raise Lost(f"replaying its earlier scripts failed ({stopped.failure.problems[0].message})") from None
+
+    def _with_results(self, run_id: str) -> Journal:
+        journal = Journal(self._store, run_id)
+        try:
+            if not journal.load():
+                raise LookupError(run_id)
+            lend_results(self._store, journal.record)
+        except LookupError:
+            raise Lost(_GONE) from None
+        if journal.record.opened.packages != self._settings.packages:
+            raise Lost("its earlier scripts ran with other packages")
+        return journal
+
+
+class Sessions:
+    """The sessions that this process has used last. One that is dropped is read from the store again."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._lock = threading.RLock()
+        self._latest: OrderedDict[str, Session] = OrderedDict()
+
+    def open(self, key: str, owner: str | None) -> Session:
+        if isinstance(self._settings.store, MemoryStore):
+            self._settings.store.open_sessions.add(family_of(key))
         with self._lock:
-            worker, self.worker, self._why_lost = self.worker, None, why
-        self._stop_idle_timer()
-        self._stop_holding()
-        paused, self._paused = self._paused, None
-        for call in paused.record.unsettled() if paused else ():
-            self.quota.refund(call)
-        if worker:
-            self._close_worker()
+            session = self._latest.pop(key, None) or Session(self._settings, key, owner)
+            self._latest[key] = session
+            if len(self._latest) > _SESSIONS_KEPT:
+                self._latest.popitem(last=False)
+        session.is_open = True
+        return session
 
-    def _stop_idle_timer(self) -> None:
+    def close(self, key: str) -> None:
+        """Let the memory store drop the session's results when it needs the room."""
+        if isinstance(self._settings.store, MemoryStore):
+            self._settings.store.open_sessions.discard(family_of(key))
+        if session := self._latest.get(key):
+            session.is_open = False
+
+    def forget(self, owner: str) -> list[str]:
+        """Drop an owner's sessions, and return their keys."""
         with self._lock:
-            timer, self._idle_timer = self._idle_timer, None
-        if timer:
-            timer.cancel()
-
-    def expire(self) -> None:
-        """Let the worker go for being idle, unless a new script has just overtaken the timer that calls this."""
-        with self._lock:
-            if self._idle_timer is threading.current_thread():
-                self.lose(f"it was idle for {self._idle_seconds:g} s")
-
-    def __del__(self) -> None:
-        self._stop_idle_timer()
-
-
-def _expire(reference: "weakref.ref[SessionRunner]") -> None:
-    if runner := reference():
-        runner.expire()
+            return [self._latest.pop(key).key for key, each in list(self._latest.items()) if each.owner == owner]

@@ -1,6 +1,8 @@
 """OpenTelemetry spans for a run and its calls, by the GenAI conventions for `execute_tool`."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry import context, trace
@@ -12,16 +14,17 @@ if TYPE_CHECKING:
 
 
 class Spans:
-    def __init__(self, provider: Any, record_arguments: bool) -> None:
+    def __init__(self, provider: Any, record_arguments: bool, owner: str | None) -> None:
+        self._owner = owner
         self._tracer = provider.get_tracer("codetools")
         self._record_arguments = record_arguments
         self._open: dict[str, trace.Span] = {}
 
     @classmethod
-    def if_recording(cls, provider: Any, record_arguments: bool) -> "Spans | None":
+    def if_recording(cls, provider: Any, record_arguments: bool, owner: str | None) -> "Spans | None":
         provider = provider or trace.get_tracer_provider()
         idle = isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider)
-        return None if idle else cls(provider, record_arguments)
+        return None if idle else cls(provider, record_arguments, owner)
 
     def note(self, event: "Event") -> None:
         if event.kind == "script_started":
@@ -35,6 +38,17 @@ class Spans:
             state = result.error.kind if result.error else result.status
             self._end(event.run_id, state, result.error is not None)
 
+    @contextmanager
+    def search(self, query: str) -> Iterator[None]:
+        """Give a search a span."""
+        self._start("", "discover_tools", {"query": query}, None)
+        try:
+            yield
+        except BaseException:
+            self._end("", "error", True)
+            raise
+        self._end("", "ok", False)
+
     def enter(self, call_id: str) -> None:
         """Make the call's span the parent of the tool's own. The call has a context to itself, so nothing is undone."""
         if span := self._open.get(call_id):
@@ -45,8 +59,11 @@ class Spans:
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": tool,
             "gen_ai.tool.type": "function",
-            "gen_ai.tool.call.id": key,
         }
+        if key:
+            attributes["gen_ai.tool.call.id"] = key
+        if self._owner:
+            attributes["codetools.owner"] = self._owner
         if self._record_arguments:
             attributes["gen_ai.tool.call.arguments"] = json.dumps(jsonable(arguments))
         within = trace.set_span_in_context(parent) if parent else None

@@ -71,11 +71,14 @@ class Call:
         metadata: What a tool gave beside its result.
         started: Seconds from the start of the run, or None for a call that was not made.
         seconds: How long the call took.
-        reused: The call got the result of an earlier run's, and was not made.
+        reused: The call got the outcome of an earlier, identical one, and was not made.
         completed: The tool ran to its end, which it may have done even if its result was then rejected.
         read_only: The tool is marked as having no effect.
         decision: None where nobody was asked.
         edited: A person replaced the arguments that the call was sent with.
+        run_id: The id of the call's run.
+        owner: Whose run that is, or None for the unscoped wrapper's.
+        at: When the call was made or else decided, in UTC. None if it was neither.
     """
 
     id: str
@@ -91,6 +94,9 @@ class Call:
     read_only: bool = False
     decision: Decision | None = None
     edited: bool = False
+    run_id: str = ""
+    owner: str | None = None
+    at: datetime | None = None
 
 
 def _check_text(**values: object) -> None:

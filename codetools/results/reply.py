@@ -1,5 +1,6 @@
 """The text that the model reads after a script."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,125 +9,132 @@ from codetools.results.images import for_a_model
 
 if TYPE_CHECKING:
     from codetools.results.call import Call
-    from codetools.results.result import Result
+    from codetools.results.result import Background, Result
 
-_LISTED = 12
+LISTED = 12
 
-NOT_REACHED = "The script ended before the call was made."
+_READ_ON = "The whole value is in the variable `_`. Slice or filter it in your next script."
 
 
-def reply(result: "Result", value: Any, earlier: Sequence["Call"], retry_with: str, budget: int) -> str:
-    """Write the reply, with `value` for the script's own.
-
-    `earlier` holds the calls that runs before this one made, and that this one did not come to. `retry_with` is the
-    run that a retry should name, which is empty if none was stored.
-    """
+def reply(result: "Result", value: Any, background: "Background", budget: int) -> str:
+    """Write the reply, with `value` for the script's own."""
     parts = [*result.notes, *edits(result.calls), *for_a_model(result.artifacts)[1]]
     if result.error:
         parts.insert(0, clip_text(result.error.detail or result.error.message, budget // 2))
-        parts += _effects(result, earlier, retry_with)
+        parts += _effects(result, background)
     elif not result.ok:
         parts.insert(0, _pause(result))
     else:
-        parts += _loose_ends([*(call for call in earlier if call.status == "unknown"), *result.calls])
+        parts += _loose_ends(result.calls, background)
     room = budget - sum(len(part) + 2 for part in parts)
-    if not result.ok:
-        if result.stdout and room > 60:
-            parts.insert(1, f"Output so far:\n{clip_text(result.stdout.rstrip(), room - 20)}")
-    elif result.stdout and result.value is not None:
-        value = clip(value, max(room - 24 - min(len(result.stdout), room // 3), 0))
-        parts[:0] = f"Output:\n{clip_text(result.stdout.rstrip(), room - 24 - len(value))}", f"Result:\n{value}"
-    elif result.stdout.strip():
-        parts.insert(0, clip_text(result.stdout.rstrip(), room))
-    elif result.value is not None:
-        parts.insert(0, clip(value, room))
-    else:
-        parts.insert(0, _silence(result.calls))
+    if result.ok:
+        parts[:0] = _success(result, value, room, in_session=background.in_session)
+    elif result.stdout and room > 60:
+        parts.insert(1, f"Output so far:\n{clip_text(result.stdout.rstrip(), room - 20)}")
     return clip("\n\n".join(parts), budget)
+
+
+def _success(result: "Result", value: Any, room: int, *, in_session: bool) -> list[str]:
+    """Write the script's value and output."""
+    if result.value is None:
+        return [clip_text(result.stdout.rstrip(), room) if result.stdout.strip() else _silence(result.calls)]
+    room -= (len(_READ_ON) + 2) * in_session + 24 * bool(result.stdout)
+    shown = clip(value, max(room - min(len(result.stdout), room // 3), 0))
+    advice = [_READ_ON] * (in_session and "[truncated" in shown)
+    if not result.stdout:
+        return [shown, *advice]
+    return [f"Output:\n{clip_text(result.stdout.rstrip(), room - len(shown))}", f"Result:\n{shown}", *advice]
 
 
 def edits(calls: Sequence["Call"]) -> list[str]:
     """Tell of the calls whose arguments a person has replaced, which the script cannot see."""
-    edited = [call for call in calls if call.edited]
-    return (
-        [_listing("A person changed these calls' arguments, and approved them as shown here:", edited)]
-        if edited
-        else []
-    )
+    title = "A person changed these calls' arguments, and approved them as shown here:"
+    return _section(title, [call for call in calls if call.edited])
 
 
 def _silence(calls: Sequence["Call"]) -> str:
     """List the calls of a script that gave nothing, or the model would run it again, writes and all, to print."""
-    opening, advice = "The script finished with no value and no output", "Use return or print to see a result."
-    if not (done := [call for call in calls if call.completed]):
-        return f"{opening}, and {'no call completed' if calls else 'made no tool call'}. {advice}"
-    warning = "" if all(call.read_only for call in done) else ", and a new script would make them again"
-    return _listing(f"{opening}. {advice}\n\nThese calls completed{warning}:", done)
-
-
-def _effects(result: "Result", earlier: Sequence["Call"], retry_with: str) -> list[str]:
-    calls = [*earlier, *result.calls]
+    opening = "The script finished with no value and no output"
+    advice = "Use return or print to see a result."
     done = [call for call in calls if call.completed]
-    unknown = [call for call in calls if call.status == "unknown"]
-    parts = []
-    if done:
-        parts.append(_listing("These calls completed:", done))
-    if unknown:
-        parts.append(
-            _listing("These calls were started and may have had their effect; check before you repeat them:", unknown)
-        )
-    has_written = any(not call.read_only for call in (*done, *unknown))
-    if not retry_with:
+    if not done:
+        return f"{opening}, and {'no call completed' if calls else 'made no tool call'}. {advice}"
+    if all(call.read_only for call in done):
+        return _listing(f"{opening}. {advice}\n\nThese calls completed:", done)
+    return _listing("The script succeeded, and returned nothing. These calls completed, so do not repeat them:", done)
+
+
+def _effects(result: "Result", background: "Background") -> list[str]:
+    """List what a failed script has done, and say how to go on."""
+    done = [call for call in result.calls if call.completed]
+    unknown = [call for call in result.calls if call.status == "unknown" and not call.reused]
+    parts = _section("These calls completed:", done)
+    parts += _section("These calls were started and may have had their effect; check before you repeat them:", unknown)
+    parts += _unmatched(background)
+    has_written = any(background.unmatched) or any(not call.read_only for call in (*done, *unknown))
+    if not result.calls and not has_written and result.error and result.error.kind in ("syntax", "validation"):
+        parts.append("Nothing ran.")
+    elif not background.retry_with:
         parts += ["A new script would make them again."] * has_written
     elif has_written:
         parts.append(
-            "In a retry, a call with the same arguments as a completed one gets its recorded result, and is not made "
-            f'again. Send the corrected script with retry_of="{retry_with}".'
+            f'Send the corrected script with retry_of="{background.retry_with}". A call with the same arguments as a '
+            'completed one then gets its recorded result, and is not made again; add again=["name"] to call a tool '
+            "afresh, as for a status that may have changed."
         )
-    elif not calls and result.error and result.error.kind in ("syntax", "validation"):
-        parts.append("Nothing ran.")
     else:
-        parts.append(f"Run id: {retry_with}.")
+        parts.append(f"Run id: {background.retry_with}.")
     return parts
+
+
+def _unmatched(background: "Background") -> list[str]:
+    titles = "Earlier runs also made these calls, which stand:", "Earlier runs may have made these calls:"
+    groups = zip(titles, background.unmatched, strict=True)
+    return ["\n- ".join([title, *lines]) for title, lines in groups if lines]
 
 
 def _pause(result: "Result") -> str:
     waiting = _listing(
         f"Run {result.run_id} is paused. These calls await a person's approval, and have not been made:", result.pending
     )
-    done = [call for call in result.calls if call.completed]
-    return "\n\n".join(
-        [
-            waiting,
-            *([_listing("These calls completed:", done)] if done else []),
-            "You cannot approve them. Do not send them again: tell the user, and the run goes on once they decide.",
-        ]
-    )
+    done = _section("These calls completed:", [call for call in result.calls if call.completed])
+    advice = "You cannot approve them. Do not send them again: tell the user, and the run goes on once they decide."
+    return "\n\n".join([waiting, *done, advice])
 
 
-def _loose_ends(calls: Sequence["Call"]) -> list[str]:
+def _loose_ends(calls: Sequence["Call"], background: "Background") -> list[str]:
     """List what a script that succeeded may have passed over in silence."""
-    groups = {
-        "These calls were started and may have had their effect:": [c for c in calls if c.status == "unknown"],
-        "These calls were not made:": [c for c in calls if c.status == "denied" or c.error == NOT_REACHED],
-    }
-    return [_listing(title, group) for title, group in groups.items() if group]
+    unknown = [call for call in calls if call.status == "unknown" and not call.reused]
+    skipped = background.skipped()
+    parts = _section("These calls were started and may have had their effect:", unknown)
+    parts += _section("These calls were not made:", [c for c in calls if c.id in skipped or c.status == "denied"])
+    if reused := Counter(call.tool for call in calls if call.reused):
+        names = ", ".join(tool + f" x{count}" * (count > 1) for tool, count in reused.items())
+        parts.append(
+            f"Recorded results were reused, with no new call, for: {clip_text(names, 400)}. If you need a fresh one, "
+            f'send the script with retry_of="{background.retry_with}" and again=["name"].'
+        )
+    return parts + _unmatched(background)
+
+
+def _section(title: str, calls: Sequence["Call"]) -> list[str]:
+    return [_listing(title, calls)] if calls else []
 
 
 def _listing(title: str, calls: Sequence["Call"]) -> str:
-    if len(calls) <= _LISTED:
+    if len(calls) <= LISTED:
         return "\n".join([title, *map(_item, calls)])
     counts: dict[str, int] = {}
-    for call in calls[_LISTED - 3 : -3]:
+    for call in calls[LISTED - 3 : -3]:
         counts[call.tool] = counts.get(call.tool, 0) + 1
     middle = ", ".join(f"{count} to {tool}" for tool, count in counts.items())
-    head, tail = (list(map(_item, part)) for part in (calls[: _LISTED - 3], calls[-3:]))
+    head, tail = (list(map(_item, part)) for part in (calls[: LISTED - 3], calls[-3:]))
     return "\n".join([title, *head, f"- and {clip_text(middle, 400)}, then", *tail])
 
 
 def _item(call: "Call") -> str:
     reason = call.decision and call.decision.reason
-    return f"- {written(call)}" + (f", denied: {clip_value(reason, 500)}" if reason else "")
+    return f"- {written(call)}" + ", reused" * call.reused + (f", denied: {clip_value(reason, 500)}" if reason else "")
 
 
 def written(call: "Call", width: int = 200) -> str:

@@ -1,9 +1,10 @@
 """What a run gives back."""
 
-from collections.abc import Callable, Sequence
+from collections import UserList
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from codetools.results.artifacts import Artifact, extract
 from codetools.results.call import Call
@@ -20,6 +21,40 @@ class Error:
     message: str
     line: int | None = None
     detail: str = field(default="", repr=False)
+
+
+class Background(NamedTuple):
+    """What the reply to a model says beside the result itself. `Result` describes the fields."""
+
+    unmatched: tuple[Sequence[str], Sequence[str]]
+    skipped: Callable[[], Collection[str]]
+    retry_with: str
+    in_session: bool
+
+
+class LazyCalls(UserList[Call]):
+    """A list of calls that makes each when it is first read, so that deciding one of many costs little."""
+
+    def __init__(self, keys: Sequence[Any] = (), show: Callable[[Any], Call] = lambda call: call) -> None:
+        self._keys = keys
+        self._show = show
+        self._shown: dict[int, Call] = {}
+
+    @cached_property
+    def data(self) -> list[Call]:  # type: ignore[override]
+        return [self._shown.get(at) or self._show(key) for at, key in enumerate(self._keys)]
+
+    def __len__(self) -> int:
+        return len(self.data if "data" in vars(self) else self._keys)
+
+    def __getitem__(self, at: Any) -> Any:
+        if "data" in vars(self) or not isinstance(at, int):
+            return self.data[at]
+        at = range(len(self._keys))[at]
+        return self._shown.get(at) or self._shown.setdefault(at, self._show(self._keys[at]))
+
+    def __reduce__(self) -> tuple[type, tuple[list[Call]]]:
+        return list, (self.data,)
 
 
 class Result:
@@ -46,15 +81,22 @@ class Result:
         pending: Sequence[Call] | None = None,
         paused: bool = False,
         notes: Sequence[str] = (),
-        earlier: Sequence[Call] = (),
+        unmatched: tuple[Sequence[str], Sequence[str]] = ((), ()),
+        skipped: Callable[[], Collection[str]] = tuple,
         max_chars: int = 20_000,
         owner: str | None = None,
         retry_with: str | None = None,
         tables: bool = False,
+        in_session: bool = False,
     ) -> None:
-        """`calls` may be a function, since most callers never look at them. `earlier` holds the calls of the runs
-        before this one that it did not come to. `retry_with` is the id that a retry should name, if not `run_id`.
-        With `tables`, the model is shown lists of row dicts compactly."""
+        """`calls` may be a function, since most callers never look at them. The last arguments shape only `text`.
+
+        Args:
+            unmatched: Lines for the writes of earlier runs that this one did not come to: the done, and the unknown.
+            skipped: Returns the ids of the calls that were not made, and of which the model must hear.
+            retry_with: The id that a retry should name, if not `run_id`. It is empty if there is none.
+            tables: Lists of row dicts are shown compactly.
+        """
         self.run_id = run_id
         self.value = value
         self.stdout = stdout
@@ -63,9 +105,10 @@ class Result:
         self.notes = list(notes)
         self.owner = owner
         self._tables = tables
-        self._calls, self._earlier, self._max_chars = calls, earlier, max_chars
+        self._calls = calls
         self._pending = pending
-        self._retry_with = run_id if retry_with is None else retry_with
+        self._max_chars = max_chars
+        self._background = Background(unmatched, skipped, run_id if retry_with is None else retry_with, in_session)
 
     @property
     def status(self) -> ResultStatus:
@@ -78,9 +121,9 @@ class Result:
         return list(self._calls() if callable(self._calls) else self._calls)
 
     @property
-    def pending(self) -> list[Call]:
+    def pending(self) -> Sequence[Call]:
         """The calls that await approval."""
-        return [call for call in (self.calls if self._pending is None else self._pending) if call.status == "pending"]
+        return [call for call in self.calls if call.status == "pending"] if self._pending is None else self._pending
 
     @property
     def artifacts(self) -> list[Artifact]:
@@ -98,7 +141,7 @@ class Result:
         from codetools.results.tables import compact
 
         value = compact(self._extracted[0]) if self._tables else self._extracted[0]
-        return reply(self, value, self._earlier, self._retry_with, self._max_chars)
+        return reply(self, value, self._background, self._max_chars)
 
     def as_dict(self) -> dict[str, Any]:
         """Give the result as JSON has it: dates and decimals as text, sets and tuples as lists, bytes in Base64."""

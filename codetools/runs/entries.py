@@ -1,66 +1,137 @@
-"""The entries of a run's journal.
+"""The entries of a run's journal, in format 3.
 
-A stored entry is a tuple in the sandbox's `wire` format: the entry's tag, then its fields in order. Calls are numbered
-from 0. This is format 2. Format 1 lacks `Retried` and every field that has a default, so it is read by the same code.
+A stored entry is a tuple in the sandbox's `wire` format: the name of its class, then its fields in order. Calls are
+numbered from 0. `older_formats` reads what earlier releases wrote.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from codetools.errors import ToolErrorKind
 from codetools.results.call import CallStatus
 from codetools.results.result import ErrorKind
 from codetools.tools.catalog import Filter
 
-VERSION = 2
+VERSION = 3
 
 CallError = tuple[str, ToolErrorKind]
+RunError = tuple[ErrorKind, str, int | None, str]  # the fields of `Error`
 
+# A call's place among identical calls: the digest that they share, and its number among them.
+Slot = tuple[str, int]
 
-class Effect(NamedTuple):
-    """A write that an earlier run completed, or started and lost track of. Its fields are as in `CallRecord`."""
+# "hinted" is a tool that only its MCP server calls a read. "idempotent" is a write that can safely be sent again.
+Kind = Literal["read", "hinted", "write", "idempotent"]
 
-    id: str
-    tool: str
-    request: bytes
-    shown: bytes | None
-    completed: bool
-    payload: bytes | None
-    error: CallError | None
-    identities: tuple[bytes, ...] = ()
-    edited: bool = False
+Reach = Literal[
+    "unmade",  # it was invalid, over a limit, or cancelled in time
+    "skipped",  # it was denied, refused by a rule, or left by its script; the model is told even if the script succeeds
+    "deferred",  # its approval was left to an SDK
+    "failed",  # the tool raised an error that leaves no doubt
+    "unknown",  # the tool may have had its effect
+    "done",  # the tool ran to its end, even if its result was then refused
+]
 
 
 class Opened(NamedTuple):
-    """A run begins. A direct run is one call from outside any script, and its `code` is only for people to read.
+    """A run begins.
 
-    `inputs` is a payload of the script's variables, and `packages` are those that it can import.
+    Attributes:
+        chain: What the keys of the run's writes are made from. A retry has that of the run before it.
+        direct: The run is one call from outside any script, and its `code` is only for people to read.
+        inputs: A payload of the script's variables.
+        again: The tools whose earlier results and doubts this run sets aside.
+        session: The key of the run's session.
+        has_data: The run's scope had `data` of its own, without which the run must not go on.
+        is_keyed: The run's id comes from an idempotency key.
     """
 
     version: int
-    code: str
-    seed: int
-    in_session: bool
-    inherited: list[Effect]
+    code: str = ""
+    seed: int = 0
+    at: float = 0.0
+    chain: str = ""
     owner: str | None = None
     filters: tuple[Filter, ...] = ()
     direct: bool = False
     inputs: bytes | None = None
     packages: tuple[str, ...] = ()
+    again: tuple[str, ...] = ()
+    session: str | None = None
+    has_data: bool = False
+    is_keyed: bool = False
+
+
+class Continues(NamedTuple):
+    """The run goes on from another, whose calls and whose own chain's it must not repeat."""
+
+    run_id: str
+
+
+class Entered(NamedTuple):
+    """The script is given to its session's worker.
+
+    Attributes:
+        afresh: The worker has none of the variables of the session's earlier scripts.
+        reseeds: The session has left the last script out.
+        inputs: A payload of the session's own variables, where they are new to the worker.
+    """
+
+    afresh: bool
+    reseeds: bool
+    inputs: bytes | None
+    inputs_digest: str
+
+
+class Checked(NamedTuple):
+    """The calls in the script's source, which are to these tools, have been checked."""
+
+    tools: tuple[str, ...]
+    passed: bool
+
+
+class Answered(NamedTuple):
+    """The script has asked whether a name is `in tools`."""
+
+    answer: bool
+
+
+class Ticked(NamedTuple):
+    """The script has read the clock."""
+
+    readings: list[int]
+
+
+class Drew(NamedTuple):
+    """The script has drawn a random value or the time, which a retry would draw otherwise."""
 
 
 class Requested(NamedTuple):
     """A call is asked for.
 
-    `request` is its path, positional values and keywords as they were sent. `shown` is the validated arguments, unless
-    they equal those keywords. `identities` are what a retry matches, where that is more than is shown.
+    Attributes:
+        request: Its path, positional values and keywords, as they were sent.
+        shown: The validated arguments, unless they equal those keywords.
+        names: Digests of the tool with each form of its arguments. Two calls that share one are identical.
+        counts_as: What `max_runs` counts it under, beside its tool.
+        slots: Its place among identical calls, and any other that the same write has in the chain.
+        key: What the tool gets as `CallContext.key`.
     """
 
     tool: str
     request: bytes
-    shown: bytes | None
-    fingerprint: str
-    read_only: bool
-    identities: tuple[bytes, ...] = ()
+    shown: bytes | None = None
+    fingerprint: str = ""
+    kind: Kind = "write"
+    names: tuple[str, ...] = ()
+    counts_as: str | None = None
+    slots: tuple[Slot, ...] = ()
+    key: str = ""
+
+
+class Cancelled(NamedTuple):
+    """The script has stopped waiting for a call, and has not seen its outcome."""
+
+    call: int
 
 
 class Asked(NamedTuple):
@@ -70,41 +141,45 @@ class Asked(NamedTuple):
 
 
 class Decided(NamedTuple):
-    """A person has answered. `edit` holds the arguments that they gave, then `shown` and `identities` for those."""
+    """A person has answered. If they gave other arguments, those are `sent`, and the rest is as in `Requested`."""
 
     call: int
     approved: bool
     by: str | None = None
     reason: str | None = None
     at: float | None = None
-    edit: tuple[bytes, bytes, tuple[bytes, ...]] | None = None
+    sent: bytes | None = None
+    shown: bytes | None = None
+    names: tuple[str, ...] = ()
+    counts_as: str | None = None
 
 
 class Started(NamedTuple):
-    """A call is about to be made, so many seconds into the run. For a write, this is stored first."""
+    """A call is about to be made, so many seconds into the run. An edited write takes a `slot` for its new value."""
 
     call: int
     seconds: float
+    at: float | None = None
+    slot: Slot | None = None
 
 
 class Settled(NamedTuple):
-    """A call has its outcome. `reused` is the index of the inherited effect that gave it. If no time was taken, the
-    call was never made."""
+    """A call has its outcome.
+
+    Attributes:
+        source: The id of the call whose outcome this is, if this one was not made. The payload is stored only there.
+        shown: That call's arguments, if a person edited them.
+    """
 
     call: int
     status: CallStatus
-    payload: bytes | None
-    error: CallError | None
-    completed: bool
-    reused: int | None
-    metadata: bytes | None
-    seconds: float
-
-
-class Ticked(NamedTuple):
-    """The script has read the clock."""
-
-    readings: list[int]
+    reach: Reach
+    payload: bytes | None = None
+    error: CallError | None = None
+    metadata: bytes | None = None
+    seconds: float = 0.0
+    source: str | None = None
+    shown: bytes | None = None
 
 
 class Woken(NamedTuple):
@@ -115,61 +190,46 @@ class Woken(NamedTuple):
 
 
 class Paused(NamedTuple):
-    """Nothing can move until a person decides."""
+    """Nothing can move until a person decides. The output is so many characters of the last pause's, then `stdout`."""
 
-    stdout: str
+    stdout: str = ""
+    kept: int = 0
 
 
 class Finished(NamedTuple):
-    """The run is over. `error` has the fields of `Error`."""
+    """The run is over.
 
-    stdout: str
-    value: bytes | None
-    error: tuple[ErrorKind, str, int | None, str] | None
-    notes: list[str]
+    Attributes:
+        unmatched: Lines for the writes of earlier runs that this one did not come to: the done, and the unknown.
+        trace: A digest of the value and the output, if the script's variables are now its session's.
+    """
+
+    stdout: str = ""
+    value: bytes | None = None
+    error: RunError | None = None
+    notes: tuple[str, ...] = ()
+    unmatched: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
+    trace: bytes | None = None
 
 
 class Retried(NamedTuple):
-    """The chain of retries goes on at another run, so that one is what a retry of this one must inherit from."""
+    """The chain goes on at another run, so that one is what a retry of this one must continue."""
 
     run_id: str
 
 
-CallEntry = Asked | Decided | Started | Settled
-Entry = Opened | Requested | CallEntry | Ticked | Woken | Paused | Finished | Retried
+CallEntry = Cancelled | Asked | Decided | Started | Settled
+RunEntry = Opened | Continues | Entered | Checked | Answered | Ticked | Drew | Woken | Paused | Finished | Retried
+Entry = RunEntry | Requested | CallEntry
 
-_TAGS: dict[type[Entry], str] = {
-    Opened: "start",
-    Requested: "call",
-    Asked: "asked",
-    Decided: "decided",
-    Started: "started",
-    Settled: "settled",
-    Ticked: "ticks",
-    Woken: "wake",
-    Paused: "paused",
-    Finished: "finished",
-    Retried: "retried",
-}
-_CLASSES = {tag: kind for kind, tag in _TAGS.items()}
-
-
-class NewerFormat(Exception):
-    """A journal was written by a later release. The argument is its format's version."""
+CLASSES: dict[str, type[Entry]] = {kind.__name__: kind for kind in get_args(Entry)}
 
 
 def as_tuple(entry: Entry) -> tuple[Any, ...]:
-    """Give the entry in its stored form."""
-    return _TAGS[type(entry)], *entry
+    """Return the entry in its stored form."""
+    return type(entry).__name__, *entry
 
 
-def from_tuple(stored: Any) -> Entry:
-    """Read an entry's stored form. Raises `NewerFormat`, or `ValueError` or `TypeError` for what is not an entry."""
-    match stored:
-        case "start", int(version), *_ if version > VERSION:
-            raise NewerFormat(version)
-        case "start", int(version), str(code), int(seed), bool(in_session), inherited, *rest:
-            return Opened(version, code, seed, in_session, [Effect(*each) for each in inherited], *rest)
-        case str(tag), *fields if tag in _CLASSES and tag != "start":
-            return _CLASSES[tag](*fields)
-    raise ValueError("an entry of no known kind")
+def crashed(why: str, stdout: str = "") -> Finished:
+    """Return the entry that ends a run for a reason outside its script."""
+    return Finished(stdout, None, ("crash", why, None, why))

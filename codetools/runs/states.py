@@ -6,20 +6,8 @@ So nothing can start a call that has settled, and nothing can decide a call twic
 
 from enum import Enum
 
-from codetools.runs.entries import (
-    Asked,
-    Decided,
-    Entry,
-    Finished,
-    Opened,
-    Paused,
-    Requested,
-    Retried,
-    Settled,
-    Started,
-    Ticked,
-    Woken,
-)
+from codetools.runs import entries
+from codetools.runs.entries import Asked, Cancelled, Decided, Entry, Settled, Started
 
 
 class RunState(Enum):
@@ -45,34 +33,38 @@ class CallState(Enum):
     __hash__ = object.__hash__
 
 
-_BOOKKEEPING = (Requested, Asked, Decided, Settled, Ticked, Retried)
-_ONWARD = {Started: RunState.RUNNING, Woken: RunState.RUNNING, Paused: RunState.PAUSED, Finished: RunState.FINISHED}
+_BOOKKEEPING = [kind for kind in entries.CLASSES.values() if kind not in (entries.Opened, entries.Retried)]
+_ONWARD = {
+    Started: RunState.RUNNING,
+    entries.Woken: RunState.RUNNING,
+    entries.Paused: RunState.PAUSED,
+    entries.Finished: RunState.FINISHED,
+}
 
 # A paused run stays paused until it starts a call or wakes its script, so a resume that does neither loses nothing.
 RUN: dict[RunState, dict[type, RunState]] = {
-    RunState.NEW: {Opened: RunState.RUNNING},
+    RunState.NEW: {entries.Opened: RunState.RUNNING},
     RunState.RUNNING: dict.fromkeys(_BOOKKEEPING, RunState.RUNNING) | _ONWARD,
     RunState.PAUSED: dict.fromkeys(_BOOKKEEPING, RunState.PAUSED) | _ONWARD,
-    RunState.FINISHED: {Retried: RunState.FINISHED},
+    RunState.FINISHED: {entries.Retried: RunState.FINISHED},
 }
 
-# A call can settle in any state: it may be invalid, reused, denied, or given up by its script.
+# A call can settle in any state: it may be invalid, reused, denied, or cancelled by its script.
 CALL: dict[CallState, dict[type, CallState]] = {
     CallState.REQUESTED: {
         Asked: CallState.ASKED,
-        Decided: CallState.DECIDED,  # by the `approve` function, or in an SDK
+        Decided: CallState.DECIDED,  # by the `approve` function, in an SDK, or ahead of the request
         Started: CallState.STARTED,
         Settled: CallState.SETTLED,
     },
     CallState.ASKED: {Decided: CallState.DECIDED, Settled: CallState.SETTLED},
     CallState.DECIDED: {Started: CallState.STARTED, Settled: CallState.SETTLED},
     CallState.STARTED: {
-        Started: CallState.STARTED,  # a read is made again after its host has died
-        Asked: CallState.ASKED,  # and in format 1, it was judged again first
-        Decided: CallState.DECIDED,
+        Started: CallState.STARTED,  # it is taken up again after its host has died
+        Cancelled: CallState.STARTED,  # a write goes on
         Settled: CallState.SETTLED,
     },
-    CallState.SETTLED: {},
+    CallState.SETTLED: {Cancelled: CallState.SETTLED},
 }
 
 

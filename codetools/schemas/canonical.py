@@ -6,14 +6,21 @@ from typing import Any
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-def canonical(value: Any) -> str:
-    """Give a text that is the same for equal plain values, whatever the order of their keys. True is not 1."""
+def canonical(value: Any, exact: bool = False) -> str:
+    """Return a text that is the same for equal plain values, whatever the order of their keys. True is not 1.
+
+    With `exact`, values that print differently are not the same either, such as 1 and 1.0.
+    """
     if isinstance(value, dict):
-        return "{" + ",".join(sorted(f"{canonical(key)}:{canonical(item)}" for key, item in value.items())) + "}"
+        pairs = [f"{canonical(key, exact)}:{canonical(item, exact)}" for key, item in value.items()]
+        return "{" + ",".join(sorted(pairs)) + "}"
     if isinstance(value, list | tuple):
-        return f"[{','.join(map(canonical, value))}]"
+        items = ",".join([canonical(item, exact) for item in value])
+        return f"({items})" if exact and isinstance(value, tuple) else f"[{items}]"
     if isinstance(value, set | frozenset):
-        return f"<{','.join(sorted(map(canonical, value)))}>"
+        return f"<{','.join(sorted(canonical(item, exact) for item in value))}>"
+    if type(value) is str or (exact and type(value) is not int):
+        return repr(value)
     if type(value) is int or (type(value) is float and value.is_integer()):
         return hex(int(value))
     if isinstance(value, datetime) and value.utcoffset() is not None:

@@ -13,7 +13,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from codetools.api.create import create_code_tools
-from codetools.api.wrapper import CodeTools
+from codetools.api.wrapper import CodeTools, scope_of
 from codetools.errors import DefinitionError
 from codetools.runs.stores import StoreError
 from codetools.service import openapi
@@ -83,7 +83,7 @@ def create_app(
         if endpoint.body is None:
             return await endpoint.handle(api, request)
         content = await read_body(request, max_body_bytes)
-        async with queue.turn():
+        async with queue.turn(scope_of(caller.tools).owner):
             return await endpoint.handle(api, request, endpoint.body.read(parse(content)))
 
     files = {f"/console/{file.name}": file for file in (_HERE / "console").iterdir() if file.suffix in _MEDIA}

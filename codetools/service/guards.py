@@ -3,7 +3,7 @@
 import inspect
 import ipaddress
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple, get_args
 
@@ -16,7 +16,7 @@ from codetools.errors import DefinitionError
 from codetools.integrations.bearer import bears
 from codetools.integrations.web import fits_a_header
 from codetools.service.replies import Refusal
-from codetools_sandbox.host.tasks import Slots
+from codetools_sandbox.host.tasks import FairSlots
 
 # Each may do all that those before it may. An owner is an agent that is confined to its scope, and can list its runs.
 Role = Literal["anyone", "agent", "owner", "operator"]
@@ -115,18 +115,18 @@ async def read_body(request: Request, limit: int) -> bytes:
 
 
 class Queue:
-    """`active` requests work at once, `waiting` more wait their turn, and the rest are refused."""
+    """`active` requests work at once, `waiting` more wait their turn, and the rest are refused. Owners share both."""
 
     def __init__(self, active: int, waiting: int) -> None:
-        self._slots, self._room = Slots(active), active + waiting
+        self._slots = FairSlots(active)
+        self._room = FairSlots(active + waiting)
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        if not self._room:
+    async def turn(self, owner: str | None) -> AsyncIterator[None]:
+        if not self._room.take(owner):
             raise Refusal("busy", "The service is busy, so nothing ran. Try again in a moment.")
-        self._room -= 1
-        try:
-            async with self._slots:
-                yield
-        finally:
-            self._room += 1
+        with ExitStack() as held:
+            held.callback(self._room.release, owner)
+            await self._slots.acquire(owner)
+            held.callback(self._slots.release, owner)
+            yield

@@ -9,8 +9,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from codetools.api.wrapper import scope_of
-from codetools.errors import ApprovalRequired, ToolError, ToolErrorKind
-from codetools.execution import decisions
+from codetools.errors import ApprovalRequired, DefinitionError, ToolError, ToolErrorKind
+from codetools.execution import approval
 from codetools.results.call import Answer, Approve, Deny
 from codetools.results.json_form import call_as_json, jsonable
 from codetools.results.result import Result
@@ -39,6 +39,10 @@ class Invocation(Document):
 class Script(Document):
     code: str
     retry_of: str | None = None
+    again: list[str] = Field(default_factory=list)
+    """Tools to call afresh, whatever the run's chain has recorded of them."""
+    session: str | None = None
+    """The id of a session, whose variables last from script to script."""
 
 
 class Verdict(Document):
@@ -59,7 +63,7 @@ class Verdict(Document):
         if self.arguments is None or call is None or call.tool not in catalog.tools:
             return Approve(self.arguments, by=self.by)
         known = {name: each for name, each in call.public().arguments.items() if MASK not in repr(each)}
-        known |= bind(catalog.tools[call.tool], *wire.decode(call.request)[1:])
+        known |= bind(catalog.tools[call.tool], *wire.decode(call.requested.request)[1:])
         wanted = {*self.keep, *self.arguments}
         return Approve({name: each for name, each in known.items() if name in wanted} | self.arguments, by=self.by)
 
@@ -113,7 +117,12 @@ class Api:
 
     async def run_script(self, request: Request, body: Script) -> Any:
         """Run a script. Its failure or its pause is a result, with status 200."""
-        return _run(await self._tools.execute(body.code, retry_of=body.retry_of, idempotency_key=_key(request)))
+        try:
+            tools = self._tools if body.session is None else self._tools.session(id=body.session)
+        except DefinitionError as error:
+            raise Refusal("arguments", str(error)) from None
+        key = _key(request)
+        return _run(await tools.execute(body.code, retry_of=body.retry_of, again=body.again, idempotency_key=key))
 
     async def list_runs(self, request: Request) -> Any:
         """List the caller's stored runs, newest first."""
@@ -139,18 +148,18 @@ class Api:
         """Decide a paused run's calls and go on with it, or go on with a run that was interrupted."""
         try:
             record = await self._scope.read(run_id := request.path_params["run_id"])
-            awaiting = {call.id: call for call in record.awaiting()}
+            awaiting = {call.id: call for call in record.awaiting.values()}
             answers = {
                 key: each.answer(awaiting.get(key), self._scope.catalog()) if isinstance(each, Verdict) else each
                 for key, each in body.decisions.items()
             }
-            decisions.check(record, answers)
+            approval.undecided(record, answers)
         except LookupError as error:
             raise Refusal("missing", str(error)) from None
         try:
             late = [key for key in answers if key not in awaiting]
             return _run(await self._tools.resume(run_id, answers)) | {"already_decided": late}
-        except decisions.InvalidEdit as error:
+        except approval.InvalidEdit as error:
             raise Refusal("arguments", str(error)) from None
 
     async def show_config(self, request: Request) -> Any:
@@ -171,7 +180,7 @@ class Api:
             record = journal.read(self._store, run.run_id)
         except (LookupError, StoreError):  # one bad run must not hide the others
             return asdict(run) | {"tools": [], "error": "store", "interrupted": False}
-        tools = dict.fromkeys(call.tool for call in record.awaiting() or record.calls)
+        tools = dict.fromkeys(call.tool for call in record.awaiting.values() or record.calls)
         return asdict(run) | {
             "owner": record.opened.owner,
             "tools": list(tools)[:5],

@@ -4,7 +4,6 @@ import asyncio
 import math
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -14,24 +13,27 @@ from temporalio.common import RawValue
 
 from codetools.api.scope import Shared
 from codetools.errors import ToolError
-from codetools.execution import approval, delivery, outcomes
-from codetools.execution.callbacks import callback_failed
-from codetools.execution.fingerprints import fingerprint
-from codetools.execution.invocation import Invocation, Progress
-from codetools.execution.quota import run_key
-from codetools.execution.scheduler import Scheduler
-from codetools.execution.services import Services
-from codetools.runs.entries import Decided, Settled
+from codetools.execution import approval, outcomes, payloads
+from codetools.execution.driver import Services
+from codetools.execution.invocation import Invocation, Scheduler
+from codetools.execution.validation import fingerprint, kind_of, run_key
+from codetools.runs.entries import Decided, Requested, Settled
 from codetools.runs.record import CallRecord
 from codetools.temporal import descriptions
 from codetools.temporal.history import pack, unpack
-from codetools.temporal.workflows import DESCRIBE, VALIDATE
+from codetools.temporal.workflows import DESCRIBE, FORMAT, VALIDATE
 from codetools.tools.arguments import Frozen, Pinned
+from codetools.tools.catalog import Catalog
 from codetools.tools.context import CallContext
 from codetools.tools.rendering import dumped
 from codetools_sandbox import wire
 
 NEEDS_STORAGE = "Temporal takes 1 to 2 MB at once. The host can raise this by giving its clients external storage."
+
+HISTORY_IS_FULL = (
+    "the run's history in Temporal is full. "
+    "Send the rest as another script, or have the host give its clients external storage."
+)
 
 _BEGUN = "begun"
 
@@ -46,8 +48,9 @@ class CallInput(NamedTuple):
     version: str
     sent: dict[str, Any]
     pinned: bytes | None
-    decided: Decided | None
+    decided: tuple[Any, ...] | None
     edited: bool
+    key: str = ""
 
 
 def largest_payload(client: Client) -> float:
@@ -78,10 +81,19 @@ class ToolActivities:
     def __init__(self, client: Client, shared: Shared, heartbeat_seconds: float) -> None:
         self._client, self._shared, self._heartbeat_seconds = client, shared, heartbeat_seconds
         self._services = shared.engine().services
+        self._described: tuple[Catalog, list[descriptions.Page]] | None = None
 
     @activity.defn(name=DESCRIBE)
-    async def describe(self, _question: bytes) -> bytes:
-        return pack(descriptions.describe(self._shared.catalog(), self._shared.settings, self._heartbeat_seconds))
+    async def describe(self, question: bytes) -> bytes:
+        """Return one page of the description, with the digest of the whole and its number of pages."""
+        catalog = self._shared.catalog()
+        if self._described is None or self._described[0] is not catalog:
+            facts = await asyncio.to_thread(
+                descriptions.describe, catalog, self._shared.settings, self._heartbeat_seconds
+            )
+            self._described = catalog, await asyncio.to_thread(descriptions.paged, facts)
+        pages = self._described[1]
+        return pack(pages[min(unpack(question) or 0, len(pages) - 1)])
 
     @activity.defn(name=VALIDATE)
     async def validate(self, question: bytes) -> bytes:
@@ -109,8 +121,7 @@ class ToolActivities:
     async def call(self, arguments: Sequence[RawValue]) -> bytes:
         """Make one call. The activity has its tool's name, and a tool's failure is a result like any other."""
         given = CallInput(*unpack(activity.payload_converter().from_payload(arguments[0].payload)))
-        decided = Decided(*given.decided) if given.decided else None
-        record = CallRecord(f"{given.run_id}-{given.number + 1}", given.number, given.tool, b"", None, "", False, ())
+        call_id = f"{given.run_id}-{given.number + 1}"
         try:
             frozen = await self._freeze(given.tool, given.version, given.sent, given.pinned)
             data = await self._shared.engine().load_data(given.owner)
@@ -119,18 +130,27 @@ class ToolActivities:
                 # write with no such mark has not begun and never will.
                 await self._client.get_async_activity_handle(task_token=activity.info().task_token).heartbeat(_BEGUN)
         except Exception as error:
-            refusal = error if isinstance(error, ToolError) else callback_failed("its worker", error, "tool")
-            return pack((outcomes.failed(record, refusal, Progress.REVOKED, 0.0), []))
+            refusal = error if isinstance(error, ToolError) else outcomes.callback_failed("its worker", error, "tool")
+            return _answer(Settled(given.number, "error", "unmade", error=outcomes.describe(refusal)))
         shown = frozen.shown or wire.encode(given.sent)
-        record = replace(record, shown=shown, read_only=frozen.tool.read_only, decided=decided, edited=given.edited)
+        record = CallRecord(call_id, given.number, Requested(given.tool, b"", shown, "", kind_of(frozen.tool)))
+        if given.decided:
+            record.apply(Decided(*given.decided[:5])._replace(shown=shown if given.edited else None))
         notes: list[str] = []
-        context = CallContext(given.owner, data, given.run_id, record.id, self._shared.settings.limits, notes.append)
+        facts = given.owner, data, given.run_id, call_id, self._shared.settings.limits, notes.append, given.key
+        call = Invocation(record)
+        call.arguments = frozen
         async with heartbeating(self._heartbeat_seconds, _BEGUN):
-            settled = await _Attempt(self._services, Invocation(record, frozen), context).outcome()
-        if len(packed := pack((settled, notes[:10]))) > largest_payload(self._client):
-            too_large = f"It ran, but its result is too large. {NEEDS_STORAGE}", "limit"
-            return pack((settled._replace(status="error", payload=None, metadata=None, error=too_large), []))  # type: ignore[arg-type]
-        return packed
+            settled = await _Attempt(self._services, call, CallContext(*facts, approved=bool(given.decided))).outcome()
+        answer = _answer(settled, notes[:10])
+        if len(answer) > largest_payload(self._client):
+            too_large = f"It ran, but its result is too large. {NEEDS_STORAGE}"
+            return _answer(settled._replace(status="error", payload=None, metadata=None, error=(too_large, "limit")))
+        return answer
+
+
+def _answer(outcome: Settled, notes: Sequence[str] = ()) -> bytes:
+    return pack((outcome, notes, FORMAT))
 
 
 class _Attempt:
@@ -138,12 +158,12 @@ class _Attempt:
 
     def __init__(self, services: Services, call: Invocation, context: CallContext) -> None:
         self._services, self._call, self._context, self._limits = services, call, context, services.settings.limits
-        self._scheduler = Scheduler(self._limits.tool_seconds)
+        self._scheduler = Scheduler()
         self._settled: Settled | None = None
         self._began = monotonic()
         self.allow = self._scheduler.allow
 
-    async def record_intent(self, call: Invocation, *, even_for_a_read: bool = False) -> None:
+    async def begin(self, call: Invocation) -> None:
         pass
 
     async def outcome(self) -> Settled:
@@ -153,10 +173,9 @@ class _Attempt:
             while self._settled is None and not any(self._scheduler.overdue(monotonic())) and monotonic() < until:
                 await self._scheduler.wait(until)
         finally:
-            progress = call.revoke()
+            call.revoke()
             call.stop()
-        too_slow = outcomes.given_up(progress, outcomes.too_slow(call, self._limits), timed_out=True)
-        return self._settled or outcomes.failed(call.record, too_slow, progress, self._seconds())
+        return self._settled or outcomes.timed_out(call, self._limits, self._seconds())
 
     async def _make(self, call: Invocation) -> None:
         tool = call.arguments.tool
@@ -164,7 +183,7 @@ class _Attempt:
             result = await self._services.invoker(call, self._context, self)
             call.answered()
             checked = result if tool.route else tool.contract.check_result(result)
-            payload = await delivery.pack(checked, self._limits, storable=True)
+            payload = await payloads.pack(checked, self._limits, storable=True)
             self._settled = outcomes.succeeded(call, payload, self._seconds())
         except (Exception, SystemExit) as error:
             self._settled = outcomes.failed(call.record, error, call.revoke(), self._seconds())

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 from weakref import WeakKeyDictionary
 
 from temporalio.client import Client
@@ -16,15 +16,14 @@ from codetools.api.create import read_keep
 from codetools.api.scope import Scope, Shared
 from codetools.api.wrapper import CodeTools
 from codetools.errors import DefinitionError, ToolError
-from codetools.execution import decisions, direct
-from codetools.execution.context import RunContext
-from codetools.execution.direct import Approval, Called
-from codetools.execution.quota import Quota
-from codetools.execution.settings import Settings
+from codetools.execution import approval
+from codetools.execution.context import RunContext, Script, Settings
+from codetools.execution.run import Approval, Called, outcome
 from codetools.integrations.loop import on_asyncio
 from codetools.results.call import Answer, Approve, Deny
 from codetools.results.result import Error, Result
 from codetools.runs import journal
+from codetools.runs.effects import Quota
 from codetools.runs.record import Record
 from codetools.runs.states import RunState
 from codetools.runs.stores import StoreError
@@ -65,7 +64,7 @@ async def connect(
         timeout: How many seconds to wait for each queue's workers to describe their tools.
 
     Returns:
-        A `CodeTools` with the tools as they are now. It has no sessions, and its scopes take no `data`.
+        A `CodeTools` with the tools as they are now. Its scopes take no `data` and no `on_event`.
 
     Raises:
         DefinitionError: A queue has no worker, or two have a tool of one name.
@@ -96,26 +95,39 @@ class _Remote:
         self._limits, self._heartbeat = limits, heartbeat
         self._turns: WeakKeyDictionary[Quota, Slots] = WeakKeyDictionary()
 
-    async def execute(self, context: RunContext, code: object, retry_of: object, run_id: str | None) -> Result:
-        source = code[: self._limits.max_code_chars + 1] if isinstance(code, str) else dumped(code)
-        work = "execute", source, None if retry_of is None else str(retry_of)[:200]
-        return (await on_asyncio(self._perform(context, run_id, work)))[1]
+    async def execute(self, context: RunContext, script: Script, run_id: str | None) -> Result:
+        code, retry_of = script[:2]
+        script = script._replace(
+            code=code[: self._limits.max_code_chars + 1] if isinstance(code, str) else dumped(code),
+            retry_of=None if retry_of is None else str(retry_of)[:200],
+            again=[str(name)[:200] for name in script.again[:1000]],
+        )
+        size = len(script.inputs or b"") + len(_session_inputs(context) or b"")
+        if size > largest_payload(self._client) / 2.5:  # a driver gets the order twice
+            raise ValueError(f"The inputs are too large. {NEEDS_STORAGE}")
+        run_id = run_id or journal.new_id(journal.relative_of(context.session_key, retry_of))
+        while True:
+            _, result = await on_asyncio(self._perform(context, run_id, ("execute", *script)))
+            if result:
+                return result
+            run_id = journal.keyed_id(run_id, None, None, "", run_id)  # an earlier sending under this key was refused
 
-    async def call(self, context: RunContext, request: Request, approval: Approval, run_id: str | None) -> Called:
+    async def call(self, context: RunContext, request: Request, decided_by: Approval, run_id: str | None) -> Called:
         if obstacle := _cannot_send(sent := request.keywords):
             raise ToolError(obstacle, kind="arguments")
         if len(request.body) > largest_payload(self._client) / 2:
             raise ToolError(f"The call was not made, since its arguments are too large. {NEEDS_STORAGE}", kind="limit")
-        work = "call", request.body, sent.shown if isinstance(sent, Pinned) else None, approval
-        return direct.outcome(*await on_asyncio(self._perform(context, run_id, work)), sent)
+        work = "call", request.body, sent.shown if isinstance(sent, Pinned) else None, decided_by
+        record, result = await on_asyncio(self._perform(context, run_id or journal.new_id(), work))
+        return outcome(record, result or _never_began(record), sent)
 
     async def resume(self, context: RunContext, run_id: str, answers: Mapping[str, Answer]) -> Result:
-        decisions.check_form(answers)
+        approval.check_form(answers)
         await self.read(context, run_id)
         work = "resume", {key: _as_data(each) for key, each in answers.items()}
         record, result = await on_asyncio(self._perform(context, run_id, work))
-        decisions.check(record, answers)
-        return result
+        approval.undecided(record, answers)
+        return result or _never_began(record)
 
     async def read(self, context: RunContext, run_id: str) -> Record:
         if not journal.is_plausible(run_id):
@@ -133,13 +145,19 @@ class _Remote:
                 return journal.record_of(history.run_id, stored)
         raise journal.no_such_run(history.run_id)
 
-    async def _perform(self, context: RunContext, run_id: str | None, work: tuple[Any, ...]) -> tuple[Record, Result]:
-        history = History(self._client, run_id or os.urandom(8).hex())
-        quota = context.quota if any(tool.max_runs is not None for tool in context.catalog.tools.values()) else None
+    async def _perform(self, context: RunContext, run_id: str, work: tuple[Any, ...]) -> tuple[Record, Result | None]:
+        """Have an order carried out. There is no result if the run's workflow had ended already, with no journal."""
+        history = History(self._client, run_id)
+        ledger = context.ledger
         async with AsyncExitStack() as stack:
-            if quota:  # an agent run's counts travel with its runs, so those take turns
-                await stack.enter_async_context(self._turns.setdefault(quota, Slots(1)))
-            order = Order(work, context.owner, context.filters, self._queues, quota.counted if quota else None)
+            if ledger and any(tool.max_runs is not None for tool in context.catalog.tools.values()):
+                # An agent run's counts travel with its runs, so those take turns.
+                await stack.enter_async_context(self._turns.setdefault(ledger.quota, Slots(1)))
+            order = Order(work, context.owner, context.filters, self._queues, None)
+            if ledger:
+                order = order._replace(counted=ledger.quota.counted(), failed=dict(ledger.failed))
+            if session := context.session:
+                order = order._replace(session=(session.key, session.idle_seconds, _session_inputs(context)))
             try:
                 token = await self._send(history.run_id, order)
                 await history.read(until=lambda: history.has_ended(token))
@@ -147,19 +165,21 @@ class _Remote:
                 raise unreachable(error) from error
             except LookupError:
                 raise journal.no_such_run(history.run_id) from None
-            report = Report(*await history.result(token) or (None, None, None))
-            if quota and report.counted is not None:
-                quota.counted = report.counted
-        if report.refusal:
-            raise REFUSALS.get(report.refusal[0], RuntimeError)(report.refusal[1])
-        try:
-            record = await self._record(history)
-        except LookupError:
-            raise StoreError(
-                f"The workflow of run {history.run_id} ended before it began ({history.ending})."
-            ) from None
-        known = {"error": Error(*report.obstacle)} if report.obstacle and record.state is not RunState.FINISHED else {}
-        return record, record.result(self._limits.max_output_chars, **known)
+            report = Report(*(await history.result(token) or (None, None))[:2])
+            if report.refusal:
+                raise REFUSALS.get(report.refusal[0], RuntimeError)(report.refusal[1])
+            record = journal.record_of(run_id, await history.journal(results=False))
+            if ledger and record.opened.owner == context.owner:
+                ledger.add(record)
+        known: dict[str, Any] = {}
+        if report.obstacle and record.state is not RunState.FINISHED:
+            known["error"] = Error(*report.obstacle)
+        if record.state is not RunState.NEW:
+            return record, record.result(self._limits.max_output_chars, **known)
+        if not known:
+            return record, _never_began(record) if token == "drive" else None
+        named = work[2] if journal.is_plausible(work[2]) else run_id
+        return record, Result(named, owner=context.owner, retry_with="", **known)
 
     async def _send(self, run_id: str, order: Order) -> str:
         """Give the id of the activity that will carry the order out. For a run that exists, any order is a resume."""
@@ -185,6 +205,14 @@ class _Remote:
         return token
 
 
+def _session_inputs(context: RunContext) -> bytes | None:
+    return context.session.inputs.payload if context.session and context.session.inputs else None
+
+
+def _never_began(record: Record) -> NoReturn:
+    raise StoreError(f"The workflow of run {record.run_id} was ended in Temporal before the run began.")
+
+
 def _cannot_send(arguments: object) -> str | None:
     (renderer := Renderer(private=False)).render(arguments, None)
     fault = "one is a secret" if renderer.masked else renderer.fault
@@ -194,6 +222,6 @@ def _cannot_send(arguments: object) -> str | None:
 def _as_data(answer: Answer) -> tuple[bool, Any, str | None]:
     if isinstance(answer, Approve):
         if obstacle := _cannot_send(answer.arguments):
-            raise decisions.InvalidEdit(obstacle)
+            raise approval.InvalidEdit(obstacle)
         return True, dumped(answer.arguments), answer.by
     return (False, answer.reason, answer.by) if isinstance(answer, Deny) else (answer, None, None)

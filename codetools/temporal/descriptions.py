@@ -1,6 +1,7 @@
 """Describes a worker's tools to the machines that do not have them, and asks such workers questions."""
 
 import os
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from datetime import timedelta
@@ -9,8 +10,8 @@ from typing import Any, NamedTuple, NoReturn
 from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
 
 from codetools.errors import DefinitionError, ToolError
-from codetools.execution.fingerprints import fingerprint
-from codetools.execution.settings import Settings
+from codetools.execution.context import Settings
+from codetools.execution.validation import fingerprint
 from codetools.schemas import arrival
 from codetools.temporal.history import pack, unpack
 from codetools.temporal.workflows import ASK, DESCRIBE
@@ -18,6 +19,12 @@ from codetools.tools.catalog import Catalog
 from codetools.tools.rendering import dumped
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import Toolkit
+from codetools_sandbox import wire
+
+_SETTINGS = ("read_only", "idempotent", "max_runs", "timeout", "retries")
+_PAGE_BYTES = 900_000
+
+Page = tuple[int, int, bytes]  # the checksum of a whole description, its number of pages, and one of them
 
 
 class RemoteTool(Tool):
@@ -29,7 +36,7 @@ class RemoteTool(Tool):
 
 
 class Description(NamedTuple):
-    """What a queue's workers said of themselves, and the id of the workflow whose result that is."""
+    """What a queue's workers said of themselves, and the ids, between commas, of the workflows that asked."""
 
     workflow_id: str
     queue: str
@@ -44,7 +51,8 @@ def describe(catalog: Catalog, settings: Settings, heartbeat_seconds: float) -> 
             "kit": entry.toolkit,
             "given": {"description": entry.description, "input_schema": entry.input_schema}
             | {"needs_approval": entry.needs_approval, "examples": dumped(list(tool.examples))}
-            | {setting: getattr(tool, setting) for setting in ("read_only", "max_runs", "timeout", "retries")},
+            | {setting: getattr(tool, setting) for setting in _SETTINGS},
+            "read_only_hint": tool.read_only_hint,
             "returns": entry.output_schema and arrival.to_data(entry.output_schema),
             "version": fingerprint(tool),
             "is_judged": not tool.read_only
@@ -76,6 +84,7 @@ def remote_tools(descriptions: Iterable[Description], own: Mapping[str, Tool | T
 def _stand_in(queue: str, facts: dict[str, Any]) -> Tool:
     tool = RemoteTool(lambda **_: None, name=facts["name"], **facts["given"])
     tool.queue, tool.version, tool.is_judged = queue, facts["version"], facts["is_judged"]
+    tool.read_only_hint = facts["read_only_hint"]
     if facts["returns"]:
         tool.output_schema = arrival.from_data(facts["returns"])
     return tool.routed(_never)
@@ -102,7 +111,26 @@ async def ask(
         raise TimeoutError(f"No worker of the task queue {queue!r} answered within {seconds:g} s") from error
 
 
+def paged(facts: dict[str, Any]) -> list[Page]:
+    """Compress a description, and cut it into pages that Temporal accepts."""
+    data = zlib.compress(wire.encode(facts))
+    starts = range(0, len(data), _PAGE_BYTES)
+    return [(zlib.crc32(data), len(starts), data[start : start + _PAGE_BYTES]) for start in starts]
+
+
+def from_pages(queue: str, answers: list[tuple[str, Any]]) -> Description:
+    """Put a description together from each workflow's id and page. Raises `DefinitionError` if they do not fit."""
+    pages = [page for _, page in answers]
+    if not all(type(page) is tuple and page[0] == pages[0][0] for page in pages):
+        raise DefinitionError(f"The workers of {queue!r} have other tools or releases than each other. Upgrade all.")
+    facts = wire.decode(zlib.decompress(b"".join(page[2] for page in pages)))
+    return Description(",".join(workflow_id for workflow_id, _ in answers), queue, facts)
+
+
 async def fetch(client: Client, task_queue: str, queue: str, seconds: float) -> Description:
-    """Ask a queue's workers to describe themselves. Raises `TimeoutError`."""
-    workflow_id, facts = await ask(client, task_queue, DESCRIBE, queue, None, seconds)
-    return Description(workflow_id, queue, facts)
+    """Ask a queue's workers to describe themselves. Raises `TimeoutError` or `DefinitionError`."""
+    answers = [await ask(client, task_queue, DESCRIBE, queue, 0, seconds)]
+    first = answers[0][1]
+    for number in range(1, first[1] if type(first) is tuple else 1):
+        answers.append(await ask(client, task_queue, DESCRIBE, queue, number, seconds))
+    return from_pages(queue, answers)

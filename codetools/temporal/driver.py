@@ -13,21 +13,22 @@ from temporalio.service import RPCError
 
 from codetools.api.scope import Shared
 from codetools.errors import DefinitionError, ToolError
-from codetools.execution.context import RunContext
-from codetools.execution.decisions import InvalidEdit
-from codetools.execution.direct import Deferred
+from codetools.execution.approval import InvalidEdit
+from codetools.execution.context import RunContext, Script, SessionHandle
 from codetools.execution.engine import Engine
-from codetools.execution.quota import Quota
-from codetools.execution.run import facts
+from codetools.execution.payloads import Inputs
+from codetools.execution.run import Deferred, facts
+from codetools.execution.session import Sessions
 from codetools.observability.events import logger
 from codetools.results.call import Approve, Deny
 from codetools.results.result import Result
+from codetools.runs.effects import Ledger, Quota
 from codetools.temporal import descriptions
 from codetools.temporal.calls import heartbeating
 from codetools.temporal.descriptions import Description
 from codetools.temporal.history import History, pack, unpack
 from codetools.temporal.relay import Relay
-from codetools.temporal.store import DriversRuns
+from codetools.temporal.store import DriversRuns, WorkersRuns
 from codetools.temporal.validation import RemoteValidator
 from codetools.temporal.workflows import DRIVE
 from codetools.tools.arguments import Pinned
@@ -51,14 +52,15 @@ class Order(NamedTuple):
     filters: tuple[Filter, ...]
     queues: Queues
     counted: dict[str, Any] | None  # the counts of the agent run that it is part of
+    failed: dict[str, Any] | None = None  # and the writes of that agent run's failed scripts
+    session: tuple[str, float, bytes | None] | None = None  # its key, idle seconds and inputs
 
 
 class Report(NamedTuple):
-    """What a driver says beside the journal: why the run could not go on, what to raise, and the counts now."""
+    """What a driver says beside the journal: why the run could not go on or begin, and what to raise."""
 
     obstacle: Any
     refusal: tuple[str, str] | None
-    counted: dict[str, Any] | None
 
 
 class Driver:
@@ -68,6 +70,7 @@ class Driver:
         self._client, self._task_queue, self._shared = client, task_queue, shared
         self._heartbeat_seconds = heartbeat_seconds
         self._catalogs: OrderedDict[tuple[Catalog, Queues], Catalog] = OrderedDict()
+        self._sessions = Sessions(replace(shared.settings, store=WorkersRuns(client, task_queue)))
 
     @activity.defn(name=DRIVE)
     async def drive(self, first: bytes, given: bytes, number: int) -> bytes:
@@ -88,18 +91,22 @@ class Driver:
 
     async def _carry_out(self, first: Order, order: Order, history: History, relay: Relay) -> Report:
         local, run_id = self._shared.engine(), history.run_id
-        store = DriversRuns(self._client, self._task_queue, run_id, await history.journal(results=True), relay.append)
+        store = DriversRuns(self._client, self._task_queue, history, await history.journal(results=True), relay.append)
         settings = replace(self._shared.settings, store=store, load_data=None)  # the calls' own workers load it
         validator = RemoteValidator(
-            local.services.threads, self._client, self._task_queue, settings.limits.tool_seconds
+            local.services.threads, self._client, self._task_queue, settings.limits.tool_seconds, relay.room
         )
-        engine = Engine(local.services._replace(settings=settings, validator=validator, invoker=relay), local.workers)
-        counted = first.counted if order.counted is None or order.owner != first.owner else order.counted
-        quota = None if counted is None else Quota("agent run", counted)
+        services = local.services._replace(settings=settings, validator=validator, invoker=relay)
+        engine = Engine(services, local.workers, self._sessions)
+        counting = first if order.counted is None or order.owner != first.owner else order
+        ledger = None if counting.counted is None else Ledger(Quota("agent run", counting.counted), first.failed or {})
         obstacle, refusal = None, None
         try:
             whole = await self._catalog(order.queues or first.queues)
-            context = RunContext(whole.narrowed(order.filters), whole, order.owner, order.filters, quota=quota)
+            context = RunContext(whole.narrowed(order.filters), whole, order.owner, order.filters, ledger=ledger)
+            if order.session:
+                key, idle_seconds, inputs = order.session
+                context = replace(context, session=SessionHandle(key, idle_seconds, Inputs(inputs) if inputs else None))
             if result := await _do(engine, context, run_id, order.work):
                 obstacle = facts(result.error)
         except RPCError:
@@ -110,7 +117,7 @@ class Driver:
                 logger.exception("Run %s could not be driven", run_id)
             refusal = (known, str(error)) if known else ("", f"The worker raised {error!r:.300}. Its log has more.")
         await relay.send()
-        return Report(obstacle, refusal, quota.counted if quota and counted is order.counted else None)
+        return Report(obstacle, refusal)
 
     async def _catalog(self, queues: Queues) -> Catalog:
         own = self._shared.catalog()
@@ -126,8 +133,9 @@ class Driver:
 
     async def _description(self, queue: str, workflow_id: str) -> Description:
         """Give what the client was told, so that a run does not depend on that queue's workers being up."""
-        with suppress(RPCError):  # the retention period has passed
-            return Description(workflow_id, queue, unpack(await self._client.get_workflow_handle(workflow_id).result()))
+        with suppress(RPCError, DefinitionError):  # the retention period has passed, or another release answered
+            handles = map(self._client.get_workflow_handle, workflow_id.split(","))
+            return descriptions.from_pages(queue, [(each.id, unpack(await each.result())) for each in handles])
         return await descriptions.fetch(
             self._client, self._task_queue, queue, self._shared.settings.limits.tool_seconds
         )
@@ -135,8 +143,8 @@ class Driver:
 
 async def _do(engine: Engine, context: RunContext, run_id: str, work: tuple[Any, ...]) -> Result | None:
     match work:
-        case "execute", code, retry_of:
-            return await engine.execute(context, code, retry_of, run_id)
+        case "execute", *script:
+            return await engine.execute(context, Script(*script), run_id)
         case "call", body, pinned, approval:
             path, _, sent = wire.decode(body)
             with suppress(ToolError, Deferred):  # the client reads these from the journal

@@ -16,13 +16,14 @@ from temporalio.client import Client
 from temporalio.converter import ActivitySerializationContext, WorkflowSerializationContext
 from temporalio.service import RPCError, RPCStatusCode
 
-from codetools.runs import entries
-from codetools.runs.entries import Entry, Finished, Settled
-from codetools.runs.journal import abandoned
+from codetools.runs import entries, older_formats
+from codetools.runs.entries import Entry, Settled
+from codetools.runs.journal import record_of
+from codetools.runs.machine import abandoned
 from codetools.runs.record import Record
 from codetools.runs.states import RunState
 from codetools.runs.stores import StoreError
-from codetools.temporal.workflows import ADVANCE, FORMAT, RUN
+from codetools.temporal.workflows import ADVANCE, CANCEL, FORMAT, NOTE, NOTES, ORDER, RUN
 from codetools_sandbox import wire
 
 IN_THE_HISTORY = b""  # in the place of a `Settled` entry's payload
@@ -69,11 +70,13 @@ class History:
         epoch: That of the newest driver to have been heard from.
         ending: How the workflow closed, or None while it is open.
         size: Roughly how many bytes the history has.
+        notes: The first note of each name, and for a run that has been cancelled, `CANCEL`.
     """
 
     def __init__(self, client: Client, run_id: str) -> None:
         self.run_id = run_id
         self.activities: dict[str, Activity] = {}
+        self.notes: dict[str, bytes] = {}
         self.epoch: list[int] = []
         self.ending: str | None = None
         self.events = self.size = 0
@@ -96,7 +99,9 @@ class History:
             try:
                 async for event in handle.fetch_history_events(wait_new_event=wait):
                     failing_since = None
-                    if event.event_id > self.events:
+                    # After a failed task the server shows the next one early, under ids that other events may get.
+                    is_a_task = (event.WhichOneof("attributes") or "").startswith("workflow_task_")
+                    if event.event_id > self.events and not is_a_task:
                         await self.take(event)
                         yield
                 return
@@ -112,7 +117,7 @@ class History:
         """Add the next event."""
         self.events, self.size = event.event_id, self.size + event.ByteSize()
         facts = getattr(event, kind := event.WhichOneof("attributes") or "")
-        if kind == "workflow_execution_started_event_attributes" and facts.workflow_type.name != RUN:
+        if kind == "workflow_execution_started_event_attributes" and facts.workflow_type.name not in (RUN, NOTES):
             raise LookupError(self.run_id)
         if kind == "workflow_execution_signaled_event_attributes" and facts.signal_name == ADVANCE:
             [step] = await self._converter.decode(facts.input.payloads[:1])
@@ -120,6 +125,10 @@ class History:
                 parts = [*(self._parts if step["epoch"] == self.epoch else ()), facts.input.payloads[1]]
                 self.epoch, self._parts = step["epoch"], parts if step["more"] else []
                 self._batches += [] if step["more"] else [parts]
+        elif kind == "workflow_execution_signaled_event_attributes" and facts.signal_name in (ORDER, NOTE):
+            name, value = await self._converter.decode(facts.input.payloads)
+            if facts.signal_name == NOTE or name == CANCEL:
+                self.notes.setdefault(name, value)
         elif kind == "activity_task_scheduled_event_attributes":
             self.activities[facts.activity_id] = self._by_event[event.event_id] = Activity(facts)
         elif kind in _ACTIVITY_ENDS:
@@ -150,7 +159,8 @@ class History:
     async def outcome(self, number: int, *, read_only: bool) -> tuple[Settled, list[str]]:
         """Give the outcome of a call whose activity has ended, and the remarks that its tool made."""
         if returned := await self.result(activity_id(number)):
-            return Settled(*returned[0]), returned[1]
+            fields, notes, *is_current = returned
+            return (Settled if is_current else older_formats.settled)(*fields), notes
         activity = self.activities[activity_id(number)]
         failure = getattr(activity.ending, "failure", None)
         timeout = failure.timeout_failure_info if failure and failure.HasField("timeout_failure_info") else None
@@ -163,35 +173,37 @@ class History:
         else:
             why = f"The call's worker was lost ({failure.message if failure else 'it was cancelled'})"
             if not read_only:
-                return Settled(
-                    number, "unknown", None, (f"{why}; it may have had its effect.", "unknown"), False, None, None, 0.0
-                ), []
-        return Settled(number, "error", None, (why, "tool"), False, None, None, 0.0), []
+                error = f"{why}; it may have had its effect."
+                return Settled(number, "unknown", "unknown", error=(error, "unknown")), []
+        return Settled(number, "error", "unmade", error=(why, "tool")), []
 
     async def journal(self, *, results: bool) -> list[bytes]:
-        """Give the journal's entries as a store would. Without `results`, the calls' payloads are left empty."""
-        record, found = Record(self.run_id), []
+        """Return the journal's entries as a store would. Without `results`, the calls' payloads are left empty."""
+        found = []
         for parts in self._batches:
             for stored in unpack(b"".join(await self._converter.decode(parts))):
-                entry = entries.from_tuple(wire.decode(stored))
-                if results and type(entry) is Settled and entry.payload == IN_THE_HISTORY:
-                    entry = entry._replace(payload=(await self.outcome(entry.call, read_only=False))[0].payload)
-                record.apply(entry)
-                found.append(entry)
-        if self.ending and found and record.state is not RunState.FINISHED:
-            found += await self._cut_short(record)
-        return [wire.encode(entries.as_tuple(entry)) for entry in found]
+                found.append(await self._with_result(stored) if results else stored)
+        if self.ending and found and (record := record_of(self.run_id, found)).state is not RunState.FINISHED:
+            found += [wire.encode(entries.as_tuple(entry)) for entry in await self._cut_short(record)]
+        return found
+
+    async def _with_result(self, stored: bytes) -> bytes:
+        tag, *fields = wire.decode(stored)
+        if tag.lower() != "settled" or IN_THE_HISTORY not in fields:
+            return stored
+        fields[fields.index(IN_THE_HISTORY)] = (await self.outcome(fields[0], read_only=False))[0].payload
+        return wire.encode((tag, *fields))
 
     async def _cut_short(self, record: Record) -> list[Entry]:
         """Give the entries that end a run whose workflow was closed from outside."""
         settled = [
-            (await self.outcome(call.number, read_only=call.read_only))[0]
+            (await self.outcome(call.number, read_only=not call.is_write))[0]
             if self.has_ended(activity_id(call.number))
             else abandoned(call)
             for call in record.unsettled()
         ]
         why = f"The run's workflow was ended in Temporal ({self.ending})"
-        return [*settled, Finished(record.stdout, None, ("crash", why, None, why), [])]
+        return [*settled, entries.crashed(why, record.finished.stdout)]
 
 
 def unreachable(error: Exception) -> StoreError:

@@ -1,6 +1,7 @@
 """A driver's link with its workflow: the journal and calls go out as signals, and outcomes come from the history."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
@@ -8,12 +9,11 @@ from typing import Any
 from temporalio.client import Client
 
 from codetools.errors import ToolError
-from codetools.execution.fingerprints import fingerprint
 from codetools.execution.invocation import Invocation
 from codetools.execution.invoker import Relayed, Supervisor
-from codetools.execution.validation import sent_for
+from codetools.execution.validation import fingerprint, sent_for
 from codetools.runs import entries
-from codetools.temporal.calls import NEEDS_STORAGE, CallInput, largest_payload
+from codetools.temporal.calls import HISTORY_IS_FULL, NEEDS_STORAGE, CallInput, largest_payload
 from codetools.temporal.descriptions import RemoteTool
 from codetools.temporal.history import IN_THE_HISTORY, History, activity_id, pack
 from codetools.temporal.workflows import ADVANCE
@@ -22,7 +22,8 @@ from codetools.tools.tool import Tool
 from codetools_sandbox import wire
 
 _PART_BYTES = 900_000
-_MOST_EVENTS, _MOST_BYTES = 48_000, 40 * 2**20  # Temporal ends a workflow at 51,200 events or 50 MB
+_MOST_EVENTS, _MOST_BYTES = 48_000, 45 * 2**20  # Temporal ends a workflow at 51,200 events or 50 MB
+_LARGEST_RESULT = 2_000_000
 _READ_ATTEMPTS = 3  # of a read whose worker is lost
 
 
@@ -46,22 +47,57 @@ class Relay:
         self._cancels: list[str] = []
         self._relayed: set[int] = set()  # the calls whose results the history has
         self._has_work, self._sending = asyncio.Event(), asyncio.Lock()
+        self._reserved: dict[str, float] = {}  # bytes of the history, for each call that is under way
+        self._has_room = asyncio.Event()
+        self._size_at_least = 0  # of the history, once the entries so far are in it
+        self._unscheduled: dict[str, int] = {}  # bytes of the calls that the workflow has been sent, and not started
         self._waiting: dict[str, asyncio.Event] = {}
 
     def append(self, added: Sequence[bytes], status: str) -> None:
         """Take a journal's entries. They are stored no later than the next call is scheduled."""
-        self._entries.extend((self._without_result(each), status) for each in added)
+        taken = [(self._without_result(each), status) for each in added]
+        self._size_at_least = max(self._size_at_least, self._history.size) + sum(len(each) for each, _ in taken)
+        self._entries.extend(taken)
 
     def _without_result(self, stored: bytes) -> bytes:
-        entry = entries.from_tuple(wire.decode(stored))
-        if type(entry) is entries.Settled and entry.payload and entry.call in self._relayed:
+        tag, *fields = wire.decode(stored)
+        if tag == "Settled" and (entry := entries.Settled(*fields)).payload and entry.call in self._relayed:
             return wire.encode(entries.as_tuple(entry._replace(payload=IN_THE_HISTORY)))
         return stored
 
+    def room(self) -> float:
+        """Return how many more bytes the history can take, beside all that is on its way there."""
+        if largest_payload(self._client) == math.inf:
+            return _MOST_BYTES - self._history.size if self._history.size > _MOST_BYTES else math.inf
+        return _MOST_BYTES - max(self._history.size, self._size_at_least) - sum(self._reserved.values())
+
     async def __call__(self, call: Invocation, context: CallContext, supervisor: Supervisor) -> Relayed:
-        record, name = call.record, activity_id(call.record.number)
+        name = activity_id(call.record.number)
         start = None if name in self._history.activities else self._start(call, context)
-        await supervisor.record_intent(call, even_for_a_read=True)
+        try:
+            if start:
+                await self._reserve(name, len(start[1]))
+            return await self._relay(call, context, supervisor, start)
+        finally:
+            if self._reserved.pop(name, None):
+                self._has_room.set()
+
+    async def _reserve(self, name: str, size: int) -> None:
+        """Wait until the history has room for a call's arguments and for the largest result. Raises `ToolError`."""
+        needed = 2 * size + min(largest_payload(self._client), _LARGEST_RESULT)
+        while self.room() < needed and self._reserved:
+            self._has_room.clear()
+            await self._has_room.wait()
+        if self.room() < needed or self._history.events > _MOST_EVENTS:
+            raise ToolError(f"The call was not made, since {HISTORY_IS_FULL}", kind="limit")
+        self._reserved[name] = needed
+
+    async def _relay(
+        self, call: Invocation, context: CallContext, supervisor: Supervisor, start: tuple[dict[str, Any], bytes] | None
+    ) -> Relayed:
+        record = call.record
+        name = activity_id(record.number)
+        await supervisor.begin(call)
         call.enter()
         if start:
             self._starts.append(start)
@@ -73,7 +109,7 @@ class Relay:
             self._cancels.append(name)
             self._has_work.set()
             raise
-        settled, notes = await self._history.outcome(record.number, read_only=record.read_only)
+        settled, notes = await self._history.outcome(record.number, read_only=not record.is_write)
         self._relayed.add(record.number)
         for note in notes:
             context.note(note)
@@ -82,14 +118,10 @@ class Relay:
     def _start(self, call: Invocation, context: CallContext) -> tuple[dict[str, Any], bytes]:
         record, tool, limits = call.record, call.arguments.tool, context.limits
         facts = record.number, record.tool, _version(tool), sent_for(record, tool), call.arguments.shown
-        given = pack(CallInput(context.run_id, context.owner, *facts, record.decided, record.edited))
+        decided = record.decided and record.decided[:5]
+        given = pack(CallInput(context.run_id, context.owner, *facts, decided, record.edited, context.key))
         if len(given) > largest_payload(self._client):
             raise ToolError(f"The call was not made, since its arguments are too large. {NEEDS_STORAGE}", kind="limit")
-        if self._history.events > _MOST_EVENTS or self._history.size > _MOST_BYTES:
-            remedy = "Send the rest as another script, or have the host give its clients external storage."
-            raise ToolError(
-                f"The call was not made, since the run's history in Temporal is full. {remedy}", kind="limit"
-            )
         return {
             "id": activity_id(record.number),
             "tool": record.tool,
@@ -97,7 +129,7 @@ class Relay:
             "wait": tool.timeout or limits.tool_seconds,
             "run": limits.wall_seconds + self._heartbeat_seconds,
             "heartbeat": self._heartbeat_seconds,
-            "attempts": _READ_ATTEMPTS if record.read_only else 1,
+            "attempts": _READ_ATTEMPTS if record.requested.kind == "read" else 1,
         }, given
 
     async def listen(self, events: AsyncIterator[None]) -> None:
@@ -107,6 +139,10 @@ class Relay:
                 break
             for name in [name for name in self._waiting if self._history.has_ended(name)]:
                 self._waiting.pop(name).set()
+            for name in self._unscheduled.keys() & self._history.activities.keys():
+                del self._unscheduled[name]
+                if self._starts:
+                    self._has_work.set()
         raise Superseded
 
     async def keep_sending(self) -> None:
@@ -120,13 +156,15 @@ class Relay:
         async with self._sending:
             starts: list[dict[str, Any]] = []
             inputs, size = [], 0
-            while self._starts and (not starts or size + len(self._starts[0][1]) < _PART_BYTES):
+            # The workflow starts all that it has been sent in one message, which must not outgrow Temporal's limit.
+            while self._starts and (
+                not self._unscheduled or sum(self._unscheduled.values()) + len(self._starts[0][1]) < _PART_BYTES
+            ):
                 start, given = self._starts.popleft()
                 starts.append(start)
                 inputs.append(given)
                 size += len(given)
-            if self._starts:
-                self._has_work.set()
+                self._unscheduled[start["id"]] = len(given)
             taken = [self._entries.popleft() for _ in range(len(self._entries))]
             cancels, self._cancels = (self._cancels, []) if not self._starts else ([], self._cancels)
             journal = pack([entry for entry, _ in taken])

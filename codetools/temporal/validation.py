@@ -2,7 +2,7 @@
 
 import copy
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -12,7 +12,7 @@ from codetools.errors import ToolError
 from codetools.execution.validation import Validator, sent_for
 from codetools.runs.record import CallRecord
 from codetools.runs.states import CallState
-from codetools.temporal.calls import NEEDS_STORAGE, largest_payload
+from codetools.temporal.calls import HISTORY_IS_FULL, NEEDS_STORAGE, largest_payload
 from codetools.temporal.descriptions import RemoteTool, ask
 from codetools.temporal.history import pack
 from codetools.temporal.workflows import VALIDATE
@@ -22,8 +22,10 @@ from codetools.tools.contract import Arguments
 from codetools.tools.rendering import dumped
 from codetools.tools.tool import Tool
 from codetools_sandbox import wire
+from codetools_sandbox.host.conversation import Stopped
 from codetools_sandbox.host.messages import Request
 from codetools_sandbox.host.tasks import Threads
+from codetools_sandbox.outcome import Failure
 
 _NOTHING = Tool(lambda: None).contract.prepare({})
 
@@ -31,12 +33,21 @@ _NOTHING = Tool(lambda: None).contract.prepare({})
 class RemoteValidator(Validator):
     """Has a `RemoteTool`'s calls validated and judged by its own workers, which alone have its types and functions."""
 
-    def __init__(self, threads: Threads, client: Client, task_queue: str, seconds: float) -> None:
+    def __init__(
+        self, threads: Threads, client: Client, task_queue: str, seconds: float, room: Callable[[], float]
+    ) -> None:
+        """`room` says how many more bytes the run's history can take."""
         super().__init__(threads)
+        self._room = room
         self._client, self._task_queue, self._seconds = client, task_queue, seconds
         self._foreseen: defaultdict[bytes, deque[Any]] = defaultdict(deque)
 
     async def foresee(self, catalog: Catalog, requests: Sequence[Request]) -> None:
+        bulky = sum(len(request.body) for request in requests if len(request.body) > 1000)
+        if 2 * bulky > max(self._room(), 0):  # the journal has each as it was sent and as it was validated
+            raise Stopped(Failure.of("limit", f"The script was stopped, since {HISTORY_IS_FULL}".removesuffix(".")))
+        if len(requests) < 2:
+            return
         questions = defaultdict(list)
         for request in requests:
             with suppress(ToolError):  # the gate will come to it
@@ -59,7 +70,7 @@ class RemoteValidator(Validator):
         if not isinstance(tool, RemoteTool):
             return await super().restore(call, tool, legacy=legacy)
         sent, judge = sent_for(call, tool), call.state is CallState.REQUESTED
-        if not tool.is_judged or not (judge or tool.max_runs is not None):
+        if not tool.is_judged or not judge:
             return Frozen(tool, sent, _NOTHING, call.shown if tool.is_judged else None)
         return await self._judged(call.tool, tool, sent, call.shown, judge=judge)
 

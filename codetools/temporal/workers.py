@@ -13,9 +13,9 @@ from codetools.errors import DefinitionError
 from codetools.runs.journal import is_durable
 from codetools.temporal.calls import ToolActivities
 from codetools.temporal.driver import Driver
-from codetools.temporal.workflows import AskWorkflow, LinkWorkflow, RunWorkflow, scripts_queue
+from codetools.temporal.workflows import AskWorkflow, LinkWorkflow, NotesWorkflow, RunWorkflow, scripts_queue
 
-WORKFLOWS = [RunWorkflow, AskWorkflow, LinkWorkflow]
+WORKFLOWS = [RunWorkflow, AskWorkflow, LinkWorkflow, NotesWorkflow]
 
 
 class Worker:

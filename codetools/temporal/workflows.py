@@ -11,10 +11,11 @@ from typing import Any
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-FORMAT = 1
-RUN, ASK, LINK = "codetools.run", "codetools.ask", "codetools.link"
+FORMAT = 2
+RUN, ASK, LINK, NOTES = "codetools.run", "codetools.ask", "codetools.link", "codetools.notes"
 DRIVE, DESCRIBE, VALIDATE = "codetools:drive", "codetools:describe", "codetools:validate"
-ADVANCE, ORDER = "advance", "order"
+ADVANCE, ORDER, NOTE = "advance", "order", "note"
+CANCEL = "cancel"  # the token of the order that cancels a run
 
 
 def scripts_queue(task_queue: str) -> str:
@@ -114,3 +115,16 @@ class LinkWorkflow:
     @workflow.run
     async def run(self) -> None:
         pass
+
+
+@workflow.defn(name=NOTES, sandboxed=False)
+class NotesWorkflow:
+    """Does nothing, for ever. Its history holds a session's notes, which the retention period must not take."""
+
+    @workflow.run
+    async def run(self) -> None:
+        await workflow.wait_condition(lambda: False)
+
+    @workflow.signal(name=NOTE)
+    def note(self, _name: str, _value: bytes) -> None:
+        """Take a note. The first of each name stands."""

@@ -18,6 +18,9 @@ class CallContext:
         call_id: The call's id. It stays the same when the run is resumed.
         limits: The wrapper's limits.
         note: Adds a short remark for the model to the notes of the script's result.
+        key: Names a write, and is the same in every retry and resume. Hand it to a service as its idempotency key.
+        progress: Tells whoever is watching how far the call has got, from any thread. The model is not told.
+        approved: A person has approved this call.
     """
 
     owner: str | None = None
@@ -26,3 +29,6 @@ class CallContext:
     call_id: str = ""
     limits: Limits = field(default=Limits(), repr=False, compare=False)
     note: Callable[[str], None] = field(default=lambda text: None, repr=False, compare=False)
+    key: str = ""
+    progress: Callable[[str], None] = field(default=lambda text: None, repr=False, compare=False)
+    approved: bool = False

@@ -22,7 +22,7 @@ SchemaSource = Mapping[str, Any] | type | object  # JSON Schema, or a class or a
 # The keys that a tool answers to, and the attribute behind each.
 _KEYS = {"name": "name", "description": "description", "inputSchema": "input_schema", "execute": "execute"}
 _KEYS_WHEN_SET = {"outputSchema": "output_schema"} | {
-    name: name for name in ("needs_approval", "read_only", "max_runs", "run_key", "defaults")
+    name: name for name in ("needs_approval", "read_only", "idempotent", "max_runs", "run_key", "defaults")
 }
 _ALL_KEYS = _KEYS | _KEYS_WHEN_SET | {"input_schema": "input_schema", "parameters": "input_schema"}
 _ALL_KEYS["output_schema"] = "output_schema"
@@ -39,6 +39,7 @@ class Tool(Mapping[str, Any]):
         output_schema: The same for the result, which is checked against it.
         needs_approval: A bool, or a sync or async function of the validated arguments.
         read_only: The tool has no effect, so a retry of a script calls it afresh.
+        idempotent: The tool hands `CallContext.key` to its service, so a write in doubt can safely be sent again.
         max_runs: The most calls in one script, session or agent run.
         run_key: A function of the arguments. `max_runs` is counted apart for each value that it gives.
         defaults: Arguments for a call that leaves them out.
@@ -55,6 +56,7 @@ class Tool(Mapping[str, Any]):
     """
 
     route: Route | None = None  # the wrapper's own path for a call, if this tool came from one
+    read_only_hint = False  # its MCP server says that it only reads, which is believed except for approval
     _enveloped: ClassVar[bool] = False
     _returns: Mapping[str, Any] | None = None
 
@@ -68,6 +70,7 @@ class Tool(Mapping[str, Any]):
         output_schema: SchemaSource | None = None,
         needs_approval: bool | Callable[[Arguments], bool | Awaitable[bool]] = False,
         read_only: bool = False,
+        idempotent: bool = False,
         max_runs: int | None = None,
         run_key: Callable[[Arguments], object] | None = None,
         defaults: Mapping[str, Any] | None = None,
@@ -87,6 +90,7 @@ class Tool(Mapping[str, Any]):
             "output_schema": output_schema,
             "needs_approval": needs_approval,
             "read_only": read_only,
+            "idempotent": idempotent,
             "max_runs": max_runs,
             "run_key": run_key,
             "defaults": defaults,
@@ -102,6 +106,7 @@ class Tool(Mapping[str, Any]):
         if callable(needs_approval) and not bool(needs_approval):  # an empty set with a `__call__` is still a rule
             self.needs_approval = partial(needs_approval)
         self.read_only = read_only
+        self.idempotent = idempotent
         self.max_runs = max_runs
         self.run_key = run_key
         self.timeout, self.concurrency, self.rate, self.retries = timeout, concurrency, rate, retries
@@ -265,6 +270,7 @@ def _check_settings(given: dict[str, Any]) -> None:
         "description": (isinstance(given["description"], str | None), "a string"),
         "needs_approval": (isinstance(needs_approval, bool) or callable(needs_approval), "a bool or a function"),
         "read_only": (isinstance(given["read_only"], bool), "a bool"),
+        "idempotent": (isinstance(given["idempotent"], bool), "a bool"),
         "max_runs": (max_runs is None or (type(max_runs) is int and max_runs >= 0), "a whole number, or None"),
         "run_key": (given["run_key"] is None or callable(given["run_key"]), "a function of the argument dict"),
         "defaults": (isinstance(given["defaults"], Mapping | None), "a dict of arguments"),

@@ -10,9 +10,10 @@ The worker speaks first, and the host only ever answers, so a run is a function 
     PRINT   UTF-8 text                              ->
     ASK     a question with a fixed answer          ->  REPLY
     CALL    path, positional values, keywords       ->          (numbered from 0 in each script)
-    ASK     "cancelled" and a call's number         ->          (no answer; it is not to be started)
-    TURN    nothing can move; cancels and timers    ->  REPLY   the calls that have settled
-            (an empty body means none of either)                (before it, any slices of long results)
+    CANCEL  a call's number                         ->          (the script no longer waits for it)
+    LOG     clock readings, and whether it has drawn ->
+    TURN    nothing can move; its next timer        ->  REPLY   the calls that have settled
+            (an empty body means that it has none)              (before it, any slices of long results)
     VALUE, FAILED, or EXCEEDED and a limit's name   ->
     CRASHED UTF-8 text, for a fault of the sandbox  ->
 
@@ -23,7 +24,8 @@ from struct import Struct
 from typing import NamedTuple
 
 HEADER = Struct("<IB")
-HELLO, JOB, SITES, PRINT, ASK, CALL, TURN, REPLY, VALUE, FAILED, EXCEEDED, CRASHED = range(1, 13)
+HELLO, JOB, SITES, PRINT, ASK, CALL, TURN, REPLY, VALUE, FAILED, EXCEEDED, CRASHED, CANCEL, LOG = range(1, 15)
+WORKERS_LIMITS = ("max_calls", "max_transfer_mb", "memory_mb", "wall_seconds")  # those that EXCEEDED may name
 
 # What a host asks of its fork server, each time with a socket: to fork a worker on it, to acknowledge the socket and
 # then do so, or to write on it the exit code of the worker with this pid.
@@ -44,6 +46,8 @@ class Job(NamedTuple):
     resting_until: float = 0  # the host's, from `spinning`
     reusable: bool = False  # another script may follow, with none of this one's state
     inputs: tuple[bytes, ...] = ()  # payloads, each a dict of variables
+    wall_seconds: float = 300
+    reseeds: bool = False  # the session has left a script out, whose random numbers must not come again
 
 
 def frame(kind: int, body: bytes) -> bytes:

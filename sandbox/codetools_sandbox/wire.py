@@ -255,13 +255,21 @@ class Decoder:
         self._lap = now, at
 
 
+class _Trusting(Decoder):
+    """Reads what the host has written or has read before. It may have been stored, so it is never too slow."""
+
+    def _check_speed(self, at: int) -> None:
+        self._unchecked = 0
+
+
 def decode(data: bytes) -> Any:
-    return Decoder().decode(data)
+    """Return the value in bytes that are not straight from a worker."""
+    return _Trusting().decode(data)
 
 
 def decode_each(data: bytes) -> Iterator[Any]:
     """Yield the values that a trusted writer has put one after another."""
-    decoder, at = Decoder(), 0
+    decoder, at = _Trusting(), 0
     while at < len(data):
         value, at = decoder._read(data, at, 0)
         yield value

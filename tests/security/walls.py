@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from codetools.api.create import assemble
-from codetools.execution.settings import Settings
+from codetools.execution.context import Settings
 from codetools.observability.events import Watchers
 from codetools_sandbox.host.pool import Pool
 from codetools_sandbox.outcome import PROTECTIONS

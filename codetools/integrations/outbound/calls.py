@@ -11,8 +11,8 @@ from codetools.api.replies import Reply, answer, shown
 from codetools.api.scope import Scope
 from codetools.errors import ToolError
 from codetools.execution import approval
-from codetools.execution.decisions import InvalidEdit
-from codetools.execution.direct import Deferred
+from codetools.execution.approval import InvalidEdit
+from codetools.execution.run import Deferred
 from codetools.results.call import Answer
 from codetools.results.json_form import jsonable
 from codetools.runs.stores import StoreError
@@ -68,7 +68,7 @@ async def timed_out(scope: Scope, name: str, arguments: dict[str, Any], key: str
 
 
 def _run_id(scope: Scope, key: str, arguments: dict[str, Any]) -> str:
-    return scope.run_id(key, arguments.get("code"), arguments.get("retry_of"))
+    return scope.run_id(key, arguments.get("code"), arguments.get("retry_of"), arguments.get("again"))
 
 
 async def kept_call(

@@ -4,8 +4,15 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 
-from codetools.runs.stores.checks import MAX_ID_CHARS, check_status, is_storable
-from codetools.runs.stores.interface import StoreError
+from codetools.runs.stores.interface import (
+    LASTING_NOTE,
+    MAX_ID_CHARS,
+    NOTE,
+    STATUSES,
+    StoreError,
+    check_status,
+    is_storable,
+)
 
 
 class HeldClaim:
@@ -31,7 +38,7 @@ class HeldClaim:
         self._owner = owner
 
     def append(self, entries: Sequence[bytes], status: str) -> None:
-        check_status(status)
+        check_status(status, (*STATUSES, NOTE, LASTING_NOTE))
         if not is_storable(self._run_id):
             raise ValueError(f"A run's id must be 1 to {MAX_ID_CHARS} printable characters, not {self._run_id!r:.80}.")
         if not all(isinstance(entry, bytes) for entry in entries):

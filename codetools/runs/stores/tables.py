@@ -1,4 +1,4 @@
-"""Format 2: the tables that SQLite and PostgreSQL share, and every statement that reads or writes them."""
+"""Format 3: the tables that SQLite and PostgreSQL share, and every statement that reads or writes them."""
 
 import hashlib
 import time
@@ -8,11 +8,21 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from codetools.runs.stores.checks import check_status, cutoff, is_storable
 from codetools.runs.stores.claims import HeldClaim
-from codetools.runs.stores.interface import Claim, RunInfo, StoreError
+from codetools.runs.stores.interface import (
+    FAMILY_CHARS,
+    LASTING_NOTE,
+    NOTE,
+    STATUSES,
+    Claim,
+    RunInfo,
+    StoreError,
+    check_status,
+    cutoff,
+    is_storable,
+)
 
-FORMAT = 2
+FORMAT = 3
 TABLES = frozenset({"codetools_format", "codetools_runs", "codetools_entries"})
 DAMAGE_REMEDY = "Restore it from a backup, or use a new store."
 
@@ -29,11 +39,14 @@ _SCHEMA = (
         PRIMARY KEY (run_id, number))""",
 )
 # A new store is made in format 1 and migrated like an old one, so the two cannot differ. Entries are never rewritten.
-_MIGRATION = (
-    "ALTER TABLE codetools_runs ADD COLUMN owner TEXT",
-    "CREATE INDEX codetools_runs_by_owner ON codetools_runs (owner, created)",
-    "UPDATE codetools_format SET version = 2",
-)
+_FAMILY = f"substr(run_id, 1, {FAMILY_CHARS})"
+_MIGRATIONS = {
+    2: (
+        "ALTER TABLE codetools_runs ADD COLUMN owner TEXT",
+        "CREATE INDEX codetools_runs_by_owner ON codetools_runs (owner, created)",
+    ),
+    3: (f"CREATE INDEX codetools_runs_by_family ON codetools_runs ({_FAMILY})",),
+}
 _PRUNE_BATCH = 100
 
 T = TypeVar("T")
@@ -52,9 +65,10 @@ def create_tables(sql: Sql, bytes_type: str) -> None:
 
 def migrate(sql: Sql, tables: set[str], name: str) -> None:
     """Bring a store to the present format, in the caller's transaction, which must exclude other migrations."""
-    if check_format(sql, tables, name) < FORMAT:
-        for statement in _MIGRATION:
+    for version in range(check_format(sql, tables, name) + 1, FORMAT + 1):
+        for statement in _MIGRATIONS[version]:
             sql(statement)
+        sql("UPDATE codetools_format SET version = ?", version)
 
 
 def check_format(sql: Sql, tables: set[str], name: str) -> int:
@@ -89,8 +103,6 @@ def append(run_id: str, entries: Sequence[bytes], status: str, owner: str | None
 class TableStore(ABC):
     """A store on these tables. A database adds its transactions and its locks. `name` is safe to show."""
 
-    knows_owners = True
-
     def __init__(self, name: str) -> None:
         self._name = name
         self._claims: set[HeldClaim] = set()
@@ -105,13 +117,18 @@ class TableStore(ABC):
     def read(self, run_id: str) -> list[bytes] | None:
         return self._transact(partial(self._read, run_id)) if is_storable(run_id) else None
 
+    def length(self, run_id: str) -> int:
+        """Count the run's entries."""
+        counted = self._transact(lambda sql: sql("SELECT entries FROM codetools_runs WHERE run_id = ?", run_id))
+        return int(counted[0][0]) if counted else 0
+
     def runs(self, status: str | None = None, limit: int = 100, *, owner: str | None = None) -> list[RunInfo]:
         if status is not None:
             check_status(status)
         if owner is not None and not is_storable(owner):
             return []
         wanted = {column: value for column, value in (("status", status), ("owner", owner)) if value is not None}
-        where = " AND ".join(f"{column} = ?" for column in wanted) or "1 = 1"
+        where = " AND ".join([f"status IN {STATUSES}", *(f"{column} = ?" for column in wanted)])
         columns = "run_id, status, created, updated, owner"
         query = f"SELECT {columns} FROM codetools_runs WHERE {where} ORDER BY created DESC LIMIT ?"
         runs = [RunInfo(*row) for row in self._transact(lambda sql: sql(query, *wanted.values(), max(limit, 0)))]
@@ -120,28 +137,49 @@ class TableStore(ABC):
                 raise StoreError(f"The times of run {run.run_id!r} are damaged. Restore the store from a backup.")
         return runs
 
-    def prune(self, older_than_seconds: float, *, paused: bool = False) -> int:
+    def prune(self, older_than_seconds: float, *, paused: bool = False, owner: str | None = None) -> int:
         before = cutoff(older_than_seconds)
-        old = "FROM codetools_runs WHERE updated <= ?" + ("" if paused else " AND status = 'finished'")
+        if owner is not None and not is_storable(owner):
+            return 0
+        rows = f"FROM codetools_runs WHERE status <> '{LASTING_NOTE}'" + " AND owner = ?" * (owner is not None)
+        values = [] if owner is None else [owner]
 
-        def delete(run_ids: list[str], sql: Sql) -> int:
-            # The age is checked again: a run may have moved on before it was claimed.
-            gone = [key for key in run_ids if sql(f"DELETE {old} AND run_id = ? RETURNING 1", before, key)]
-            for run_id in gone:
+        def members(family: str, sql: Sql) -> list[tuple[str, str]]:
+            """List a family's ids and statuses if it is to go."""
+            found = sql(f"SELECT run_id, status, updated {rows} AND {_FAMILY} = ?", *values, family)
+            is_over = paused or all(status in ("finished", NOTE) for _, status, _ in found)
+            return [row[:2] for row in found] if is_over and all(row[2] <= before for row in found) else []
+
+        def delete(families: list[str], sql: Sql) -> int:
+            gone = [each for family in families for each in members(family, sql)]  # it may have moved on meanwhile
+            for run_id, _ in gone:
+                sql("DELETE FROM codetools_runs WHERE run_id = ?", run_id)
                 sql("DELETE FROM codetools_entries WHERE run_id = ?", run_id)
-            return len(gone)
+            return sum(status != NOTE for _, status in gone)
 
-        candidates = self._transact(lambda sql: sql(f"SELECT run_id {old}", before))
+        query = f"SELECT DISTINCT {_FAMILY} {rows} AND updated <= ?"
+        candidates = [family for (family,) in self._transact(lambda sql: sql(query, *values, before))]
         count = 0
         for start in range(0, len(candidates), _PRUNE_BATCH):
             with ExitStack() as claims:
-                unclaimed = []
-                for (run_id,) in candidates[start : start + _PRUNE_BATCH]:
-                    if claim := self.claim(run_id):
-                        claims.callback(claim.release)
-                        unclaimed.append(run_id)
-                count += self._transact(partial(delete, unclaimed), writes=True)
+                batch = candidates[start : start + _PRUNE_BATCH]
+                free = [each for each in batch if self._claim_all(self._transact(partial(members, each)), claims)]
+                count += self._transact(partial(delete, free), writes=True)
         return count
+
+    def _claim_all(self, members: list[tuple[str, str]], held: ExitStack) -> bool:
+        """Say whether nobody has claimed a run of a family. Only unfinished runs stay claimed: locks are scarce."""
+        for run_id, status in members:
+            if status == NOTE:
+                continue
+            claim = self.claim(run_id)
+            if claim is None:
+                return False
+            if status == "finished":
+                claim.release()
+            else:
+                held.callback(claim.release)
+        return bool(members)
 
     def close(self) -> None:
         for claim in list(self._claims):

@@ -25,9 +25,16 @@ _INLINE_BYTES = 50_000  # a longer frame is decoded in a thread
 _SLICE_SECONDS = 0.002  # the longest that reading goes on without letting other tasks run
 _OVERHEAD_BYTES = 32 * 2**20  # for the frames that carry none of the script's data
 _DOCTOR = "Run `codetools doctor` on the host."
-_PLAIN_TURN = messages.Turn(None, False, [], [])
+_PLAIN_TURN = messages.Turn(None, False)
 _PAYLOADS = (frames.PRINT, frames.CALL, frames.VALUE)
-_EXPECTED = (*_PAYLOADS, frames.SITES, frames.ASK, frames.TURN, frames.FAILED, frames.EXCEEDED, frames.CRASHED)
+_READERS: dict[int, Callable[[Any], messages.Message]] = {
+    frames.SITES: messages.sites,
+    frames.CANCEL: messages.cancelled,
+    frames.LOG: messages.log,
+    frames.TURN: messages.turn,
+    frames.FAILED: messages.failure,
+}
+_EXPECTED = (*_PAYLOADS, *_READERS, frames.ASK, frames.EXCEEDED, frames.CRASHED)
 
 
 class Stopped(Exception):
@@ -97,14 +104,12 @@ class Conversation:
                 content = self._decoder.decode(body) if len(body) < _INLINE_BYTES else await self._decode_apart(body)
                 if kind == frames.CALL:
                     return messages.request(content, body)
-                if kind == frames.TURN:
-                    return messages.turn(content)
                 if kind == frames.VALUE:
                     return messages.Value(content, body)
                 if kind == frames.EXCEEDED:
                     self.exceed(messages.limit(content))
                 if kind != frames.ASK:
-                    return messages.sites(content) if kind == frames.SITES else messages.failure(content)
+                    return _READERS[kind](content)
                 if message := await self._answer(content):
                     return message
             except wire.Malformed as error:
@@ -216,8 +221,6 @@ class Conversation:
                 return messages.Question(messages.path(parts))
             case "zone", str(key):
                 await self.reply(await in_thread(zones.data, key))
-            case "cancelled", int(number) if 0 <= number < self._limits.max_calls:
-                return messages.Cancelled(number)
             case ("zones",):
                 await self.reply(await in_thread(zones.keys))
             case _:

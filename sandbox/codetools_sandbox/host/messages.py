@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from codetools_sandbox.frames import WORKERS_LIMITS
 from codetools_sandbox.outcome import Argument, Failure, Problem, Site, Span
 from codetools_sandbox.wire import Malformed
 
@@ -20,8 +21,13 @@ class Request(NamedTuple):
 class Turn(NamedTuple):
     timeout: float | None  # until the script's next timer
     will_move: bool  # it is asleep or spinning, and not merely waiting under a timeout
-    cancelled: list[int]
+
+
+class Log(NamedTuple):
+    """The script's new clock readings, and whether it has drawn a random value or the time."""
+
     ticks: list[int]
+    has_drawn: bool
 
 
 class Value(NamedTuple):
@@ -41,12 +47,12 @@ class Question(NamedTuple):
 
 
 class Cancelled(NamedTuple):
-    """Early word of a call that the script has cancelled. It may come before the call itself."""
+    """The script no longer waits for the call with this number, and has not seen its result."""
 
     number: int
 
 
-Message = Request | Turn | Value | Sites | Question | Cancelled | Failure
+Message = Request | Turn | Log | Value | Sites | Question | Cancelled | Failure
 
 
 def request(content: Any, body: bytes) -> Request:
@@ -59,15 +65,27 @@ def request(content: Any, body: bytes) -> Request:
 
 def turn(content: Any) -> Turn:
     match content:
-        case float() | None as timeout, bool(will_move), list(cancelled), list(ticks):
-            numbers = all(type(each) is int and 0 <= each < 2**62 for each in (*cancelled, *ticks))
-            if numbers and len(ticks) % 3 == 0 and (timeout is None or timeout >= 0):
-                return Turn(timeout, will_move, cancelled, ticks)
+        case float() | None as timeout, bool(will_move) if timeout is None or timeout >= 0:
+            return Turn(timeout, will_move)
     raise Malformed("not a turn")
 
 
+def log(content: Any) -> Log:
+    match content:
+        case list(ticks), bool(has_drawn):
+            if len(ticks) % 3 == 0 and all(type(each) is int and 0 <= each < 2**62 for each in ticks):
+                return Log(ticks, has_drawn)
+    raise Malformed("not a log")
+
+
+def cancelled(number: Any) -> Cancelled:
+    if type(number) is not int or number < 0:
+        raise Malformed("not a call's number")
+    return Cancelled(number)
+
+
 def limit(name: Any) -> str:
-    if name not in ("max_calls", "max_transfer_mb", "memory_mb"):
+    if name not in WORKERS_LIMITS:
         raise Malformed("not a limit")
     return str(name)
 

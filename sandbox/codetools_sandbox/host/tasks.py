@@ -10,7 +10,7 @@ import os
 import socket
 import sys
 import threading
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Awaitable, Callable
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -21,7 +21,7 @@ import anyio
 T = TypeVar("T")
 Cancel = Callable[[], object]
 
-_MAX_THREADS = 512
+MAX_THREADS = 512
 _IDLE_SECONDS = 0.2
 
 _detached: set["_Detached"] = set()
@@ -133,14 +133,20 @@ def soon(function: Callable[[], None]) -> None:
         asyncio.get_running_loop().call_soon(function)
 
 
+def on_this_loop() -> Callable[[Callable[[], object]], object]:
+    """Return a function with which any thread has another called on this loop. It raises `RuntimeError` once closed."""
+    if trio := _trio():
+        return trio.lowlevel.current_trio_token().run_sync_soon  # type: ignore[no-any-return]
+    return asyncio.get_running_loop().call_soon_threadsafe
+
+
 class Signal:
     """An event that is made and awaited in one loop, and set from any thread."""
 
     def __init__(self) -> None:
-        if trio := _trio():
-            self._event, self._call = trio.Event(), trio.lowlevel.current_trio_token().run_sync_soon
-        else:
-            self._event, self._call = asyncio.Event(), asyncio.get_running_loop().call_soon_threadsafe
+        trio = _trio()
+        self._event = trio.Event() if trio else asyncio.Event()
+        self._call = on_this_loop()
         self.wait = self._event.wait
 
     def set(self) -> bool:
@@ -193,6 +199,72 @@ class Slots:
             self._free += 1
 
 
+class FairSlots:
+    """Slots that owners share. The last quarter is kept for owners who hold none, so that no one stalls another.
+
+    A free slot goes to the waiting owner who holds the fewest. The operator, whose owner is None, may use them all.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._count = self._free = count
+        self._reserve = (count + 3) // 4
+        self._lock = threading.Lock()
+        self._held: Counter[str | None] = Counter()
+        self._waiting: dict[str | None, OrderedDict[Signal, bool]] = {}
+        self._pid = os.getpid()
+
+    def take(self, owner: str | None) -> bool:
+        """Take a slot if the owner may have one now, and say whether it did."""
+        if self._pid != os.getpid():
+            FairSlots.__init__(self, self._count)  # whoever held a slot is in the parent
+        with self._lock:
+            if not self._may_take(owner):
+                return False
+            self._count_in(owner, 1)
+            return True
+
+    async def acquire(self, owner: str | None) -> None:
+        """Wait until the owner may have a slot, and take it."""
+        if self.take(owner):
+            return
+        signal = Signal()
+        with self._lock:
+            self._waiting.setdefault(owner, OrderedDict())[signal] = False
+            self._hand_out()
+        try:
+            await signal.wait()
+        except BaseException:
+            with self._lock:
+                was_handed_one = self._waiting.get(owner, {signal: True}).pop(signal, True)
+            if was_handed_one:
+                self.release(owner)
+            raise
+
+    def release(self, owner: str | None) -> None:
+        """Give one of the owner's slots back. Any thread may."""
+        with self._lock:
+            self._count_in(owner, -1)
+            self._hand_out()
+
+    def _may_take(self, owner: str | None) -> bool:
+        return self._free > (self._reserve if owner is not None and owner in self._held else 0)
+
+    def _count_in(self, owner: str | None, change: int) -> None:
+        self._free -= change
+        self._held[owner] += change
+        if self._held[owner] <= 0:
+            del self._held[owner]
+
+    def _hand_out(self) -> None:
+        while self._waiting and (eligible := list(filter(self._may_take, self._waiting))):
+            owner = min(eligible, key=self._held.__getitem__)
+            queue = self._waiting.pop(owner)
+            if queue and queue.popitem(last=False)[0].set():
+                self._count_in(owner, 1)
+            if queue:
+                self._waiting[owner] = queue  # behind the other owners
+
+
 class Threads:
     """A bounded pool of daemon threads, which end soon after their work does."""
 
@@ -237,7 +309,7 @@ class Threads:
         if self._pid != os.getpid():
             Threads.__init__(self)  # the threads stayed in the parent
         with self._lock:
-            if self._spare <= 0 and self._alive < _MAX_THREADS:
+            if self._spare <= 0 and self._alive < MAX_THREADS:
                 threading.Thread(target=self._serve, name="codetools", daemon=True).start()
                 self._alive += 1
             else:

@@ -5,7 +5,7 @@ import sys
 from typing import NoReturn
 
 from codetools_sandbox import wire
-from codetools_sandbox.frames import EXCEEDED, frame
+from codetools_sandbox.frames import EXCEEDED, WORKERS_LIMITS, frame
 from codetools_sandbox.worker import channel
 
 
@@ -19,7 +19,7 @@ class Abort(BaseException):
 
 FATAL = (MemoryError, Abort)
 # Made ahead, since there may be no memory to make one with.
-_EXCEEDED_FRAMES = {name: frame(EXCEEDED, wire.encode(name)) for name in ("max_calls", "max_transfer_mb", "memory_mb")}
+_EXCEEDED_FRAMES = {name: frame(EXCEEDED, wire.encode(name)) for name in WORKERS_LIMITS}
 
 pending: Abort | None = None  # once set, nothing more leaves the script, whatever swallowed the exception
 

@@ -167,8 +167,13 @@ def wall() -> float:
     return repeatable.clock.time_ns() / 1e9
 
 
+def monotonic_ns() -> int:
+    repeatable.draws.note()
+    return repeatable.clock.monotonic_ns()
+
+
 def monotonic() -> float:
-    return repeatable.clock.monotonic_ns() / 1e9
+    return monotonic_ns() / 1e9
 
 
 def sleep(seconds: float, /) -> None:
@@ -238,9 +243,9 @@ MEMBERS: dict[str, Any] = {
     "time.gmtime": lambda seconds=None, /: time.gmtime(wall() if seconds is None else seconds),
     "time.localtime": lambda seconds=None, /: time.localtime(wall() if seconds is None else seconds),
     "time.monotonic": monotonic,
-    "time.monotonic_ns": lambda: repeatable.clock.monotonic_ns(),
+    "time.monotonic_ns": monotonic_ns,
     "time.perf_counter": monotonic,
-    "time.perf_counter_ns": lambda: repeatable.clock.monotonic_ns(),
+    "time.perf_counter_ns": monotonic_ns,
     "time.sleep": sleep,
     "time.strftime": lambda form, moment=None, /: time.strftime(form, moment or time.localtime(wall())),
     "time.time": wall,

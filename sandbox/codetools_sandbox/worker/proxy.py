@@ -8,7 +8,7 @@ from types import CodeType
 from typing import Any
 
 from codetools_sandbox import wire
-from codetools_sandbox.frames import ASK, CALL, TURN, Job, frame
+from codetools_sandbox.frames import CALL, CANCEL, LOG, TURN, Job, frame
 from codetools_sandbox.language.rules import FILENAME, is_dunder
 from codetools_sandbox.payloads import Slices, unpack
 from codetools_sandbox.values import CannotCross, simplify
@@ -92,7 +92,8 @@ class Tools:
 class Future(asyncio.Future[Any]):
     """The outcome of the call with this `number`."""
 
-    __slots__ = ("number",)
+    __slots__ = ("job", "number")
+    job: Job | None  # the one that made the call, until the call is withdrawn
     number: int
 
     def cancel(self, msg: Any = None) -> bool:
@@ -118,7 +119,6 @@ class Dispatcher:
         self.begun: dict[int, Slices] = {}  # long results of which only a part has come
         self._waiting: dict[int, Future] = {}
         self._unsent: list[bytes] = []
-        self._cancelled: list[int] = []
         self._count = 0
         self._passes_cancels_on = True
 
@@ -132,20 +132,23 @@ class Dispatcher:
     def call(self, path: tuple[str, ...], arguments: tuple[Any, ...], keywords: dict[str, Any], place: Place) -> Any:
         async def tool_call() -> Any:
             self.unawaited.pop(coroutine, None)
-            job, number = self.job, self._start(path, arguments, keywords)
+            job = self.job
+            number = self._start(path, arguments, keywords)
             try:
                 if not self.has_loop:  # nothing else could run meanwhile, so it simply waits
                     return _open(self._take_turn(None, False)[0][1], number)
                 future = self._waiting[number] = Future()
+                future.job = job
                 future.number = number
-                return _open(await future, number)
-            except BaseException:
-                if job is not self.job:  # an earlier script left this call, and its number is now another's
+                try:
+                    outcome = await future
+                except BaseException:  # its task may be cancelled after the outcome has come
+                    self.withdraw(future)
                     raise
-                if line := line_of(place):
-                    self.broken_lines.add(line)
-                if self._waiting.pop(number, None) and self._passes_cancels_on:
-                    self._cancelled.append(number)
+                return _open(outcome, number)
+            except BaseException:
+                if job is self.job and line_of(place):
+                    self.broken_lines.add(line_of(place))
                 raise
 
         coroutine: Any = tool_call()
@@ -153,9 +156,13 @@ class Dispatcher:
         return coroutine
 
     def withdraw(self, future: Future) -> None:
-        """Tell the host at once that a call is cancelled, since the script may block for long before its next turn."""
-        if self._passes_cancels_on and self._waiting.get(future.number) is future:
-            channel.send(frame(ASK, wire.encode(("cancelled", future.number))))
+        """Stop waiting for a call, and tell the host in its place among the script's requests."""
+        if future.job is not self.job:  # an earlier script may have left it, and its number is then another's
+            return
+        future.job = None
+        self._waiting.pop(future.number, None)
+        if self._passes_cancels_on:
+            self._unsent.append(frame(CANCEL, wire.encode(future.number)))
 
     def _start(self, *call: Any) -> int:
         if abort.pending:
@@ -177,7 +184,7 @@ class Dispatcher:
         return self._count > 0
 
     def is_busy(self) -> bool:
-        return bool(self._waiting or self._unsent or self._cancelled)
+        return bool(self._waiting or self._unsent)
 
     def exchange(self, timeout: float | None, will_move: bool) -> None:
         """Hand over the new calls, and wait for some to settle. `will_move` says that the script only sleeps."""
@@ -188,13 +195,8 @@ class Dispatcher:
                 self.begun.pop(number, None)
 
     def _take_turn(self, timeout: float | None, will_move: bool) -> Any:
-        if timeout is None and not self._cancelled and not repeatable.clock.recorded:
-            self._unsent.append(_PLAIN_TURN)
-        else:
-            turn = timeout, will_move, self._cancelled, repeatable.clock.take_log()
-            self._unsent.append(frame(TURN, wire.encode(turn)))
-            self._cancelled = []
-        channel.send(self.take_unsent())
+        turn = _PLAIN_TURN if timeout is None else frame(TURN, wire.encode((timeout, will_move)))
+        channel.send(self.take_unsent() + turn)
         while type((answer := channel.receive(soon=True))[0]) is int:
             number, piece = answer
             (self.begun.get(number) or self.begun.setdefault(number, Slices())).add(piece)
@@ -204,12 +206,16 @@ class Dispatcher:
         return settled
 
     def take_unsent(self) -> bytes:
-        frames, self._unsent = self._unsent, []
+        """Return the frames that the host has yet to get, and after them the news of the clock and of draws."""
+        frames = self._unsent
+        self._unsent = []
+        if news := repeatable.take_news():
+            frames.append(frame(LOG, wire.encode(news)))
         return b"".join(frames)
 
     @contextmanager
     def letting_calls_finish(self) -> Iterator[None]:
-        """Keep cancellations from the host meanwhile, since a call that is cancelled halfway has an unknown effect."""
+        """Keep cancellations from the host meanwhile, so that the calls of the tasks that a script leaves are made."""
         before, self._passes_cancels_on = self._passes_cancels_on, False
         try:
             yield

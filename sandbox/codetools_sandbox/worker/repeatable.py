@@ -8,10 +8,10 @@ import uuid
 from collections import deque
 from collections.abc import Callable
 from itertools import count
-from typing import Any
+from typing import Any, Literal
 
 from codetools_sandbox.frames import Job
-from codetools_sandbox.worker import channel
+from codetools_sandbox.worker import abort, channel
 
 _MILLISECOND = 1_000_000
 
@@ -19,22 +19,36 @@ _MILLISECOND = 1_000_000
 class Clock:
     """The script's clock. When recording, it logs each reading as (monotonic ms, wall ms, times read in a row)."""
 
-    def __init__(self, recorded: bool = False, ticks: tuple[int, ...] = ()) -> None:
-        self.recorded = recorded
-        self._replay = deque(list(ticks[at : at + 3]) for at in range(0, len(ticks), 3))
+    def __init__(self) -> None:
+        self.recorded = False
+        self._longest_sleep = 0.0
+        self._replay: deque[list[int]] = deque()
         self._log: list[int] = []
         self._tick = (0, 0)
         self._repeats = (0, 0)
         self._behind = 0  # time spent paused, which the monotonic clock leaves out
 
+    def begin(self, job: Job) -> None:
+        """Go on for another script. The last reading may be another machine's, so the wall clock bridges the gap."""
+        self.recorded = job.recorded
+        self._longest_sleep = job.wall_seconds
+        self._replay = deque(list(job.ticks[at : at + 3]) for at in range(0, len(job.ticks), 3))
+        steady, wall = self._tick
+        if wall:
+            elapsed = max(time.time_ns() - wall * _MILLISECOND, 0)
+            self._behind = time.monotonic_ns() - steady * _MILLISECOND - elapsed
+
     def monotonic_ns(self) -> int:
         return self._read()[0] if self.recorded else time.monotonic_ns() - self._behind
 
     def time_ns(self) -> int:
+        draws.note()
         return self._read()[1] if self.recorded else time.time_ns()
 
     def sleep(self, seconds: float) -> None:
         if not self._replay:
+            if seconds > self._longest_sleep:
+                abort.exceed("wall_seconds")
             channel.sleep(seconds + 0.001 * self.recorded)
         self.monotonic_ns()  # a reading on the log is what tells a replay that this sleep is over
 
@@ -66,32 +80,86 @@ class Clock:
         return tick[0] * _MILLISECOND + steady * 1000, tick[1] * _MILLISECOND + wall * 1000
 
 
+class Draws:
+    """Notices whether a script has drawn a value that a retry would draw otherwise: a random one, or the time.
+
+    Attributes:
+        generators: For each global generator that is in use, a function that returns its state.
+    """
+
+    def __init__(self) -> None:
+        self.generators: list[Callable[[], object]] = []
+        self._states: list[object] = []
+        self._has_drawn = self._is_reported = False
+
+    def begin(self) -> None:
+        self._states = [state() for state in self.generators]
+        self._has_drawn = self._is_reported = False
+
+    def watch(self, state: Callable[[], object]) -> None:
+        self.generators.append(state)
+        self._states.append(state())
+
+    def note(self) -> None:
+        self._has_drawn = True
+
+    def is_news(self) -> bool:
+        """Say whether the script has drawn, unless that has been said already."""
+        if self._is_reported or not (self._has_drawn or self.generators):
+            return False
+        self._is_reported = self._has_drawn or self._states != [state() for state in self.generators]
+        return self._is_reported
+
+
 clock = Clock()
-_seed, _seeded = 0, False
-_draws = count()
+draws = Draws()
+_seed = 0
+_seeded_by: Literal["nobody", "job", "script"] = "nobody"
+_entropy_drawn = count()
 _serials: dict[int, tuple[int, object]] = {}
-on_begin: list[Callable[[], object]] = []  # what packages need at the start of a run, such as a seed
+on_begin: list[Callable[[], object]] = []  # what packages need where a run seeds the generators
 
 
-def begin(job: Job) -> None:
-    global clock, _seed, _seeded, _draws
-    clock, _seed, _seeded, _draws = Clock(job.recorded, job.ticks), job.seed, False, count()
-    _serials.clear()
-    for prepare in on_begin:
-        prepare()
+def begin(job: Job, *, is_first: bool) -> None:
+    """Take up a job's seed and clock. The global generators run on through a session, as they do in a notebook."""
+    global clock, _seed, _seeded_by, _entropy_drawn
+    if is_first:
+        clock = Clock()
+        _serials.clear()
+        if _seeded_by != "nobody":
+            draws.generators.remove(random.getstate)
+        _seeded_by = "nobody"
+    clock.begin(job)
+    _seed = job.seed
+    _entropy_drawn = count()
+    if job.reseeds and _seeded_by == "job":
+        random.seed(_seed)
+    if is_first or job.reseeds:
+        for prepare in on_begin:
+            prepare()
+    draws.begin()
+
+
+def take_news() -> tuple[list[int], bool] | None:
+    """Return the clock's new readings and whether the script has newly drawn, or None if there is neither."""
+    ticks = clock.take_log()
+    has_drawn = draws.is_news()
+    return (ticks, has_drawn) if ticks or has_drawn else None
 
 
 def seed_once() -> None:
     """Seed `random` from the job, on its first import. Most scripts never import it, and are spared the time."""
-    global _seeded
-    if not _seeded:
-        _seeded = True
+    global _seeded_by
+    if _seeded_by == "nobody":
+        _seeded_by = "job"
         random.seed(_seed)
+        draws.watch(random.getstate)
 
 
 def _entropy() -> bytes:
     """Draw 16 bytes from the job's seed. `random` is not used, so that `random.seed(1)` repeats no UUID."""
-    return hashlib.blake2b(b"%d %d" % (_seed, next(_draws)), digest_size=16).digest()
+    draws.note()
+    return hashlib.blake2b(b"%d %d" % (_seed, next(_entropy_drawn)), digest_size=16).digest()
 
 
 def random_bytes(size: int, /) -> bytes:
@@ -109,7 +177,9 @@ class Random(random.Random):
 
 
 def seed(a: Any = None, version: int = 2) -> None:
+    global _seeded_by
     random.seed(_entropy() if a is None else a, version)
+    _seeded_by = "job" if a is None else "script"
 
 
 def identity(value: object, /) -> int:

@@ -40,7 +40,7 @@ class Interpreter:
     def run(self, job: Job) -> None:
         if self._fresh:
             classes.script_globals = self.variables
-            repeatable.begin(job)
+        repeatable.begin(job, is_first=self._fresh)
         self._fresh, abort.pending = False, None
         spinning.resting_until = job.resting_until
         dispatcher.begin(job)
@@ -79,6 +79,8 @@ class Interpreter:
             if wraps_tools or dispatcher.unawaited or dispatcher.abandoned:
                 failure = unawaited.find_failure(look_for_coroutines=wraps_tools and not job.session)
             last = _failed(failure) if failure else _returned(value, job.source)
+            if job.session and value is not None and not failure:
+                self.variables["_"] = value
         except MemoryError:
             raise
         except BaseException as error:

@@ -7,8 +7,8 @@ import pytest
 
 from codetools import Limits, Tool, create_code_tools
 from codetools.api.create import assemble
-from codetools.execution.decisions import store_only
-from codetools.execution.settings import Settings
+from codetools.execution.approval import store_only
+from codetools.execution.context import Settings
 from codetools.runs.stores import MemoryStore
 from codetools_sandbox.host import pool
 from support.effects import all_of, statuses

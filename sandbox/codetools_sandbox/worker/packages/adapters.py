@@ -42,6 +42,7 @@ def _numpy() -> None:
         tune(_M_TRIM_THRESHOLD, 2 * _KEPT_BYTES)
         warm_up.for_packages.append(lambda: numpy.ones(_KEPT_BYTES * 3 // 4, "u1"))  # got while the worker is idle
     repeatable.on_begin.append(lambda: numpy.random.seed(list(repeatable.random_bytes(16))))
+    repeatable.draws.watch(lambda: [numpy.asarray(part).tobytes() for part in numpy.random.get_state()])
 
 
 def _pandas() -> None:

@@ -1,0 +1,452 @@
+"""Carries out the machine's commands for one run, whether its calls come from a script, a kept tool or Temporal.
+
+The machine decides what becomes of each call. This validates, asks, waits, stores, and enters tools.
+"""
+
+import math
+import threading
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from functools import partial
+from time import monotonic, time
+from typing import Any, NamedTuple
+
+import anyio
+
+from codetools.errors import ToolError
+from codetools.execution import approval, outcomes
+from codetools.execution.context import RunContext, Settings
+from codetools.execution.invocation import Invocation, Lease, Progress, Scheduler
+from codetools.execution.invoker import Invoker, LocalInvoker, Relayed
+from codetools.execution.payloads import LARGE
+from codetools.execution.validation import LARGE_REQUEST, Validator, counts_as, fingerprint, kind_of, names_of
+from codetools.observability.events import Event, Observer
+from codetools.runs import machine
+from codetools.runs.effects import Chain, Quota
+from codetools.runs.entries import Cancelled, Decided, Requested, Settled, Slot
+from codetools.runs.journal import CANCELLED, Journal, cancellation, with_store
+from codetools.runs.machine import Machine
+from codetools.runs.record import CallRecord
+from codetools.runs.states import CallState
+from codetools.runs.stores import StoreError
+from codetools.schemas.problems import shorten
+from codetools.tools.arguments import Frozen
+from codetools.tools.catalog import bind
+from codetools.tools.context import CallContext
+from codetools.tools.rendering import snapshot
+from codetools.tools.tool import Tool
+from codetools_sandbox.host.messages import Request
+from codetools_sandbox.host.tasks import Cancel, Signal, Slots, Threads, detach, in_thread, on_this_loop
+from codetools_sandbox.outcome import Failure
+from codetools_sandbox.values import simplify
+
+_MOST_NOTES = 5
+_NOTE_CHARS = 500
+_SHAPES_SAMPLED = 25  # a run learns from so many of a tool's results, and then from one in so many
+_RESULT_DELAY_SECONDS = 0.003
+_POLL_SECONDS = 0.25  # how often a run that starts no call looks for its cancellation
+
+# Turns a call's result into its payload. The function wakes the run, for a part that can be delivered ahead; it is
+# passed with each call, since holding it would tie the run into a reference cycle.
+Pack = Callable[[CallRecord, Any, Callable[[], None]], Awaitable[bytes | None]]
+
+
+class Services(NamedTuple):
+    """What all of a wrapper's runs share. Its `threads` run the user's sync code, so it can stall no other wrapper."""
+
+    settings: Settings
+    threads: Threads
+    validator: Validator
+    invoker: Invoker
+    approver: approval.Approver | None
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Services":
+        threads = Threads()
+        invoker = LocalInvoker(settings.middleware, settings.limits.tool_seconds, threads)
+        approver = None if settings.approve is None else approval.Approver(settings.approve, threads)
+        return cls(settings, threads, Validator(threads), invoker, approver)
+
+
+@dataclass(slots=True)
+class Enclosing:
+    """A write whose tool is running. The runs that the tool starts belong to it.
+
+    Attributes:
+        holders: The slots that those runs' calls hold.
+        run_ids: Those runs' ids.
+    """
+
+    key: str
+    is_open: bool = True  # a task that the tool leaves behind keeps its context
+    holders: dict[Slot, str] = field(default_factory=dict)
+    run_ids: set[str] = field(default_factory=set)
+
+
+enclosing: ContextVar[Enclosing | None] = ContextVar("enclosing", default=None)
+
+
+class Driver:
+    """Does one run's work on its calls. It never waits for a tool that it has given up on.
+
+    Attributes:
+        active: The calls that are being approved, are queued or are running, by number.
+        halt: Why the run must stop, after which no call starts.
+        notes: Remarks for the result, to which tools may add.
+        cause: The exception behind the last call to fail.
+        is_stored: Whether the run is kept in its store. Only a direct read may not be.
+    """
+
+    def __init__(
+        self,
+        services: Services,
+        context: RunContext,
+        journal: Journal,
+        chain: Chain,
+        pack: Pack,
+        *,
+        resumable: bool,
+        holders: dict[Slot, str] | None = None,
+    ) -> None:
+        record = journal.record
+        self.context = context
+        self.active: dict[int, Invocation] = {}
+        self.halt: Failure | None = None
+        self.notes: list[str] = []
+        self.cause: BaseException | None = None
+        self.is_stored = True
+        self.observer: Observer | None = None
+        self.scheduler = Scheduler()
+        self.asking = approval.Stopwatch()
+        self.allow = self.scheduler.allow
+        self.arguments: dict[int, Frozen] = {}  # of the calls that have not settled, where this host has them
+        self._services = services
+        self._journal = journal
+        self._pack = pack
+        self._resumable = resumable
+        self._tools = dict[str, Tool]()  # those that the run has called, as they were then
+        self._slots = Slots(services.settings.limits.max_concurrency)
+        self._held_back: dict[int, Signal] = {}
+        self._cancel_flush: Cancel | None = None
+        self._cancellation = cancellation(journal.store, journal.run_id)
+        self._looking = Slots(1)
+        self._looked_at = monotonic()
+        self._results: dict[str, int] = {}  # how many each tool has given
+        self._began = monotonic() - max(map(_ended_at, record.calls), default=0.0)
+        for name in {call.tool for call in record.calls} & context.catalog.tools.keys():
+            self._tools[name] = context.catalog.tools[name]
+        self.machine = Machine(record, chain, self._terms(chain), holders)
+
+    def _terms(self, chain: Chain) -> machine.Terms:
+        tools = self._tools
+        ledger = self.context.ledger
+        guarded = ledger.guarded(time()) if ledger and not self._journal.record.opened.direct else {}
+        return machine.Terms(
+            quota=ledger.quota if ledger else Quota("script"),
+            cap=lambda name: tools[name].max_runs if name in tools else None,
+            may_ask=lambda name: name in tools and bool(tools[name].needs_approval),
+            consults=self._services.approver is not None,
+            reattaches=self._services.invoker.reattaches,
+            guarded={run_id: names for run_id, names in guarded.items() if run_id not in chain.run_ids},
+        )
+
+    async def validate(self, request: Request) -> tuple[machine.Request, Frozen | None]:
+        """Validate a request, for `take_turn`."""
+        name = ".".join(request.path)
+        tool = sent = None
+        try:
+            name = self._resolve(request.path)
+            tool = self._tools[name] = self.context.catalog.tools[name]
+            sent = bind(tool, request.positional, request.keywords)
+            arguments = await self._services.validator.freeze(name, tool, sent, len(request.body))
+            is_small = len(request.body) < LARGE_REQUEST
+            names = names_of(name, arguments) if is_small else await in_thread(names_of, name, arguments)
+            shown = arguments.shown or (snapshot(sent) if request.positional else None)
+            version = fingerprint(tool) if self._resumable else ""
+            entry = Requested(name, request.body, shown, version, kind_of(tool), names, counts_as(arguments))
+        except Exception as error:
+            self.cause = error
+            shown = snapshot(sent) if sent is not None and request.positional else None
+            entry = Requested(name, request.body, shown, kind="write" if tool is None else kind_of(tool))
+            return machine.Request(entry, Settled(0, "error", "unmade", error=outcomes.describe(error))), None
+        return machine.Request(entry), arguments
+
+    def _resolve(self, path: tuple[str, ...]) -> str:
+        name = ".".join(path)
+        if name in self.context.catalog.tools:
+            return name
+        self.context = replace(self.context, catalog=self.context.catalog.refreshed())  # a call may have unlocked it
+        return self.context.catalog.resolve(path)
+
+    def take_turn(self, steps: Sequence[tuple[machine.Request, Frozen | None] | Cancelled]) -> None:
+        """Give the machine what the script has done since its last turn, in order."""
+        taken: list[machine.Request | Cancelled] = []
+        number = len(self._journal.record.calls)
+        for each in steps:
+            if isinstance(each, Cancelled):
+                taken.append(each)
+                continue
+            request, arguments = each
+            taken.append(request)
+            if arguments:
+                self.arguments[number] = arguments
+            number += 1
+        self.step(machine.Turn(taken))
+
+    def step(self, event: machine.Event) -> list[CallRecord]:
+        """Give the machine an event, and do as it says. Returns the calls whose outcomes are to be delivered."""
+        entries, commands = self.machine.step(event)
+        self._journal.keep(entries)
+        delivered = []
+        for verb, call in commands:
+            if verb == "deliver":
+                delivered.append(call)
+            elif verb == "end":
+                self._end(call)
+            elif verb == "enter":
+                if call.number in self._held_back:
+                    self._held_back.pop(call.number).set()
+            elif verb == "stop":
+                self._stop(_repeats(call, self._journal.run_id, str(self.machine.repeated)))
+            elif not call.settled:
+                self.active[call.number] = invocation = Invocation(call)
+                self.scheduler.start(invocation, partial(self._work, verb))
+        return delivered
+
+    def _end(self, call: CallRecord) -> None:
+        self.arguments.pop(call.number, None)
+        self._held_back.pop(call.number, None)
+        if invocation := self.active.pop(call.number, None):
+            invocation.deadline = None
+            invocation.revoke()
+            invocation.stop()
+        if self.observer:
+            self.observer.emit(Event("call_ended", self._journal.run_id, call.public()))
+        self.scheduler.wake()
+
+    def _stop(self, failure: Failure) -> None:
+        self.halt = self.halt or failure
+        self.scheduler.wake()
+
+    async def _work(self, verb: machine.Verb, call: Invocation) -> None:
+        """Carry out one command for a call, in a task of its own, and tell the machine how that went."""
+        record = call.record
+        if self.active.get(record.number) is not call:
+            return
+        event: machine.Event
+        try:
+            call.arguments = await self._arguments_of(record)
+            if verb == "judge":
+                event = machine.Judged(record.number, await approval.is_needed(call.arguments))
+            elif verb == "consult":
+                event = await self._consult(call)
+            else:
+                event = await self._make(call)
+        except (Exception, SystemExit) as error:
+            if self.active.get(record.number) is call:
+                self.cause = error
+            event = outcomes.failed(record, error, call.revoke(), self._elapsed(record))
+        except BaseException:
+            call.cancel = None
+            if self.active.get(record.number) is call:
+                self.give_up([record.number], "The call was cancelled")
+            raise
+        if self.active.get(record.number) is call:  # or else the tool or `approve` has swallowed its cancellation
+            call.deadline = None
+            del self.active[record.number]
+            self.step(event)
+            self.scheduler.wake()
+            self._flush_after(record)
+
+    async def _arguments_of(self, call: CallRecord) -> Frozen:
+        if call.number not in self.arguments:
+            is_legacy = self._journal.record.opened.version == 1
+            tool = self.context.catalog.tools[self._resolve((call.tool,))]
+            self.arguments[call.number] = await self._services.validator.restore(call, tool, legacy=is_legacy)
+        return self.arguments[call.number]
+
+    async def _consult(self, call: Invocation) -> Decided:
+        assert self._services.approver
+        with self.asking.running(call.record.number):
+            self.scheduler.wake()
+            answer = await self._services.approver.ask(call.record.public())
+        decided, edited = await approval.decide(call.record, answer, call.arguments.tool, self._services.validator)
+        if edited and call.arguments.is_pinned:
+            raise ToolError("The call was not made: another wrapper has recorded it, so it can only be edited there.")
+        if edited:
+            self.arguments[call.record.number] = edited
+        return decided
+
+    async def _make(self, call: Invocation) -> Settled:
+        record = call.record
+        tool = call.arguments.tool
+        await self._slots.acquire()
+        call.leases.append(Lease(self._slots))  # one that is given up keeps it until its tool ends
+        within = Enclosing(record.requested.key)
+        if record.is_write:
+            enclosing.set(within)
+        try:
+            result = await self._services.invoker(call, self._call_context(record), self)
+        finally:
+            within.is_open = False
+        if isinstance(result, Relayed):
+            return result.settled
+        if record.settled:  # the tool has outlasted its time
+            return record.settled
+        call.answered()
+        result = result if tool.route else tool.contract.check_result(result)
+        payload = await self._pack(record, result, self.scheduler.wake)
+        self._learn_shape(record.tool, tool, result)
+        return outcomes.succeeded(call, payload, self._elapsed(record))
+
+    def _call_context(self, call: CallRecord) -> CallContext:
+        context = self.context
+        facts = context.owner, context.data, self._journal.run_id, call.id, self._services.settings.limits
+        progress = partial(self._pass_on, call, threading.get_ident(), on_this_loop()) if self.observer else _ignore
+        is_approved = call.decided is not None
+        return CallContext(*facts, partial(self._note, call.tool), call.requested.key, progress, is_approved)
+
+    def _note(self, tool: str, text: str) -> None:
+        note = f"{tool}: {shorten(text, _NOTE_CHARS)}"
+        if note not in self.notes and len(self.notes) <= _MOST_NOTES:
+            self.notes.append(note if len(self.notes) < _MOST_NOTES else "Further remarks of tools are left out.")
+
+    def _pass_on(self, call: CallRecord, thread: int, soon: Callable[[Callable[[], None]], object], text: str) -> None:
+        """Tell the observer of a call's progress, on the run's own thread."""
+
+        def emit() -> None:
+            if self.observer and not call.settled:
+                self.observer.emit(Event("progress", self._journal.run_id, call.public(), str(text)))
+
+        with suppress(RuntimeError):  # the run's loop has closed
+            emit() if threading.get_ident() == thread else soon(emit)
+
+    def _learn_shape(self, name: str, tool: Tool, result: Any) -> None:
+        count = self._results[name] = self._results.get(name, 0) + 1
+        is_sampled = count <= _SHAPES_SAMPLED or not count % _SHAPES_SAMPLED
+        if is_sampled and self.context.shapes and not tool.declares_result:
+            if hasattr(type(result), "iloc") and "pandas" not in self._services.settings.packages:
+                result = simplify(result.head(_SHAPES_SAMPLED))  # as the script gets it
+            self.context.shapes.learn(self.context.owner, name, result)
+
+    async def begin(self, call: Invocation) -> None:
+        """Wait until the machine starts the call, and for a write, until the store has that. Raises `ToolError`."""
+        record = call.record
+        if not call.has_begun and not self.halt:
+            call.has_begun = True
+            self.step(machine.Ready(record.number, monotonic() - self._began, time()))
+            if record.state is not CallState.STARTED and not record.settled:
+                self._held_back[record.number] = turn = Signal()
+                await turn.wait()
+            needs_intent = self._journal.durable and (record.is_write or self._services.invoker.reattaches)
+            if self.is_stored and (needs_intent or not self._journal.is_stored):
+                await self.flush()
+            if self.is_stored:
+                await self._look_for_cancellation()
+            if self.observer and not record.settled and not self.halt:
+                self.observer.call_started(self._journal.run_id, record.public())
+        if self.halt and call.progress is Progress.WAITING:
+            raise ToolError("The call was not made, since its run was stopped.")
+        if record.settled:
+            raise ToolError("The call was given up, and was not made.")
+
+    async def flush(self) -> None:
+        """Store the entries so far. If that fails, the run halts."""
+        try:
+            await self._journal.flush()
+        except StoreError as error:
+            self._stop(Failure.of("crash", f"The run's store could not be written: {error}"))
+
+    async def _look_for_cancellation(self) -> None:
+        """Halt if the run has been cancelled. Calls that start together share one look."""
+        wanted = monotonic()
+        try:
+            async with self._looking:
+                if self._looked_at <= wanted and not self.halt:
+                    self._looked_at = monotonic()
+                    if await with_store(self._journal.store, self._cancellation.read):
+                        self._stop(Failure.of("crash", CANCELLED))
+        except StoreError as error:
+            self._stop(Failure.of("crash", f"The run's store could not be read: {error}"))
+
+    def _flush_after(self, call: CallRecord) -> None:
+        """Store a write's result soon, and at once a result that is too large to wait in memory."""
+        is_large = len(call.payload or b"") > LARGE
+        is_due = call.settled and (call.is_write or is_large)
+        if is_due and self.is_stored and self._journal.durable and not self._cancel_flush:
+            self._cancel_flush = detach(self.scheduler.context.copy(), lambda _: self._flush_soon(is_large))
+
+    async def _flush_soon(self, at_once: bool) -> None:
+        """Store results, after a moment in which the next call's intent may take them along in one synced write."""
+        await anyio.sleep(0 if at_once else _RESULT_DELAY_SECONDS)
+        self._cancel_flush = None
+        await self.flush()
+
+    def stop_flushing(self) -> None:
+        """Leave the results that are not yet stored to the write that ends the run."""
+        if self._cancel_flush:
+            self._cancel_flush()
+        self._cancel_flush = None
+
+    def next_look(self) -> float:
+        """Say when `attend` should next be called."""
+        poll = self._looked_at + _POLL_SECONDS if self.is_stored and not self.halt else math.inf
+        return min(poll, self.scheduler.next_deadline())
+
+    async def attend(self) -> None:
+        """Give up the calls whose time is up, and now and then look for the run's cancellation."""
+        now = monotonic()
+        for call in self.scheduler.overdue(now):
+            self.step(outcomes.timed_out(call, self._services.settings.limits, self._elapsed(call.record)))
+        if self.is_stored and not self.halt and now >= self._looked_at + _POLL_SECONDS:
+            if not self._journal.is_stored:
+                await self.flush()
+            await self._look_for_cancellation()
+
+    async def wait(self, until: float) -> None:
+        """Wait until something changes, or the time comes."""
+        await self.scheduler.wait(min(until, self.next_look()))
+        await self.attend()
+
+    def give_up(self, numbers: Iterable[int], why: str) -> None:
+        """Settle these active calls as far as they have got, and cancel their tasks."""
+        calls = [self.active[number] for number in numbers]
+        for call in calls:  # first, or one's slot would go to the next
+            call.revoke()
+        for call in calls:
+            self.step(outcomes.given_up(call, why, self._elapsed(call.record)))
+
+    def leave(self, numbers: Iterable[int]) -> None:
+        """Stop working on these calls, and leave them unsettled for whoever resumes the run."""
+        for call in [self.active.pop(number) for number in list(numbers)]:
+            call.deadline = None
+            call.revoke()
+            call.stop()
+
+    def close(self) -> None:
+        """Settle every call that is left."""
+        self.give_up(self.active, "")
+        self.step(machine.Close())
+
+    def _elapsed(self, call: CallRecord) -> float:
+        return 0.0 if call.started is None else max(monotonic() - self._began - call.started, 1e-9)
+
+
+def _ended_at(call: CallRecord) -> float:
+    return (call.started or 0.0) + (call.settled.seconds if call.settled else 0.0)
+
+
+def _ignore(_text: str) -> None:
+    pass
+
+
+def _repeats(call: CallRecord, run_id: str, failed: str) -> Failure:
+    from codetools.results.reply import written
+
+    return Failure.of(
+        "validation",
+        f"The script was stopped before {written(call.public())}, which the failed run {failed} may have made already",
+        f'Send it again with retry_of="{run_id}" to reuse that call, and add again=["{call.tool}"] to make it afresh.',
+    )

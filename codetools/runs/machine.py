@@ -1,0 +1,507 @@
+"""The life of a run's calls, as a state machine. It decides; it never waits, reads a clock or touches a store.
+
+The rules for writes:
+
+1. A write's key is its chain, its tool and arguments, and the lowest number that no identical call of this run holds.
+   A call frees its number unless it is done, and also if it is cancelled before its script saw the result.
+2. Writes start only in a turn, while the worker is blocked. A turn's requests and cancellations are taken in the
+   script's order, and nothing starts until all are taken.
+3. Only a key that is absent or not made starts. A call whose key is started waits for that write, and one whose key is
+   done gets its result. An unknown write refuses every identical call, unless its tool is idempotent.
+4. Once a write has started, a script's cancellation stops the waiting and never the write.
+
+And for retries:
+
+5. A read is answered from the record while a later write is done and unmatched, and the script calls that write's tool.
+6. Where this run has drawn, no new write goes to a tool that has an unmatched write from a run that also drew.
+7. A script is stopped before it repeats a write of a failed run that it does not continue.
+8. `again` sets a tool's earlier results and doubts aside, for rules 3 and 5 to 7.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from codetools.errors import ToolErrorKind
+from codetools.results.reply import written
+from codetools.runs.effects import Chain, Quota, digest, drawn_name
+from codetools.runs.entries import Asked, Cancelled, Decided, Entry, Reach, Requested, Settled, Slot, Started, Woken
+from codetools.runs.record import CallRecord, Record
+from codetools.runs.states import CallState
+
+HOST_STOPPED = "The host stopped during the call, which may have had its effect."
+NOT_REACHED = "The script ended before the call was made."
+
+
+class Request(NamedTuple):
+    """A call that the script has asked for. `outcome` is that of one whose arguments are invalid."""
+
+    entry: Requested
+    outcome: Settled | None = None
+    decided: Decided | None = None
+
+
+class Turn(NamedTuple):
+    """The worker is blocked, or its script has ended. It has done these things since its last turn."""
+
+    steps: Sequence[Request | Cancelled] = ()
+
+
+class Resumed(NamedTuple):
+    """These calls of a run that had stopped are to go on in the next turn."""
+
+    calls: Sequence[int]
+
+
+class Judged(NamedTuple):
+    """The tool's rule has said whether a call needs approval."""
+
+    call: int
+    needs_approval: bool
+
+
+class Ready(NamedTuple):
+    """A call has its place within every limit, so many seconds into the run and `at` this time."""
+
+    call: int
+    seconds: float = 0.0
+    at: float | None = None
+
+
+class Wake(NamedTuple):
+    """The turn is over, and the script is to be given the outcomes that it has not had."""
+
+
+class Close(NamedTuple):
+    """The run ends here, so no call that is left will be made."""
+
+
+# A `Decided` is the answer to "consult", and a `Settled` is how a call that was judged or queued has ended.
+Event = Turn | Resumed | Judged | Decided | Ready | Settled | Wake | Close
+
+Verb = Literal[
+    "judge",  # ask the tool's rule, and answer with `Judged`
+    "consult",  # ask the `approve` function
+    "queue",  # wait for a place, and answer with `Ready`
+    "enter",  # store the entries so far, and enter the tool
+    "end",  # the call has settled; stop any work on it
+    "deliver",  # give the script its outcome
+    "stop",  # stop the script, which would repeat a write of the run `Machine.repeated`
+]
+Command = tuple[Verb, CallRecord]
+
+
+class Terms(NamedTuple):
+    """What the machine needs to know of its wrapper.
+
+    Attributes:
+        cap: Returns a tool's `max_runs`.
+        may_ask: Says whether a tool has a rule for approval.
+        consults: There is an `approve` function.
+        reattaches: A write that was started before its run lost its host can be found again.
+        guarded: The names of the writes of failed runs that this one does not continue, by the run to retry.
+    """
+
+    quota: Quota
+    cap: Callable[[str], int | None]
+    may_ask: Callable[[str], bool]
+    consults: bool = False
+    reattaches: bool = False
+    guarded: Mapping[str, Collection[str]] = {}
+
+
+class Machine:
+    """Takes one run's calls from request to outcome.
+
+    Attributes:
+        undelivered: The calls whose outcomes the script waits for, and has not had.
+        repeated: The failed run whose write the script was stopped for.
+        notes: What the model must hear of even if its script catches the error.
+    """
+
+    def __init__(self, record: Record, chain: Chain, terms: Terms, holders: dict[Slot, str] | None = None) -> None:
+        """`holders` has the id of the call in each slot. The scripts that one call of a tool runs share theirs."""
+        self.record = record
+        self.undelivered: dict[int, CallRecord] = {}
+        self.repeated: str | None = None
+        self.notes: list[str] = []
+        self._chain = chain
+        self._terms = terms
+        self._again = record.opened.again
+        self._holders = {} if holders is None else holders
+        self._lowest: dict[str, int] = {}  # no slot of a name is free below this number
+        self._names: dict[str, str] = {}
+        self._writes: dict[Slot, CallRecord] = {}  # this run's that are started, done or unknown
+        self._doubts: defaultdict[str, set[Slot]] = defaultdict(set)
+        self._waiters: defaultdict[int, list[CallRecord]] = defaultdict(list)  # for each write that is under way
+        self._all_matched: set[str] = set()  # the tools for which rule 6 has nothing left to find
+        self._in_turn = False
+        self._held_back: list[Ready] = []
+        self._resumed: Sequence[int] = sorted(record.moving)
+        self._entries: list[Entry] = []
+        self._commands: list[Command] = []
+        self._recall()
+
+    def _recall(self) -> None:
+        """Stand where the record does."""
+        delivered = {number for wake in self.record.wakes for number in wake.delivered}
+        for call in self.record.calls:
+            self._learn(call.requested.names, call.slots[:1])
+            if call.settled and call.number not in delivered and not call.is_cancelled:
+                self.undelivered[call.number] = call
+            if not call.is_cancelled and self._keeps_its_number(call):
+                self._holders.update(dict.fromkeys(call.slots, call.id))
+            if call.is_write and call.started is not None:
+                self._learn(call.decided.names if call.decided else (), call.slots[-1:])
+                self._note_write(call)
+            has_counted = call.started is not None or call.source or (call.asked and not call.settled)
+            if has_counted and self._terms.cap(call.tool) is not None:
+                self._terms.quota.count(call.source or call.id, (call.tool, call.counts_as or ""))
+
+    def step(self, event: Event) -> tuple[list[Entry], list[Command]]:
+        """Take an event. Returns the entries that have been applied to the record, and what is to be done."""
+        handle: Any = _HANDLERS[type(event)]
+        handle(self, event)
+        done = self._entries, self._commands
+        self._entries = []
+        self._commands = []
+        return done
+
+    def unmatched(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Write lines for the earlier writes that this run has not come to: the done ones, and the unknown."""
+        return self._chain.unmatched("done", self._is_matched), self._chain.unmatched("unknown", self._is_matched)
+
+    # Events
+
+    def _on_turn(self, turn: Turn) -> None:
+        calls = self.record.calls
+        first_new = len(calls)
+        for each in turn.steps:
+            if type(each) is Request:
+                self._take_request(each)
+            elif type(each) is Cancelled and each.call < len(calls):
+                self._take_cancellation(calls[each.call])
+        self._in_turn = True
+        resumed = [calls[number] for number in self._resumed]
+        self._resumed = ()
+        resumed.sort(key=lambda call: call.state is not CallState.STARTED)  # what became of these decides the rest
+        for call in (*resumed, *calls[first_new:]):
+            if not self.repeated:
+                self._go_on(call)
+        held_back = self._held_back
+        self._held_back = []
+        for ready in held_back:
+            self._on_ready(ready)
+
+    def _on_resumed(self, resumed: Resumed) -> None:
+        self._resumed = resumed.calls
+
+    def _on_judged(self, judged: Judged) -> None:
+        call = self.record.calls[judged.call]
+        if call.state is not CallState.REQUESTED:
+            return
+        if not judged.needs_approval:
+            self._commands.append(("queue", call))
+        elif self._terms.consults:
+            self._commands.append(("consult", call))
+        else:
+            self._add(Asked(call.number))
+
+    def _on_decided(self, decided: Decided) -> None:
+        call = self.record.calls[decided.call]
+        if call.state is CallState.REQUESTED:
+            self._add(decided)
+            self._go_on(call)
+
+    def _on_ready(self, ready: Ready) -> None:
+        call = self.record.calls[ready.call]
+        if call.settled or self.repeated:
+            return
+        if not call.is_write or call.state is CallState.STARTED:
+            self._add(Started(call.number, ready.seconds, ready.at))
+        elif not self._in_turn:
+            return self._held_back.append(ready)
+        elif doubt := self._doubt_about(call):  # which has arisen while it waited
+            return self._refuse_for(doubt, call)
+        else:
+            self._add(Started(call.number, ready.seconds, ready.at, self._slot_for_edit(call)))
+            self._note_write(call)
+        self._commands.append(("enter", call))
+
+    def _on_settled(self, outcome: Settled) -> None:
+        call = self.record.calls[outcome.call]
+        if not call.settled:
+            self._settle(call, outcome)
+
+    def _on_wake(self, _wake: Wake) -> None:
+        self._in_turn = False
+        self._add(Woken(len(self.record.calls), list(self.undelivered)))
+        self._commands += [("deliver", call) for call in self.undelivered.values()]
+        self.undelivered = {}
+
+    def _on_close(self, _close: Close) -> None:
+        self._in_turn = False
+        for call in self.record.unsettled():
+            self._on_settled(abandoned(call))
+
+    # Rule 1
+
+    def _take_request(self, request: Request) -> None:
+        number = len(self.record.calls)
+        entry = request.entry
+        if entry.names:
+            slots, key = self._take_slots(entry, f"{self.record.run_id}-{number + 1}")
+            entry = entry._replace(slots=slots, key=key)
+        self._add(entry)
+        if request.decided:
+            self._add(request.decided._replace(call=number))
+        if request.outcome:
+            self._settle(self.record.calls[number], request.outcome._replace(call=number))
+
+    def _take_slots(self, entry: Requested, call_id: str) -> tuple[tuple[Slot, ...], str]:
+        name = self._name_for(entry.names)
+        number = self._lowest.get(name, 0)
+        while self._holders.setdefault((name, number), call_id) != call_id:
+            number += 1
+        self._lowest[name] = number + 1
+        slot = name, number
+        self._learn(entry.names, (slot,))
+        earlier = self._writes.get(slot) or self._chain.writes.get(slot)
+        if not earlier:
+            return (slot,), self._chain.keys.get(slot) or digest(f"{self.record.opened.chain} {name} {number}")
+        others = [each for each in earlier.slots if each != slot and self._holders.setdefault(each, call_id) == call_id]
+        if entry.tool in self._again and slot not in self._writes:
+            return (slot, *others), digest(f"{self.record.run_id} again {name} {number}")
+        return (slot, *others), earlier.requested.key
+
+    def _name_for(self, names: Sequence[str]) -> str:
+        for name in names:
+            if known := self._chain.names.get(name) or self._names.get(name):
+                return known
+        return names[0]
+
+    def _learn(self, names: Sequence[str], slots: Sequence[Slot]) -> None:
+        for name in names if slots else ():
+            self._names.setdefault(name, slots[0][0])
+
+    def _slot_for_edit(self, call: CallRecord) -> Slot | None:
+        """Take a slot for the arguments that a person gave, so that a retry matches the write by those as well."""
+        if not call.decided or not call.decided.names:
+            return None
+        name = self._name_for(call.decided.names)
+        if name == call.slots[0][0]:
+            return None
+        number = 0
+        while any((name, number) in taken for taken in (self._holders, self._writes, self._chain.writes)):
+            number += 1
+        self._holders[name, number] = call.id
+        self._learn(call.decided.names, [(name, number)])
+        return name, number
+
+    @staticmethod
+    def _keeps_its_number(call: CallRecord) -> bool:
+        """Say whether the call holds its slots. A read that failed does, so that a retry can be given its error."""
+        return not call.settled or call.reach == "done" or (call.reach == "failed" and not call.is_write)
+
+    def _free(self, call: CallRecord) -> None:
+        for slot in call.slots:
+            if self._holders.get(slot) == call.id:
+                del self._holders[slot]
+                self._lowest[slot[0]] = min(self._lowest.get(slot[0], 0), slot[1])
+                if slot in self._chain.writes:
+                    self._all_matched.discard(call.tool)
+
+    def _is_matched(self, earlier: CallRecord) -> bool:
+        return any(slot in self._holders or slot in self._writes for slot in earlier.slots)
+
+    # Rule 4
+
+    def _take_cancellation(self, call: CallRecord) -> None:
+        if call.is_cancelled:
+            return
+        if call.state is not CallState.STARTED and not call.settled:
+            self._refuse(call, "The script cancelled the call before it was made.", reach="unmade")
+        elif not call.settled and not call.is_write:
+            self._refuse(call, "The script cancelled the call.", reach="failed")
+        self._add(Cancelled(call.number))
+        self._free(call)
+        self.undelivered.pop(call.number, None)
+
+    # Rules 3 and 5 to 8
+
+    def _go_on(self, call: CallRecord) -> None:
+        """Take the next step for a call on which nobody is working."""
+        if call.settled or call.state is CallState.ASKED:
+            return
+        if call.state is CallState.STARTED:
+            if call.requested.kind == "write" and not self._terms.reattaches:
+                return self._settle(call, abandoned(call))
+            return self._commands.append(("queue", call))
+        if call.decided and not call.decided.approved:
+            reason = f" Reason: {call.decided.reason}" if call.decided.reason else ""
+            return self._refuse(call, f"The call was denied, and was not made.{reason}", "denied")
+        is_answered = self._answer_write(call) if call.is_write else self._answer_read(call)
+        if not is_answered and self._count(call):
+            needs_judging = not call.decided and self._terms.may_ask(call.tool)
+            self._commands.append(("judge" if needs_judging else "queue", call))
+
+    def _answer_read(self, call: CallRecord) -> bool:
+        """Answer a read from the record if rule 5 says so, and say whether it did."""
+        if not self._chain.writes or call.tool in self._again:
+            return False
+        named = self.record.checked.tools if self.record.checked else ()
+        earlier = self._chain.read_for(call.slots[0], named, self._is_ahead)
+        if earlier:
+            self._reuse(earlier, call)
+        return earlier is not None
+
+    def _is_ahead(self, write: CallRecord) -> bool:
+        return write.reach == "done" and write.tool not in self._again and not self._is_matched(write)
+
+    def _answer_write(self, call: CallRecord) -> bool:
+        """Answer, delay or refuse a write that must not start, and say whether it is one."""
+        slot = call.slots[0]
+        is_afresh = call.tool in self._again
+        earlier = self._writes.get(slot) or (None if is_afresh else self._chain.writes.get(slot))
+        if earlier and not earlier.settled and slot in self._writes:
+            self._waiters[earlier.number].append(call)
+        elif earlier and earlier.reach == "done":
+            self._reuse(earlier, call)
+        elif doubt := self._doubt_about(call):
+            self._refuse_for(doubt, call)
+        elif is_afresh or earlier:
+            return False
+        elif run_id := self._guard_of(call):
+            self.repeated = run_id
+            self._commands.append(("stop", call))
+        else:
+            return self._refuse_if_drawn(call)
+        return True
+
+    def _doubt_about(self, call: CallRecord) -> CallRecord | None:
+        """Return an unknown write that is identical to this call, as it was asked for or as it was edited."""
+        if call.requested.kind == "idempotent":
+            return None
+        name = self._name_for(call.decided.names) if call.decided and call.decided.names else call.slots[0][0]
+        for slot in self._doubts.get(name, ()):
+            return self._writes[slot]
+        for slot in () if call.tool in self._again else self._chain.doubts.get(name, ()):
+            return self._chain.writes[slot]
+        return None
+
+    def _refuse_for(self, doubt: CallRecord, call: CallRecord) -> None:
+        self._refuse(
+            call,
+            f"Not made: an identical call ({doubt.id}) may have had its effect, and its outcome is unknown. "
+            f'Check that first. To make it regardless, send a script with again=["{call.tool}"].',
+        )
+
+    def _guard_of(self, call: CallRecord) -> str | None:
+        if not self._terms.guarded:
+            return None
+        names = {*call.requested.names, *[drawn_name(call.tool)] * self.record.has_drawn}
+        return next((run_id for run_id, made in self._terms.guarded.items() if any(n in made for n in names)), None)
+
+    def _refuse_if_drawn(self, call: CallRecord) -> bool:
+        if not self.record.has_drawn or call.tool in self._all_matched:
+            return False
+        earlier = next((each for each in self._chain.drawn(call.tool) if not self._is_matched(each)), None)
+        if earlier is None:
+            self._all_matched.add(call.tool)
+            return False
+        message = (
+            f"Not made: an earlier run made {written(earlier.public(), 1000)}, and this script draws its ids, random "
+            "numbers or time anew, so this may be the same call. Send the earlier arguments as literals to reuse it, "
+            f'or again=["{call.tool}"] to make a further call.'
+        )
+        self.notes = self.notes or [message]
+        self._refuse(call, message)
+        return True
+
+    def _count(self, call: CallRecord) -> bool:
+        """Count a call against its tool's `max_runs`, or refuse it. Says whether it may go on."""
+        cap = self._terms.cap(call.tool)
+        if cap is None or self._terms.quota.count(call.id, (call.tool, call.counts_as or ""), cap):
+            return True
+        each = " for one run_key" if call.counts_as else ""
+        message = (
+            f"It may run only {cap} time{'s' * (cap != 1)}{each} in one {self._terms.quota.extent}, so "
+            "this call was not made. The host can raise this with the tool's max_runs."
+        )
+        self._refuse(call, message, "limit", reach="unmade")
+        return False
+
+    # Outcomes
+
+    def _reuse(self, earlier: CallRecord, call: CallRecord) -> None:
+        outcome = earlier.settled or abandoned(earlier)
+        status, error = outcome.status, outcome.error
+        if not earlier.payload and not error:
+            status, error = "error", ("The call was made earlier, and its result was too large to keep.", "tool")
+        is_stored_apart = earlier.number >= 0  # a carried call is in no run of its own
+        payload = None if is_stored_apart else earlier.payload
+        shown = earlier.shown if earlier.edited else None
+        self._settle(call, Settled(call.number, status, outcome.reach, payload, error, source=earlier.id, shown=shown))
+        call.borrow(earlier.payload)
+        if call.counts_as is not None and earlier.started is not None:
+            self._terms.quota.count(earlier.id, (call.tool, call.counts_as))
+
+    def _refuse(
+        self, call: CallRecord, message: str, kind: ToolErrorKind = "tool", *, reach: Reach = "skipped"
+    ) -> None:
+        self._settle(
+            call, Settled(call.number, "denied" if kind == "denied" else "error", reach, error=(message, kind))
+        )
+
+    def _settle(self, call: CallRecord, outcome: Settled) -> None:
+        was_started = call.state is CallState.STARTED
+        self._add(outcome)
+        if not self._keeps_its_number(call):
+            self._free(call)
+        if call.started is None:
+            self._terms.quota.refund(call.id)
+        if not call.is_cancelled:
+            self.undelivered[call.number] = call
+        self._commands.append(("end", call))
+        if was_started and call.is_write:
+            self._note_write(call)
+            for waiter in self._waiters.pop(call.number, ()):
+                if not waiter.settled:
+                    self._reuse(call, waiter)
+
+    def _note_write(self, call: CallRecord) -> None:
+        """Bring the table up to date with a write of this run that has started or settled."""
+        for slot in call.slots:
+            if call.reach not in ("done", "unknown"):
+                self._writes.pop(slot, None)
+                continue
+            self._writes[slot] = call
+            if call.settled and call.reach == "unknown":
+                self._doubts[slot[0]].add(slot)
+            elif self._doubts:
+                self._doubts[slot[0]].discard(slot)
+
+    def _add(self, entry: Entry) -> None:
+        self.record.apply(entry)
+        self._entries.append(entry)
+
+
+_HANDLERS: dict[type, Callable[..., None]] = {
+    Turn: Machine._on_turn,
+    Resumed: Machine._on_resumed,
+    Judged: Machine._on_judged,
+    Decided: Machine._on_decided,
+    Ready: Machine._on_ready,
+    Settled: Machine._on_settled,
+    Wake: Machine._on_wake,
+    Close: Machine._on_close,
+}
+
+
+def abandoned(call: CallRecord) -> Settled:
+    """Return the outcome of a call that nobody will go on with."""
+    if call.state is not CallState.STARTED:
+        return Settled(call.number, "error", "skipped", error=(NOT_REACHED, "tool"))
+    if call.is_write:
+        return Settled(call.number, "unknown", "unknown", error=(HOST_STOPPED, "unknown"))
+    return Settled(call.number, "error", "failed", error=("The host stopped during the call.", "tool"))
