@@ -6,7 +6,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -79,7 +79,9 @@ class Engine:
             session = self._sessions.open(context.session.key, context.owner) if context.session else None
             try:
                 if session and any(_is_running_in(session, caller) for caller in callers.get()):
-                    raise Stopped(Failure.of("validation", "A tool cannot run a script in the session that calls it"))
+                    raise Stopped(
+                        Failure.of("validation", "A tool cannot run a script in the session that is calling it")
+                    )
                 async with session.queue if session else nullcontext():
                     return await self._execute(context, journal, script, session, is_keyed=run_id is not None)
             except Stopped as refused:
@@ -88,7 +90,20 @@ class Engine:
     async def _execute(
         self, context: RunContext, journal: Journal, script: Script, session: Session | None, *, is_keyed: bool
     ) -> Result:
-        """Open a run and perform it. Raises `Stopped` for one that is refused before it has any part in the store."""
+        """Open a run and perform it. Raises `Stopped` for one that is refused."""
+        try:
+            run = await self._open_script(context, journal, script, session, is_keyed=is_keyed)
+        except BaseException as error:
+            if journal.record.state is RunState.RUNNING and (isinstance(error, Stopped) or not context.outlasts_cancel):
+                journal.cut_short("The run was stopped before its script began")
+                with suppress(StoreError):
+                    journal.close()
+            raise
+        return self._keep_ledger(run, await run.start())
+
+    async def _open_script(
+        self, context: RunContext, journal: Journal, script: Script, session: Session | None, *, is_keyed: bool
+    ) -> ScriptRun:
         if refusal := journal.refusal(context.owner):
             raise Stopped(Failure.of("limit", refusal))
         source, failure = self._read_code(script.code)
@@ -111,30 +126,42 @@ class Engine:
             ground, failure = await self._take_turn(session, ground, failure)
         run = ScriptRun(ground, self.workers, self._chains, session)
         run.failure = failure
-        return self._keep_ledger(run, await run.start())
+        return run
 
     async def call(self, context: RunContext, request: Request, decided_by: Approval, run_id: str | None) -> Called:
         """Make a direct call. Raises `ToolError`, `ApprovalRequired` or `Deferred`."""
         require_task()
-        with self.activity, Journal(self._store, run_id or new_id(_enclosing_key())) as journal:
+        with self.activity, Journal(self._store, run_id or new_id(context.session_key or _enclosing_key())) as journal:
             if run_id and await self._claim_stored(journal):
                 result = await self._resume(context, journal, {})
                 return outcome(journal.record, result, request.keywords)
-            tool = context.catalog.tools.get(context.catalog.find(request.path) or "")
-            is_stored = bool(run_id) or (tool is not None and bool(tool.needs_approval or not tool.read_only))
-            if is_stored and (refusal := journal.refusal(context.owner)):
-                raise ToolError(f"The call was not made. {refusal}", kind="limit")
             outer = request.keywords.context if isinstance(request.keywords, Pinned) else None
             if outer and outer.approved and not self.services.approver:  # a person has seen this very call there
                 decided_by = "granted"
-            opened = self._opening(context, journal, run_id is not None)
-            opened = opened._replace(code=as_script(request) if is_stored else "", direct=True)
-            ground = await self._open(await self._with_data(await self._counted(context)), journal, opened, is_stored)
-            run = DirectRun(ground, is_stored=is_stored)
+            tool = context.catalog.tools.get(context.catalog.find(request.path) or "")
+            session = None
+            if context.session and tool is not None and tool.max_runs is not None:
+                session = self._sessions.open(context.session.key, context.owner)
+                await with_store(self._store, session.read)
+                context = replace(context, ledger=session.ledger)
+            is_stored = bool(run_id or session or (tool is not None and (tool.needs_approval or not tool.read_only)))
+            run = await self._open_direct(context, journal, request, is_keyed=run_id is not None, is_stored=is_stored)
             try:
                 return await run.call(request, decided_by)
             finally:
                 self._keep_ledger(run, None)
+                if session:
+                    await with_store(self._store, session.add_direct_call, journal.run_id)
+
+    async def _open_direct(
+        self, context: RunContext, journal: Journal, request: Request, *, is_keyed: bool, is_stored: bool
+    ) -> DirectRun:
+        if is_stored and (refusal := journal.refusal(context.owner)):
+            raise ToolError(f"The call was not made. {refusal}", kind="limit")
+        opened = self._opening(context, journal, is_keyed)
+        opened = opened._replace(code=as_script(request) if is_stored else "", direct=True)
+        ground = await self._open(await self._with_data(context), journal, opened, is_stored)
+        return DirectRun(ground, is_stored=is_stored)
 
     async def resume(self, context: RunContext, run_id: str, answers: Mapping[str, Answer]) -> Result:
         """Go on with a run that has paused or has lost its host. Raises `LookupError` for one that is not visible."""
@@ -257,14 +284,6 @@ class Engine:
         return result
 
     # Sessions
-
-    async def _counted(self, context: RunContext) -> RunContext:
-        """Return the context with the ledger of its session, if it has one."""
-        if context.session is None:
-            return context
-        session = self._sessions.open(context.session.key, context.owner)
-        await with_store(self._store, session.read)
-        return replace(context, ledger=session.ledger)
 
     async def _take_turn(
         self, session: Session, ground: Ground, failure: Failure | None

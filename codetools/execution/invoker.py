@@ -5,6 +5,7 @@ import io
 import sys
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from time import monotonic
 from typing import Any, NamedTuple, Protocol
@@ -128,6 +129,8 @@ class LocalInvoker:
         finally:
             if throttle:
                 leases[-1].release()
+            if throttle and call.progress is Progress.REVOKED:
+                throttle.refund()
 
     async def _enter(self, call: Invocation, context: CallContext, leases: Sequence[Lease], seconds: float) -> Any:
         tool = call.arguments.tool
@@ -221,6 +224,11 @@ class Throttle:
             lease.release()
             raise
         return lease
+
+    def refund(self) -> None:
+        """Give back the place in the rate of a call that was not made after all."""
+        with suppress(IndexError):
+            self._starts.popleft()  # the earliest, so that no later call can come too soon
 
     async def pace(self) -> None:
         """Wait until the rate allows one more call."""

@@ -171,9 +171,12 @@ class ScriptRun(Run):
 
     def _ran_to_its_end(self) -> bool:
         """Say whether the script gave its value or raised, and was neither refused nor stopped."""
-        return not self._problems and (
-            isinstance(self._ending, Value) or getattr(self._ending, "kind", "") == "runtime"
-        )
+        return not self._problems and self._ending_kind() in ("value", "runtime")
+
+    def _ending_kind(self) -> str | None:
+        if isinstance(self._ending, Value):
+            return "value"
+        return self._ending.kind if self._ending else None
 
     def _left_its_variables(self) -> bool:
         """Say whether the script's variables are its session's now, which they are unless something stopped it."""

@@ -72,6 +72,7 @@ class Session:
         self.lost: str | None = None
         self._turns: list[str] = []
         self._taken_in = 0  # how many of those runs have finished, and are counted here
+        self._direct_calls = 0
         self._reseeds = False
         self._inputs: tuple[bytes, str] | None = None  # the last that the session was given, with their digest
         self._inputs_in_place = ""
@@ -91,6 +92,7 @@ class Session:
         with self._lock:
             if self._turns and self._note(len(self._turns) - 1).read() != self._turns[-1]:
                 self._start_over()  # it was pruned or forgotten
+            self._read_direct_calls()
             while True:
                 while (later := self._note(len(self._turns)).read()) is not None:
                     self._turns.append(later)
@@ -105,8 +107,21 @@ class Session:
                 if self._turns[-1] == run_id:
                     return True
 
-    def _note(self, turn: int) -> Note:
-        return Note(self._store, self.key, turn)
+    def add_direct_call(self, run_id: str) -> None:
+        """Have every process count a call that was made outside any script. Raises `StoreError`."""
+        with self._lock:
+            while self._note(f"call{self._direct_calls}").write(run_id, self.owner) != run_id:
+                self._read_direct_calls()
+
+    def _read_direct_calls(self) -> None:
+        while run_id := self._note(f"call{self._direct_calls}").read():
+            self._direct_calls += 1
+            journal = Journal(self._store, run_id)
+            if journal.load():
+                self.ledger.add(journal.record)
+
+    def _note(self, name: int | str) -> Note:
+        return Note(self._store, self.key, name)
 
     def _read_run(self, run_id: str) -> bool:
         """Take a turn's run in, and say whether it is over. One whose host has died is ended here."""

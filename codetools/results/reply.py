@@ -78,9 +78,9 @@ def _effects(result: "Result", background: "Background") -> list[str]:
         parts += ["A new script would make them again."] * has_written
     elif has_written:
         parts.append(
-            f'Send the corrected script with retry_of="{background.retry_with}". A call with the same arguments as a '
-            'completed one then gets its recorded result, and is not made again; add again=["name"] to call a tool '
-            "afresh, as for a status that may have changed."
+            "In a retry, a call with the same arguments as a completed one gets its recorded result, and is not made "
+            'again. Only for a tool whose answer must be fresh, such as a status, add again=["name"]. '
+            f'Send the corrected script with retry_of="{background.retry_with}".'
         )
     else:
         parts.append(f"Run id: {background.retry_with}.")
@@ -88,7 +88,7 @@ def _effects(result: "Result", background: "Background") -> list[str]:
 
 
 def _unmatched(background: "Background") -> list[str]:
-    titles = "Earlier runs also made these calls, which stand:", "Earlier runs may have made these calls:"
+    titles = "Earlier runs also made these calls, which stand:", "These earlier calls may have had their effect:"
     groups = zip(titles, background.unmatched, strict=True)
     return ["\n- ".join([title, *lines]) for title, lines in groups if lines]
 

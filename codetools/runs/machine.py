@@ -154,9 +154,14 @@ class Machine:
             if call.is_write and call.started is not None:
                 self._learn(call.decided.names if call.decided else (), call.slots[-1:])
                 self._note_write(call)
-            has_counted = call.started is not None or call.source or (call.asked and not call.settled)
-            if has_counted and self._terms.cap(call.tool) is not None:
-                self._terms.quota.count(call.source or call.id, (call.tool, call.counts_as or ""))
+            if self._terms.cap(call.tool) is not None:
+                self._recount(call)
+
+    def _recount(self, call: CallRecord) -> None:
+        if call.started is not None or call.source:
+            self._terms.quota.count(call.source or call.id, (call.tool, call.counts_as or ""))
+        elif call.asked and not call.settled:  # an edit has yet to find room under its own key
+            self._terms.quota.count(call.id, (call.tool, call.requested.counts_as or ""))
 
     def step(self, event: Event) -> tuple[list[Entry], list[Command]]:
         """Take an event. Returns the entries that have been applied to the record, and what is to be done."""

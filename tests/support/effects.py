@@ -46,7 +46,7 @@ class WatchedStore:
 
 class _WatchedClaim:
     def __init__(self, store, claim):
-        self._store, self._claim, self.release = store, claim, claim.release
+        self._store, self._claim, self.release, self.set_owner = store, claim, claim.release, claim.set_owner
 
     def append(self, entries, status):
         self._store.before(status)

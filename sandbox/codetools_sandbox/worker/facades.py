@@ -18,7 +18,7 @@ from codetools_sandbox.worker import channel, classes, guards, kinds, origins, o
 from codetools_sandbox.worker.abort import refuse
 from codetools_sandbox.worker.guards import exact
 from codetools_sandbox.worker.naming import BuiltIn
-from codetools_sandbox.worker.proxy import Tools
+from codetools_sandbox.worker.proxy import Tools, dispatcher
 
 _ABSENT = object()
 
@@ -179,7 +179,7 @@ def monotonic() -> float:
 def sleep(seconds: float, /) -> None:
     if not (seconds if isinstance(seconds, float) else operator.index(seconds)) >= 0:
         raise ValueError("sleep length must be non-negative")
-    repeatable.clock.sleep(seconds)
+    repeatable.clock.sleep(seconds, has_calls=dispatcher.is_busy())
 
 
 def now(kind: Any, tz: datetime.tzinfo | None = None) -> Any:

@@ -45,9 +45,10 @@ class Clock:
         draws.note()
         return self._read()[1] if self.recorded else time.time_ns()
 
-    def sleep(self, seconds: float) -> None:
+    def sleep(self, seconds: float, *, has_calls: bool = False) -> None:
+        """Sleep, unless that must pass the time limit. If the script `has_calls`, their approval may move that."""
         if not self._replay:
-            if seconds > self._longest_sleep:
+            if seconds > self._longest_sleep and not has_calls:
                 abort.exceed("wall_seconds")
             channel.sleep(seconds + 0.001 * self.recorded)
         self.monotonic_ns()  # a reading on the log is what tells a replay that this sleep is over

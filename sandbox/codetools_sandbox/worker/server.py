@@ -151,7 +151,7 @@ def _work(end: socket.socket, confinement: Confinement, interpreter: Interpreter
                 os._exit(0)
             (interpreter := Interpreter()).run(_next_job(_KEPT_SECONDS))
         while job.session:
-            interpreter.run(Job(*channel.receive()))
+            interpreter.run(_next_job())
         channel.receive()  # the host ends this once its caller has the result, so that the exit does not delay that
     except BaseException as error:
         _report(end, error)

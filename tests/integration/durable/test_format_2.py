@@ -89,4 +89,4 @@ def test_a_kill_at_any_step_of_the_migration_loses_nothing(new_store):
                 != [tools.scoped("ann").execute_sync("1").run_id]
                 == [run.run_id for run in store.runs(owner="ann")]
             )
-    assert step == 9  # before and after each of four statements, and after the commit
+    assert step == 13  # before and after each of six statements, and after the commit

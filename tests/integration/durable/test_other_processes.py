@@ -12,7 +12,6 @@ from pathlib import Path
 
 import pytest
 
-from codetools.runs import journal
 from support.refund_host import TWENTY, decisions, wrap
 
 APPROVED = [f"refund {order}" for order in range(20) if order % 4 != 3]
@@ -134,5 +133,5 @@ def test_a_killed_run_that_has_been_retried_cannot_also_be_resumed(hosts, new_st
         claim.release()
         assert [call.status for call in tools.execute_sync(code, retry_of=run.run_id).calls] == ["error", "ok", "ok"]
         assert "was retried" in tools.resume_sync(run.run_id).error.message
-        assert journal.read(tools.store, run.run_id).calls[0].status == "unknown"
+        assert tools.runs.get(run.run_id).calls[0].status == "unknown"
     assert made(effects) == Counter("abc")

@@ -28,4 +28,4 @@ async def test_its_journal_is_read():
     record = record_of("run", await history.journal(results=True))
     result = record.result()
     assert (result.value, result.owner, result.calls[2].decision.by) == (["a", 50], "alice", "kim")
-    assert [effect.payload is not None for effect in record.effects()] == [False, True, True]
+    assert [call.payload is not None for call in record.calls if call.is_write] == [False, True, True]

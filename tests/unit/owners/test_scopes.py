@@ -162,9 +162,8 @@ def test_a_scope_follows_a_live_toolkit():
     assert list(mine.catalog) == ["kit.b"]
 
 
-def test_a_store_that_knows_nothing_of_owners_keeps_them_apart(shop, tmp_path):
+def test_a_users_own_store_keeps_them_apart(shop, tmp_path):
     store = WatchedStore(tmp_path / "runs.db")
-    store.runs = lambda status=None, limit=100: store.real.runs(status, limit)  # as the protocol was released
     tools = shop.tools(store=store)
     ids = [tools.scoped("ab"[n % 5 > 0]).execute_sync("1").run_id for n in range(11)]
     with tools.scoped("a") as mine:

@@ -285,7 +285,7 @@ def test_a_damaged_time_is_refused(store, where):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ("UPDATE codetools_format SET version = 3", "newer format 3.*Upgrade"),
+        ("UPDATE codetools_format SET version = 4", "newer format 4.*Upgrade"),
         ("DROP TABLE codetools_format", "not a codetools store"),
         ("DROP TABLE codetools_entries", "damaged"),
     ],
@@ -319,7 +319,7 @@ def test_a_refused_file_is_left_untouched(where, tmp_path, kind):
         if kind in broken:
             file.write_bytes(broken[kind])
         else:
-            tamper(where, "UPDATE codetools_format SET version = 3")
+            tamper(where, "UPDATE codetools_format SET version = 4")
     before = {path: (path.read_bytes(), path.stat().st_mode) for path in tmp_path.iterdir()}
     with pytest.raises(StoreError, match=r"runs\.db"):
         open_store(where)
@@ -390,26 +390,27 @@ def test_no_error_shows_the_password(tmp_path, password):
 # Memory
 
 
-def test_finished_runs_are_evicted_first_and_claimed_ones_never():
+def test_past_max_runs_only_finished_runs_that_nobody_holds_are_forgotten():
     store = MemoryStore(max_runs=3)
     store.claim("held").append([], "finished")
     put(store, "paused", "paused")
     put(store, "old")
     put(store, "new")
     assert ids(store) == ["new", "paused", "held"]
-    for number in range(4):
+    for number in range(3):
         put(store, f"p{number}", "paused")
-    assert ids(store) == ["p3", "p2", "p1", "held"]
+    assert ids(store) == ["p2", "p1", "p0", "paused", "held"]
 
 
-def test_bytes_are_bounded_and_one_huge_run_pushes_out_no_paused_one():
-    store = MemoryStore(max_bytes=100)
-    put(store, "paused", "paused", [b"x" * 40])
+def test_past_max_bytes_a_paused_run_stays_and_the_next_run_is_refused():
+    store = MemoryStore(max_bytes=10_000)
+    put(store, "paused", "paused", [b"x" * 4000])
     for run_id in "ab":
-        put(store, run_id, entries=[b"x" * 40])
-    assert ids(store) == ["b", "paused"]
-    put(store, "huge", "paused", [b"x" * 500])
-    assert ids(store) == ["paused"]
+        put(store, run_id, entries=[b"x" * 4000])
+    assert (ids(store), store.refusal(None)) == (["b", "paused"], None)
+    put(store, "huge", "paused", [b"x" * 50_000])
+    assert ids(store) == ["huge", "paused"]
+    assert "max_bytes" in store.refusal(None)
 
 
 # Opening

@@ -91,7 +91,7 @@ await tools.refund(order=2)"""
 
 def test_a_call_that_a_refused_script_left_does_not_cancel_the_sessions_next(shop):
     start = "import asyncio\ntask = asyncio.create_task(tools.nap(0.1))\nawait asyncio.sleep(0.001)\n"
-    with shop.tools(Tool(anyio.sleep, name="nap")).session() as session:
+    with shop.tools(Tool(anyio.sleep, name="nap", read_only=True)).session() as session:
         assert not session.execute_sync(start + "del task\ngetattr(1, '_' + '_class__')").ok
         garbage = "for _ in range(300_000):\n    cycle = []\n    cycle.append(cycle)\n"
         assert statuses(session.execute_sync(start + garbage + "await task")) == ["ok"]
@@ -127,13 +127,14 @@ await asyncio.gather(tools.write(1), *tasks[1:])"""
     assert tools.execute_sync("[await tools.write(1), await tools.write(1)]", retry_of=failed.run_id).value == [1, 21]
 
 
-def test_its_middleware_is_stopped(shop):
+@pytest.mark.parametrize(("read_only", "expected"), [(True, (["error"], [])), (False, (["ok"], ["middleware"]))])
+def test_the_middleware_of_a_read_is_stopped_and_that_of_a_write_is_not(shop, read_only, expected):
     async def answer_late(call, context, proceed):
         await anyio.sleep(0.3)
         shop.made.append("middleware")
 
-    tools = shop.tools(refund={"needs_approval": False}, middleware=[answer_late])
-    assert (statuses(tools.execute_sync(GIVES_UP + "time.sleep(0.4)")), shop.made) == (["error"], [])
+    tools = shop.tools(refund={"needs_approval": False, "read_only": read_only}, middleware=[answer_late])
+    assert (statuses(tools.execute_sync(GIVES_UP + "await asyncio.sleep(0.4)")), shop.made) == expected
 
 
 def test_it_takes_no_place_in_a_rate(shop):

@@ -5,6 +5,7 @@ import contextlib
 import gc
 import os
 import threading
+import time
 
 import anyio
 import pytest
@@ -35,12 +36,10 @@ def test_no_call_is_made_whose_intent_cannot_be_stored(shop, tmp_path, error):
 
 
 @pytest.mark.anyio
-async def test_a_call_that_is_cancelled_while_its_intent_is_stored_is_not_made(shop, tmp_path):
-    given_up = threading.Event()
-    store = WatchedStore(tmp_path / "runs.db", lambda status: given_up.wait(5))
-    tools = shop.tools(store=store, on_event=lambda event: event.kind == "call_ended" and given_up.set())
+async def test_a_write_that_is_cancelled_while_its_intent_is_stored_is_made_once(shop, tmp_path):
+    tools = shop.tools(store=WatchedStore(tmp_path / "runs.db", lambda status: time.sleep(0.1)))
     result = await tools.execute("import asyncio\nawait asyncio.wait_for(tools.write(1), 0.05)")
-    assert (statuses(result), shop.made) == (["error"], [])
+    assert (result.ok, statuses(result), shop.made) == (False, ["ok"], [1])
     assert (await tools.execute("await tools.write(1)", retry_of=result.run_id)).value == 1
 
 
@@ -111,8 +110,8 @@ async def test_runs_cancelled_at_any_moment_leave_no_descriptor_thread_or_claim(
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize(("then", "first"), [("", "ok"), ("await asyncio.sleep(0.01)", "unknown")])
-async def test_queued_calls_that_the_script_cancelled_are_never_started(shop, then, first):
+@pytest.mark.parametrize("then", ["", "await asyncio.sleep(0.01)"])
+async def test_queued_calls_that_the_script_cancelled_are_never_started(shop, then):
     given_up = anyio.Event()
 
     async def slow() -> None:
@@ -127,7 +126,7 @@ async def test_queued_calls_that_the_script_cancelled_are_never_started(shop, th
     except TimeoutError: pass
     {then}
     """
-    assert (statuses(await tools.execute(code)), shop.made) == ([first, "error", "error"], ["slow"])
+    assert (statuses(await tools.execute(code)), shop.made) == (["ok", "error", "error"], ["slow"])
 
 
 def test_after_the_grace_a_running_write_is_in_doubt_and_a_queued_one_is_not_made(shop, monkeypatch):

@@ -118,7 +118,7 @@ async def test_calls_that_were_given_up_count_until_their_threads_end():
 
 
 def test_a_wrapper_whose_threads_are_all_taken_stalls_neither_its_store_nor_another(shop, tmp_path, monkeypatch):
-    monkeypatch.setattr("codetools_sandbox.host.tasks._MAX_THREADS", 4)
+    monkeypatch.setattr("codetools_sandbox.host.tasks.MAX_THREADS", 4)
     over, running = threading.Event(), []
     jammed = shop.tools(Tool(lambda: running.append(1) or over.wait(60), name="hang"), store=tmp_path / "runs.db")
     try:

@@ -19,7 +19,8 @@ def test_ten_writes_corrected_and_retried_leave_ten_writes(shop, store):
     text = tools.call_sync("execute_tools", {"code": TEN + "receipts[10]"})
     assert "These calls completed:\n- write(n=0" in text
     retry_of = text.split('retry_of="')[1].split('"')[0]
-    assert tools.call_sync("execute_tools", {"code": TEN + "receipts[9]", "retry_of": retry_of}) == "10"
+    text = tools.call_sync("execute_tools", {"code": TEN + "receipts[9]", "retry_of": retry_of})
+    assert text.startswith("10\n\nRecorded results were reused, with no new call, for: write x10.")
     assert shop.made == list(range(10))
 
 

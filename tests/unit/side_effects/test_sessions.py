@@ -17,7 +17,8 @@ from support.processes import eventually, is_alive
 
 
 def pid_of(session):
-    return scope_of(session).session.worker.pid
+    scope = scope_of(session)
+    return scope.shared.engine().workers.cache.peek(("session", scope.session.key)).worker.pid
 
 
 def test_variables_last_through_failures_and_sessions_never_see_each_other(shop):
@@ -32,20 +33,24 @@ def test_variables_last_through_failures_and_sessions_never_see_each_other(shop)
 
 
 @pytest.mark.parametrize("how", ["idle", "killed", "closed", "stopped"])
-def test_a_lost_session_says_so_and_starts_afresh(shop, how):
-    session = shop.tools(limits=Limits(max_calls=0)).session(idle_seconds=0.1 if how == "idle" else 600)
-    session.execute_sync("x = 1")
+def test_a_session_that_has_lost_its_worker_catches_up_with_no_call_and_no_event(shop, store, how):
+    events = []
+    tools = shop.tools(limits=Limits(max_calls=1), store=store)
+    session = tools.session(idle_seconds=0.1 if how == "idle" else 600, on_event=events.append)
+    session.execute_sync("x = await tools.write(1)\nprint(x)")
     pid = pid_of(session)
     if how == "killed":
         os.kill(pid, signal.SIGKILL)
     elif how == "closed":
         session.close()
     elif how == "stopped":
-        assert "session was lost" in session.execute_sync("await tools.write(1)").text
+        stopped = session.execute_sync("x = await tools.write(2)\nawait tools.write(3)")
+        assert "variables are as they were before this script" in stopped.text
     assert eventually(lambda: not is_alive(pid))
-    result = session.execute_sync("x")
-    assert (result.error.kind, "session was lost" in result.error.message) == ("crash", True)
-    assert session.execute_sync("x = 2\nx").value == 2
+    events.clear()
+    assert session.execute_sync("x").text == "1"
+    assert shop.made == ([1, 2] if how == "stopped" else [1])
+    assert [event.kind for event in events] == ["script_started", "script_ended"]
 
 
 def test_a_session_that_is_dropped_lets_its_process_go(shop):
@@ -69,20 +74,14 @@ async def test_a_pause_keeps_the_variables_and_admits_no_other_script(shop, stor
     assert (await session.execute("seen")).value == ["refunded 0", "refunded 1"]
 
 
-@pytest.mark.parametrize("closed", [True, False])
-def test_a_paused_run_that_is_parted_from_its_session_can_only_be_retried(shop, store, closed):
+def test_a_pause_holds_no_process_and_is_resumed_elsewhere(shop, store):
     session = shop.tools(store=store).session()
-    paused = session.execute_sync("await tools.write(1)\nawait tools.refund(1)")
-    if closed:
-        session.close()
-    else:
-        scope_of(session).session.lose("its host died")  # which stores nothing, and ends its claims
-    elsewhere = shop.tools(store=session.store)
-    assert "session was" in elsewhere.resume_sync(paused.run_id, all_of(paused)).error.message
-    assert elsewhere.execute_sync("await tools.write(1)", retry_of=paused.run_id).ok
-    assert not session.resume_sync(paused.run_id, all_of(paused)).ok
-    assert "session was lost" in session.execute_sync("1").text
-    assert shop.made == [1]
+    session.execute_sync("x = await tools.write(1)")
+    pid = pid_of(session)
+    paused = session.execute_sync("x = x, await tools.refund(1)")
+    assert eventually(lambda: not is_alive(pid))
+    assert shop.tools(store=session.store).resume_sync(paused.run_id, all_of(paused)).ok
+    assert (session.execute_sync("x").value, shop.made) == ((1, "refunded 1"), [1, "refund 1"])
 
 
 def test_a_session_is_not_blocked_by_a_paused_run_that_the_store_has_dropped(shop):
@@ -92,15 +91,16 @@ def test_a_session_is_not_blocked_by_a_paused_run_that_the_store_has_dropped(sho
     assert session.execute_sync("1").value == 1
 
 
-def test_a_pause_that_cannot_be_stored_loses_the_session_and_says_so(shop, tmp_path):
+def test_a_pause_that_cannot_be_stored_fails_and_leaves_the_variables_as_they_were(shop, tmp_path):
     def refuse_pauses(status):
         if status == "paused":
             raise StoreError("The disk is full.")
 
     session = shop.tools(store=WatchedStore(tmp_path / "runs.db", refuse_pauses)).session()
-    assert "could not be paused: The disk is full" in session.execute_sync("await tools.refund(1)").error.message
-    following = session.execute_sync("1")
-    assert (following.value, "session was lost" in following.text, shop.made) == (1, True, [])
+    session.execute_sync("x = 1")
+    failed = session.execute_sync("x = 2\nawait tools.refund(1)")
+    assert "could not be paused: The disk is full" in failed.error.message
+    assert (session.execute_sync("x").value, shop.made) == (1, [])
 
 
 @pytest.mark.anyio
@@ -114,7 +114,7 @@ async def test_scripts_sent_together_take_turns(shop):
 
 
 @pytest.mark.anyio
-async def test_a_cancelled_script_loses_the_session():
+async def test_a_cancelled_script_leaves_the_variables_as_they_were():
     async def cancel() -> None:
         scope.cancel()
         await anyio.sleep_forever()
@@ -122,8 +122,8 @@ async def test_a_cancelled_script_loses_the_session():
     session = create_code_tools([cancel]).session()
     await session.execute("x = 1")
     with anyio.CancelScope() as scope:
-        await session.execute("await tools.cancel()")
-    assert "because its script was cancelled" in (await session.execute("x")).text
+        await session.execute("x = 2\nawait tools.cancel()")
+    assert (await session.execute("x")).value == 1
 
 
 @pytest.mark.parametrize("earlier", ["", "x = 0"])
@@ -131,7 +131,8 @@ def test_closing_during_a_script_takes_effect_when_it_ends(earlier):
     session = create_code_tools({"close": lambda: session.close()}).session()
     session.execute_sync(earlier)
     assert session.execute_sync("x = 1\nawait tools.close()\nx").value == 1
-    assert "it was closed" in session.execute_sync("x").text
+    assert not scope_of(session).shared.engine().workers.cache.peek(("session", scope_of(session).session.key))
+    assert session.execute_sync("x").value == 1
 
 
 @pytest.mark.anyio

@@ -138,7 +138,7 @@ def test_the_public_surface():
         == """agent_run as_functions call call_sync catalog close discover execute execute_sync
         for_anthropic for_bedrock for_claude_agent
         for_gemini for_langchain for_openai for_openai_agents for_openai_responses for_pydantic_ai get
-        invoke isolation items keys limits render respond respond_sync resume resume_sync
+        invoke isolation items keys limits render respond respond_sync resume resume_sync runs
         scoped session store values""".split()
     )
     assert (

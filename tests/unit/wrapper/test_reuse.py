@@ -58,7 +58,7 @@ def test_it_is_dropped_after_a_refusal_a_limit_or_a_pause(tools, pids, ending, i
 
 
 def test_it_is_dropped_after_so_many_scripts_and_replaced_if_it_dies(tools, pids, monkeypatch):
-    monkeypatch.setattr("codetools.execution.kept_workers.MOST_SCRIPTS", 2)
+    monkeypatch.setattr("codetools.execution.script.MOST_SCRIPTS", 2)
     for _ in range(3):
         tools.execute_sync(NOTE)
     os.kill(pids[-1], 9)

@@ -110,7 +110,7 @@ def test_a_small_catalog_is_listed_and_the_descriptions_are_stable():
 @pytest.mark.parametrize(
     ("script", "words"),
     [
-        ("x = " + SEND, 'would make them again:\n- send_email(to="a@example.com", body="hi")'),
+        ("x = " + SEND, 'so do not repeat them:\n- send_email(to="a@example.com", body="hi")'),
         ("x = 1", "made no tool call"),
         ("try: await tools.get_order(-1)\nexcept ToolError: pass", "no call completed"),
     ],
