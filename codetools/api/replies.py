@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from codetools.api import meta_tools
 from codetools.api.scope import Scope
 from codetools.errors import ApprovalRequired, ToolError
-from codetools.results.artifacts import Artifact, extract
 from codetools.execution.run import Approval
+from codetools.results.artifacts import Artifact, extract
 from codetools.results.call import Call
 from codetools.results.clip import clip
 from codetools.results.images import for_a_model

@@ -1,7 +1,7 @@
 """A caller's view of a wrapper. `CodeTools` is its public face, and the integrations use it for what that lacks."""
 
-import importlib
 import hashlib
+import importlib
 import os
 import threading
 import weakref

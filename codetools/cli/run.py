@@ -13,6 +13,7 @@ from codetools.cli.outcome import report, settle
 from codetools.cli.terminal import Progress, UsageError, claim_stdout, remark
 from codetools.integrations.textfiles import decode_text, read_text
 from codetools.observability.events import Event
+from codetools.runs.journal import is_durable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_tools(parser)
     options.add_temporal(parser)
     parser.add_argument("--retry-of", metavar="RUN", help="do not repeat the calls that this stored run completed")
+    parser.add_argument("--again", action="append", default=[], metavar="TOOL", help="call this tool afresh in a retry")
+    parser.add_argument("--session", metavar="ID", help="run in this stored session, whose variables last")
     parser.add_argument("--artifacts", type=Path, metavar="FOLDER", help="save the images and files that it returns")
     options.add_json(parser)
 
@@ -36,9 +39,12 @@ def run(arguments: argparse.Namespace) -> int:
             finished += 1
             progress.label = f"Running: call {finished:,} was {event.call.tool}"
 
-    with options.open_tools(arguments, on_event=count if sys.stderr.isatty() else None) as tools:
+    with options.open_tools(arguments, on_event=count if sys.stderr.isatty() else None) as opened:
+        if arguments.session is not None and not is_durable(opened.store):
+            raise UsageError("A session would end with this command; give the --store that is to keep it.")
+        tools = opened if arguments.session is None else opened.session(id=arguments.session)
         with progress:
-            result = tools.execute_sync(code, retry_of=arguments.retry_of)
+            result = tools.execute_sync(code, retry_of=arguments.retry_of, again=arguments.again)
         status = report(output, tools, result := settle(tools, result), as_json=arguments.json)
     if arguments.artifacts:
         artifacts.save(result.artifacts, arguments.artifacts)

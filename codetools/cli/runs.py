@@ -7,18 +7,24 @@
   codetools runs deny RUN --reason "Too much" --by kim --store runs.db
   codetools runs approve CALL --arguments '{"order": 7, "amount": 50}' --store runs.db --tools shop.py:tools
   codetools runs resume RUN --store runs.db --tools shop.py:tools
+  codetools runs cancel RUN --store runs.db           stop it, in whichever process it is
+  codetools runs export --since 7d --store runs.db    every write and decision, as JSON Lines
+  codetools runs forget --owner alice --store runs.db delete an owner's runs and sessions
   codetools runs prune --older-than 30d --store runs.db
 
 approve and deny store the decisions. With --tools, they also resume the run.
 """
 
 import argparse
+import json
 import os
 import re
+import time
 from contextlib import closing
 from dataclasses import asdict
 from datetime import datetime
 
+from codetools.api.runs import Runs
 from codetools.api.wrapper import CodeTools
 from codetools.cli import options
 from codetools.cli.call import read_object
@@ -26,22 +32,25 @@ from codetools.cli.outcome import report, written
 from codetools.cli.terminal import Output, Progress, UsageError, claim_stdout
 from codetools.execution.approval import InvalidEdit, store_only
 from codetools.results.call import Answer, Approve, Deny
+from codetools.results.json_form import call_as_json
 from codetools.runs import journal
 from codetools.runs.owned import OwnedStore
 from codetools.runs.states import RunState
 from codetools.runs.stores import Store, StoreError, open_store
 from codetools.runs.stores.interface import STATUSES
 
+_ACTIONS = ("list", "show", "approve", "deny", "resume", "cancel", "export", "forget", "prune")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", nargs="?", default="list", choices="list show approve deny resume prune".split())
+    parser.add_argument("action", nargs="?", default="list", choices=_ACTIONS)
     parser.add_argument("ids", nargs="*", metavar="ID", help="a run's id; for approve and deny, or ids of its calls")
     options.add_tools(parser)
     options.add_temporal(parser)
     parser.add_argument("--status", choices=STATUSES, help="list only these runs")
-    parser.add_argument("--owner", help="list only this owner's runs")
+    parser.add_argument("--owner", help="whose runs to list, export or forget")
+    parser.add_argument("--since", type=_age, metavar="AGE", help="export only the last so long, such as 7d")
     parser.add_argument("--by", metavar="NAME", help="who decides, for the record")
     parser.add_argument("--reason", help="why the calls are denied; the model reads it")
     parser.add_argument("--arguments", metavar="JSON", help="approve one call with these arguments in place of its own")
@@ -68,7 +77,8 @@ def run(arguments: argparse.Namespace) -> int:
         try:
             if arguments.action in ("approve", "deny", "resume"):
                 return _decide(output, store, tools, arguments)
-            {"list": _list, "show": _show, "prune": _prune}[arguments.action](output, store, arguments)
+            actions = {"list": _list, "show": _show, "cancel": _cancel, "export": _export, "forget": _forget}
+            actions.get(arguments.action, _prune)(output, store, arguments)
         except (LookupError, InvalidEdit) as error:
             raise UsageError(str(error)) from None
     return 0
@@ -80,7 +90,7 @@ def _has_tools(arguments: argparse.Namespace) -> bool:
 
 def _check(arguments: argparse.Namespace) -> None:
     action, store = arguments.action, arguments.store
-    takes_ids = action not in ("list", "prune")
+    takes_ids = action not in ("list", "export", "forget", "prune")
     rules = {
         "Give --store, with the SQLite file or postgresql:// URL that holds the runs.": store is None
         and not _has_tools(arguments),
@@ -89,6 +99,7 @@ def _check(arguments: argparse.Namespace) -> None:
         and len({each.partition("-")[0] for each in arguments.ids}) != 1,
         "resume needs the --tools with which the run began.": action == "resume" and not _has_tools(arguments),
         "prune needs --older-than, such as --older-than 30d.": action == "prune" and arguments.older_than is None,
+        "forget needs the --owner whose runs are to be deleted.": action == "forget" and not arguments.owner,
         "--reason goes with deny.": arguments.reason is not None and action != "deny",
         "--arguments goes with approve, and needs the --tools that check them.": arguments.arguments is not None
         and not (action == "approve" and _has_tools(arguments)),
@@ -145,10 +156,33 @@ def _show(output: Output, store: Store, arguments: argparse.Namespace) -> None:
         output.say(f"\n{result.text}", "green" if result.ok else "red")
 
 
+def _cancel(output: Output, store: Store, arguments: argparse.Namespace) -> None:
+    record = journal.read(store, arguments.ids[0].partition("-")[0])
+    journal.cancel(store, record)
+    is_late = record.state is RunState.FINISHED
+    if arguments.json:
+        return output.json({"run_id": record.run_id, "cancelled": not is_late})
+    output.say(f"Run {record.run_id} " + ("had finished already." if is_late else "is cancelled."))
+
+
+def _export(output: Output, store: Store, arguments: argparse.Namespace) -> None:
+    since = None if arguments.since is None else time.time() - arguments.since
+    for call in Runs(store).calls(owner=arguments.owner, since=since):
+        output.say(json.dumps(call_as_json(call)))
+
+
+def _forget(output: Output, store: Store, arguments: argparse.Namespace) -> None:
+    _say_deleted(output, Runs(store).forget(arguments.owner), "forgotten", as_json=arguments.json)
+
+
 def _prune(output: Output, store: Store, arguments: argparse.Namespace) -> None:
     count = store.prune(arguments.older_than, paused=arguments.unfinished)
-    if arguments.json:
-        return output.json({"pruned": count})
+    _say_deleted(output, count, "pruned", as_json=arguments.json)
+
+
+def _say_deleted(output: Output, count: int, how: str, *, as_json: bool) -> None:
+    if as_json:
+        return output.json({how: count})
     output.say(f"Deleted {count} run{'s' * (count != 1)}.")
 
 

@@ -16,6 +16,7 @@ _SPELLINGS = {
     "output_schema": ("outputSchema", "output_schema"),
     "needs_approval": ("needs_approval", "needsApproval", "requires_approval"),
     "read_only": ("read_only", "readOnly"),
+    "idempotent": ("idempotent",),
     "max_runs": ("max_runs", "maxRuns"),
     "run_key": ("run_key", "runKey"),
     "defaults": ("defaults",),

@@ -15,7 +15,7 @@ from codetools.integrations.loop import in_background, submit
 from codetools.integrations.mcp.config import Credentials, ServerConfig
 from codetools.integrations.mcp.connection import Connection, NotSent, link_note
 from codetools.integrations.mcp.listing import Listing, all_pages
-from codetools.integrations.mcp.payload import payload, payload_schema, resource_value
+from codetools.integrations.mcp.payload import payload, payload_schema, reported, resource_value
 from codetools.integrations.owners import PerOwner
 from codetools.schemas.meaning import as_json
 from codetools.tools.context import CallContext
@@ -179,14 +179,19 @@ class ServerToolkit(Toolkit):
 
         async def execute(_call_context: CallContext, /, **arguments: Any) -> Any:
             sendable = _sendable(arguments)
+
+            async def on_progress(progress: float, total: float | None, message: str | None) -> None:
+                count = f"{progress:g}" + (f" of {total:g}" if total else "")
+                _call_context.progress(self._config.without_secrets(f"{count}: {message}" if message else count))
+
             result, links, connection = await self._request(
-                name, lambda client: client.call_tool(name, sendable), _call_context
+                name, lambda client: client.call_tool(name, sendable, progress_callback=on_progress), _call_context
             )
             notes: list[str] = []
             try:
                 value = payload(result, returns, notes.append, [link_note(url) for url in links])
             except ToolError as error:
-                raise ToolError(connection.hide(str(error))) from None
+                raise reported(connection.hide(str(error))) from None
             for note in connection.hide_in_data(notes):
                 _call_context.note(note)
             return connection.hide_in_data(value)
@@ -197,7 +202,9 @@ class ServerToolkit(Toolkit):
             "input_schema": listed.get("inputSchema") or {},
         }
         settings: dict[str, Any] = given | self._config.settings(name, hints)
-        return Tool(execute, **settings).returning(payload_schema(returns))
+        tool = Tool(execute, **settings).returning(payload_schema(returns))
+        tool.read_only_hint = hints.get("readOnlyHint") is True and "read_only" not in settings
+        return tool
 
     def _resource_tool(self, method: Callable[..., Any]) -> Tool:
         settings: dict[str, Any] = {"read_only": True} | self._config.settings(method.__name__, {"readOnlyHint": True})

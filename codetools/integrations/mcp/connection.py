@@ -20,6 +20,7 @@ from codetools.errors import RequestRefused, ResultWithheld, ToolError
 from codetools.integrations.mcp.config import ServerConfig
 from codetools.integrations.mcp.listing import Listing, keep_tools_as_sent, read_listing
 from codetools.integrations.mcp.oauth import advice
+from codetools.integrations.mcp.payload import reported
 from codetools.integrations.mcp.transports import Channel, describe_status, responses
 from codetools.integrations.web import retry_after
 from codetools.schemas.problems import shorten
@@ -161,7 +162,10 @@ class Connection:
             or (response and response.is_server_error and response.status_code != 501)  # a gateway may write MCP too
         ):
             return self._lost(error, subject, _retry_after(response) if response and response.is_error else 0)
-        return ToolError(said)
+        code = getattr(error, "code", None)
+        if code == types.REQUEST_TIMEOUT:
+            return self._lost(error, subject)
+        return ToolError(said) if code == types.INVALID_PARAMS else reported(said)
 
     def _lost(self, error: Exception, subject: str, wait: float = 0) -> ToolError:
         return RequestRefused(

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
@@ -11,6 +12,19 @@ from codetools.schemas.json_text import parsed
 
 # The key under which a structured result carries whatever else the server sent.
 EXTRA = "extra_content"
+
+# A server, or a proxy before it, has only words with which to say that it stopped waiting for its own work.
+_GAVE_UP = re.compile(
+    r"(?i)timed[ _-]?out|\w+timeout(error|exception)?\b|\btime-?out(error|exception)?\b(?!\W*(must|should|is req|input))"
+    r"|deadline[ _]exceeded|\b(status|http|error|code)\W{1,4}5(?!01)\d\d\b|bad gateway|connection (reset|lost|closed)"
+)
+
+
+def reported(message: str) -> ToolError:
+    """Return the error for a failure that a server has reported. After a timeout, its work may have gone on."""
+    if _GAVE_UP.search(message[:5000]):
+        return ToolError(f"{message.rstrip('.')}. The call may have taken effect.", kind="unknown")
+    return ToolError(message)
 
 
 def payload(
