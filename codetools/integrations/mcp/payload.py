@@ -15,7 +15,8 @@ EXTRA = "extra_content"
 
 # A server, or a proxy before it, has only words with which to say that it stopped waiting for its own work.
 _GAVE_UP = re.compile(
-    r"(?i)timed[ _-]?out|\w+timeout(error|exception)?\b|\btime-?out(error|exception)?\b(?!\W*(must|should|is req|input))"
+    r"(?i)timed[ _-]?out|\w+timeout(error|exception)?\b"
+    r"|\btime-?out(error|exception)?\b(?!\W*(must|should|is req|input))"
     r"|deadline[ _]exceeded|\b(status|http|error|code)\W{1,4}5(?!01)\d\d\b|bad gateway|connection (reset|lost|closed)"
 )
 

@@ -1,6 +1,7 @@
 """Executes, pauses, decides, retries, cancels and fails the store at random, and compares effects with a simple model.
 
-The model knows only chains of retries. Within one, a write is made at most once, and a refund only with a yes.
+The model knows only chains of retries. Within one, a write is made as often as one script asks for it, and a refund
+only as often as it has a yes. Each script may also cancel its writes, and ask for them again.
 """
 
 import asyncio
@@ -19,10 +20,9 @@ from codetools.runs.journal import read
 from security.fuzzing import LONG_RUN
 from support.effects import WatchedStore
 
-CALLS = st.lists(
-    st.tuples(st.sampled_from(["write", "refund"]), st.integers(0, 2)), min_size=1, max_size=4, unique=True
-)
+CALLS = st.lists(st.tuples(st.sampled_from(["write", "refund"]), st.integers(0, 2)), min_size=1, max_size=4)
 FAULTS = st.sampled_from([None] * 4 + [(kind, n) for kind in ("cancel", "before", "after", "outage") for n in range(3)])
+CANCELS = st.sampled_from([None, None, 0, 0.002])
 PICK = st.integers(0, 50)
 
 
@@ -30,9 +30,10 @@ PICK = st.integers(0, 50)
 class Chain:
     number: int
     runs: list = field(default_factory=list)
-    approved: set = field(default_factory=set)
+    asked: Counter = field(default_factory=Counter)  # the most that one script has asked for
+    approved: Counter = field(default_factory=Counter)
     is_spotless: bool = True  # no fault has touched it, so the model knows exactly what has been made
-    expected: set = field(default_factory=set)
+    expected: Counter = field(default_factory=Counter)
     paused: object = None
 
 
@@ -92,41 +93,52 @@ class Runs(RuleBasedStateMachine):
             assert set(re.findall(r'retry_of="(\w+)"', result.text)) <= set(chain.runs)
             for call in result.calls:
                 key = chain.number, call.tool, call.arguments["n"]
-                assert self.made[key] == 1 or call.status != "ok"
+                assert self.made[key] >= 1 or call.status != "ok"
         return result
 
-    def send(self, chain, calls, fails, fault, retry_of):
-        listed = ", ".join(f"tools.{name}({chain.number}, {n})" for name, n in calls)
-        code = f"import asyncio\nawait asyncio.gather({listed}, return_exceptions=True)\n1 / {int(not fails)}"
+    def send(self, chain, calls, fails, fault, retry_of, cancels_after):
+        listed = [f"tools.{name}({chain.number}, {n})" for name, n in calls]
+        code = "import asyncio\n"
+        if cancels_after is not None:
+            code += f"""tasks = [asyncio.create_task(each) for each in [{", ".join(c for c in listed if "write" in c)}]]
+await asyncio.sleep({cancels_after})
+seen = [task for task in tasks if not task.cancel()]
+await asyncio.gather(*tasks, return_exceptions=True)
+"""
+            chain.is_spotless &= not cancels_after  # whether the script saw a result is then a matter of timing
+        code += f"await asyncio.gather({', '.join(listed)}, return_exceptions=True)\n1 / {int(not fails)}"
+        chain.asked |= Counter(calls + [call for call in calls if cancels_after and call[0] == "write"])
         result = self.perform(chain, lambda tools: tools.execute(code, retry_of=retry_of), fault)
         if chain.is_spotless and chain.paused:
             assert "awaits a person" in result.error.message
         elif chain.is_spotless:
-            chain.expected |= {call for call in calls if call[0] == "write"}
-            waiting = [n for name, n in calls if (name, n) not in chain.expected]
-            assert [call.arguments["n"] for call in result.pending] == waiting
+            chain.expected |= Counter(call for call in calls if call[0] == "write")
+            waiting = Counter(calls) - chain.expected
+            assert Counter((call.tool, call.arguments["n"]) for call in result.pending) <= Counter(calls)
+            assert len(result.pending) >= waiting.total()
+            waiting = result.pending
             assert result.status == ("paused" if waiting else "failed" if fails else "ok")
         if result and result.status == "paused":
             chain.paused = result
 
-    @rule(calls=CALLS, fails=st.booleans(), fault=FAULTS)
-    def execute(self, calls, fails, fault):
+    @rule(calls=CALLS, fails=st.booleans(), fault=FAULTS, cancels_after=CANCELS)
+    def execute(self, calls, fails, fault, cancels_after):
         self.chains.append(chain := Chain(next(self.numbers)))
-        self.send(chain, calls, fails, fault, None)
+        self.send(chain, calls, fails, fault, None, cancels_after)
 
-    @rule(which=PICK, link=PICK, calls=CALLS, fails=st.booleans(), fault=FAULTS)
-    def retry_any_run_of_a_chain(self, which, link, calls, fails, fault):
+    @rule(which=PICK, link=PICK, calls=CALLS, fails=st.booleans(), fault=FAULTS, cancels_after=CANCELS)
+    def retry_any_run_of_a_chain(self, which, link, calls, fails, fault, cancels_after):
         if chain := pick([chain for chain in self.chains if chain.runs], which):
-            self.send(chain, calls, fails, fault, pick(chain.runs, link))
+            self.send(chain, calls, fails, fault, pick(chain.runs, link), cancels_after)
 
     @rule(which=PICK, answers=st.lists(st.booleans(), max_size=3), fault=FAULTS)
     def decide(self, which, answers, fault):
         if not (chain := pick([chain for chain in self.chains if chain.paused], which)):
             return
         paused, decided = chain.paused, list(zip(chain.paused.pending, answers, strict=False))
-        yes = {("refund", call.arguments["n"]) for call, answer in decided if answer}
-        chain.approved |= yes
-        chain.expected |= yes
+        yes = Counter(("refund", call.arguments["n"]) for call, answer in decided if answer)
+        chain.approved += yes
+        chain.expected += yes
         result = self.perform(chain, lambda tools: tools.resume(paused.run_id, {c.id: a for c, a in decided}), fault)
         if result:
             chain.paused = result if result.status == "paused" else None
@@ -141,18 +153,18 @@ class Runs(RuleBasedStateMachine):
 
     @invariant()
     def effects_are_the_models(self):
-        assert set(self.made.values()) <= {1}
         for chain in self.chains:
-            made = {key[1:] for key in +self.made if key[0] == chain.number}
-            assert {call for call in made if call[0] == "refund"} <= chain.approved
+            made = Counter({key[1:]: count for key, count in self.made.items() if key[0] == chain.number})
+            assert made <= chain.asked
+            assert all(count <= chain.approved[call] for call, count in made.items() if call[0] == "refund")
             assert made == chain.expected or not chain.is_spotless
 
     @invariant()
     def no_effect_is_hidden(self):
         for chain in self.chains:
             calls = [call.public() for run_id in chain.runs for call in read(self.store, run_id).calls]
-            known = {(chain.number, call.tool, call.arguments["n"]) for call in calls if call.started is not None}
-            assert {key for key in +self.made if key[0] == chain.number} <= known
+            known = Counter((chain.number, c.tool, c.arguments["n"]) for c in calls if c.started is not None)
+            assert all(count <= known[key] for key, count in self.made.items() if key[0] == chain.number)
 
 
 def pick(choices, number):

@@ -1,0 +1,65 @@
+"""Sessions, inputs, cancellation and large loads on Temporal's real development server."""
+
+import asyncio
+
+import pytest
+
+from codetools import Tool
+from codetools.api.wrapper import scope_of
+from codetools.temporal import connect
+from support.effects import all_of
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_a_session_outlasts_its_worker_and_pauses(cluster, queue, shop):
+    tools = await cluster(shop.definitions())
+    chat = tools.scoped("alice").session(id="chat", inputs={"base": 10})
+    assert (await chat.execute("x = base + more + await tools.write(1)", inputs={"more": 5})).ok
+    paused = await chat.execute("x = x, await tools.refund(1)")
+    assert "awaits a person" in (await chat.execute("x = 0", idempotency_key="k")).text
+    await cluster.workers.pop().__aexit__()
+    await cluster(shop.definitions())
+    assert (await tools.resume(paused.run_id, all_of(paused))).ok
+    chat = (await connect(cluster.client, queue)).scoped("alice").session(id="chat")
+    assert (await chat.execute("x")).value == (16, "refunded 1")
+    assert (await chat.execute("x = 0", idempotency_key="k")).ok
+    await asyncio.gather(*[chat.execute("before = x\nawait tools.write(0)\nx = before + 1") for _ in range(3)])
+    assert (await chat.execute("x")).value == 3
+    assert not (await tools.scoped("bob").session(id="chat").execute("x")).ok
+    assert scope_of(chat).session and shop.made == [1, "refund 1", 0, 0, 0]
+
+
+async def test_a_script_that_forgets_retry_of_is_stopped(cluster, shop):
+    tools = await cluster(shop.definitions())
+    with tools.agent_run():
+        await tools.execute("await tools.write(1)\n1 / 0")
+        stopped = await tools.execute("await tools.write(1)")
+        assert (await tools.execute("await tools.write(1)", retry_of=stopped.run_id)).value == 1
+    assert not stopped.ok and shop.made == [1]
+
+
+async def test_a_running_and_a_paused_run_are_cancelled(cluster, shop):
+    tools = await cluster(shop.definitions())
+    paused = await tools.execute("await tools.refund(1)")
+    running = asyncio.create_task(tools.execute("while True: await tools.write(1)", idempotency_key="k"))
+    while len(shop.made) < 2:
+        await asyncio.sleep(0.01)
+    for run_id in (paused.run_id, scope_of(tools).run_id("k", "while True: await tools.write(1)")):
+        await asyncio.to_thread(tools.runs.cancel, run_id)
+    assert "was cancelled" in (await running).text
+    assert "was cancelled" in (await tools.resume(paused.run_id, all_of(paused))).text and set(shop.made) == {1}
+
+
+async def test_gathered_large_arguments_and_results_end_no_workflow(cluster):
+    tools = await cluster({"upload": lambda text: len(text), "download": Tool(lambda: "x" * 1_800_000, read_only=True)})
+    gathered = "import asyncio\nfound = await asyncio.gather(*[{} for n in range({})], return_exceptions=True)\n"
+    assert (await tools.execute(gathered.format("tools.upload(str(n) * 800_000)", 8) + "sum(found)")).value == 6_400_000
+    result = await tools.execute(gathered.format("tools.download()", 30) + "str(found[-1])[:200]")
+    assert "history in Temporal is full" in result.value
+
+
+async def test_a_catalog_of_several_pages_connects(cluster, monkeypatch):
+    monkeypatch.setattr("codetools.temporal.descriptions._PAGE_BYTES", 200)
+    tools = await cluster([], {f"tool_{n}": lambda: 1 for n in range(20)})
+    assert (await tools.execute("await tools.tool_19()")).value == 1
