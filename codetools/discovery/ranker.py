@@ -63,6 +63,7 @@ class Ranker:
         self._titles: dict[int, list[list[str]]] = {}
         self._subjects: dict[str, set[int]] = {}  # the documents that have a term in a field that is not incidental
         self._stem = lru_cache(_STEMS_KEPT)(self._vocabulary.stem)
+        self._readings = lru_cache(2 * _MAX_QUERY_WORDS)(self._capped_readings)  # the steps of a query share its words
         rows = list(documents)
         self._size = len(rows)
         learn = cache(self._vocabulary.learn)
@@ -149,7 +150,7 @@ class Ranker:
         concepts = []
         for place, (word, weight) in enumerate(list(weights.items())[:_MAX_QUERY_WORDS]):
             weight /= 1 + _FADE * place
-            concepts.append((weight, self._capped(word, self._vocabulary.readings(word, terse=terse))))
+            concepts.append((weight, self._readings(word, terse)))
             if len(halves := self._vocabulary.halves(word)) > 1:
                 concepts += [(weight / 2, {self._vocabulary.stem(half): 1.0}) for half in halves]
         for name in dict.fromkeys(_SNAKE_CASE.findall(said)):
@@ -161,8 +162,9 @@ class Ranker:
                 concepts.append((0.5, {joined: 1.0}))
         return concepts
 
-    def _capped(self, word: str, readings: dict[str, float]) -> dict[str, float]:
-        """Keeps a rare relative from outscoring the common word that was asked for."""
+    def _capped_readings(self, word: str, terse: bool) -> dict[str, float]:
+        """Return a word's readings, so that no rare relative outscores the common word that was asked for."""
+        readings = self._vocabulary.readings(word, terse=terse)
         if (term := self._vocabulary.stem(word)) not in readings:
             return readings
         ceiling = self._rarity(term)

@@ -23,6 +23,7 @@ from codetools_sandbox.language.source import extract_code
 DENIED = Reply("Error: The call was denied, and was not made.", failed=True)
 
 _SENT_AGAIN = "This script was sent before and cut off. This is that run's outcome, and no call was repeated."
+_IN_DOUBT = " The call may have taken effect: check before you repeat it."
 _CUT_OFF_KEPT = 100
 
 
@@ -59,7 +60,7 @@ def may_write(scope: Scope, name: str) -> bool:
 async def timed_out(scope: Scope, name: str, arguments: dict[str, Any], key: str) -> str:
     """Tell a model what became of a call that an SDK's timeout has cancelled. A script's writes are listed."""
     if name != "execute_tools":
-        return "Timed out." + " The call may have taken effect: check before you repeat it." * may_write(scope, name)
+        return f"Timed out.{_IN_DOUBT if may_write(scope, name) else ''}"
     try:
         result = await scope.resume(_run_id(scope, key, arguments), {})
     except (LookupError, StoreError):

@@ -19,7 +19,7 @@ from codetools.integrations.context import AGENTS_CONTEXT, providing
 from codetools.integrations.outbound.calls import DENIED, must_ask, timed_out, within
 from codetools.integrations.outbound.forms import Form, for_openai, forms
 
-_runs: dict[int, str] = {}
+_runs: dict[int, object] = {}
 
 
 def export(tools: CodeTools) -> Iterator[FunctionTool]:
@@ -30,6 +30,7 @@ def export(tools: CodeTools) -> Iterator[FunctionTool]:
 def _tool(scope: Scope, form: Form) -> FunctionTool:
     tool = scope.catalog().tools.get(form.tool)
     is_script = form.tool == "execute_tools"
+    keys: weakref.WeakKeyDictionary[Any, str | None] = weakref.WeakKeyDictionary()  # to find a run after a timeout
     asks = tool is not None and bool(tool.needs_approval) and scope.may_pause()
 
     async def needs_approval(context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
@@ -38,20 +39,17 @@ def _tool(scope: Scope, form: Form) -> FunctionTool:
         with providing(AGENTS_CONTEXT, context):
             return await must_ask(scope, form.tool, arguments)
 
-    def key(context: ToolContext[Any]) -> str | None:
-        """Name a script's run, so that it can be found after a timeout."""
-        return f"agents {_run_of(context)} {context.usage.requests} {context.tool_call_id}" if is_script else None
-
     async def after_timeout(context: Any, _error: Exception) -> str:
         arguments = json.loads(context.tool_arguments, strict=False) if is_script else {}
-        return await timed_out(scope, form.tool, arguments, key(context) or "")
+        return await timed_out(scope, form.tool, arguments, keys.get(context) or "")
 
     async def invoke(context: ToolContext[Any], text: str) -> Any:
         approved = context.is_tool_approved(form.name, context.tool_call_id) if asks else None
         if approved is False:
             return DENIED.text
+        key = keys[context] = os.urandom(16).hex() if is_script else None
         with within(scope, _run_of(context), providing(AGENTS_CONTEXT, context)):
-            reply = await answer(scope, form.tool, text, approval="granted" if approved else "here", key=key(context))
+            reply = await answer(scope, form.tool, text, approval="granted" if approved else "here", key=key)
         if not _takes_images(getattr(context.run_config, "model", None) or getattr(context.agent, "model", None)):
             return reply.text_alone
         images = [ToolOutputImage(image_url=each.data_url) for each in reply.images]
@@ -75,9 +73,9 @@ def _takes_images(model: Any) -> bool:
     return not isinstance(model, OpenAIChatCompletionsModel)
 
 
-def _run_of(context: ToolContext[Any]) -> str:
+def _run_of(context: ToolContext[Any]) -> object:
     """A run has no id, but all its contexts share one `usage`, which cannot be hashed and whose `id` may be reused."""
     if (key := id(context.usage)) not in _runs:
-        _runs[key] = os.urandom(16).hex()
+        _runs[key] = object()
         weakref.finalize(context.usage, _runs.pop, key, None)
     return _runs[key]
