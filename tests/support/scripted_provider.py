@@ -14,7 +14,7 @@ SHOPPING = [
     ("discover_tools", {"query": "add to cart"}),
     ("execute_tools", {"code": WRONG}),
     lambda heard: ("execute_tools", {"code": RIGHT, "retry_of": re.search(r'retry_of=\\?"(\w+)', heard[-1])[1]}),
-    lambda heard: f"Your total is {heard[-1]}.",
+    lambda heard: f"Your total is {heard[-1].splitlines()[0]}.",
 ]
 
 

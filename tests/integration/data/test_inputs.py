@@ -54,7 +54,7 @@ def test_a_session_describes_its_inputs_and_has_them_again_after_a_loss():
         session.execute_sync("rows.append(extra)", inputs={"extra": 1})
         assert session.execute_sync("len(rows), extra").value == (2, 1)
         session.execute_sync("bytes(10**9)")
-        assert session.execute_sync("rows").value == [{"city": "Oslo"}]
+        assert session.execute_sync("rows").value == [{"city": "Oslo"}, 1]
 
 
 @pytest.mark.parametrize(

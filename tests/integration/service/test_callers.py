@@ -96,7 +96,7 @@ def test_the_operator_edits_and_gives_reasons(desk):
 def test_runs_are_paged_and_one_with_no_host_says_so_and_goes_on(desk):
     boss = desk.client("boss")
     with Journal(desk.wrapper.store, "orphan") as journal:
-        journal.add(Opened(VERSION, "await tools.write(5)", 0, False, []))
+        journal.add(Opened(VERSION, "await tools.write(5)"))
         journal.write()
         assert boss.get("/runs/orphan").json()["interrupted"] is False
     boss.post("/runs", json={"code": "1"})
