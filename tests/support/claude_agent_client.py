@@ -27,7 +27,8 @@ async def main():
         await client.call_tool("note", {"text": "kept"})
     async with Client(create_code_tools({"photo": lambda: PNG}).for_claude_agent()["instance"]) as client:
         kinds = [each.type for each in (await client.call_tool("execute_tools", {"code": SHOW})).content]
-    seen = {"names": names, "failed": [each.is_error for each in results], "total": heard[-1], "kinds": kinds}
+    total = heard[-1].splitlines()[0]
+    seen = {"names": names, "failed": [each.is_error for each in results], "total": total, "kinds": kinds}
     print(json.dumps(seen | {"cart": shopping_cart.cart, "paused": "paused" in paused, "effects": bank.effects}))
 
 

@@ -71,7 +71,7 @@ def test_the_example_discovers_fails_corrects_and_answers(example, capsys):
     assert [each.status for each in model.seen if each.type == "tool"] == ["success", "error", "success"]
     assert [list(each["parameters"]["properties"]) for each in model.bound] == [
         ["query", "limit"],
-        ["code", "retry_of"],
+        ["code", "retry_of", "again"],
     ]
 
 

@@ -57,7 +57,7 @@ def test_an_example_discovers_fails_corrects_and_answers(name, strict, provider,
     assert (discover[0], execute[0], execute[3]) == ("discover_tools", "execute_tools", strict)
     assert "searchProducts" in execute[1]
     needs_all = strict or (name == "gemini" and GEMINI_CONVERTS)
-    assert execute[2]["required"] == (["code", "retry_of"] if needs_all else ["code"])
+    assert execute[2]["required"] == (["code", "retry_of", "again"] if needs_all else ["code"])
     assert execute[2]["properties"]["code"]["type"] == "string"
 
 
