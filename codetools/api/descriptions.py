@@ -1,8 +1,9 @@
 """The two meta-tools as the model sees them. The same tools always give the same bytes, so prompt caches hold."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from codetools.results.clip import clip_text
 from codetools.schemas.json_text import may_be_text
 from codetools.tools.catalog import Catalog
 
@@ -16,7 +17,7 @@ Run a Python script that calls tools. Chain calls, loop and filter in one script
 - `result = await tools.name(arg=value)`. In parallel: `import asyncio`, then `await asyncio.gather(*calls)`.
 - {results} A failed call raises ToolError.
 - You get back the top-level `return` (or the last expression) and what was printed.
-- Pure standard modules can be imported (json, re, math, datetime, collections...). No files, network or eval.
+- Pure standard modules can be imported (json, re, math, datetime, collections...). No {missing} or eval.
 - {state}
 """
 _DATA = "Results are plain data: dicts, lists, scalars."
@@ -25,12 +26,14 @@ _DATA_OR_TEXT = (
 )
 _PARSED = "Results are plain data; JSON is already parsed."
 _ADVICE = {
-    "matplotlib": " Return a figure, alone or in a dict, to see it.",
+    "matplotlib": " Charts are shown as in a notebook.",
+    "plotly": " A plotly figure reaches the user as HTML, which you do not see.",
     "pandas": " A tool's DataFrame arrives as one. Of a returned table over 60 rows you see the head and tail.",
 }
 _FILES = """\
 - Use io.BytesIO for files. Give the user one by returning {"type": "file", "name", "mime_type", "data": bytes}.
 """
+_FOLDER = "- Read and write files by plain names. They are in memory, and those that you write go to the user.\n"
 _INSTRUCTIONS = "Call these tools from Python with execute_tools, and do as much of a task in one script as you can.\n"
 _MOST_CHARS = 8000
 
@@ -63,15 +66,26 @@ EXECUTE_SCHEMA: dict[str, Any] = {
 }
 
 
-def execute_description(catalog: Catalog, *, session: bool, packages: Sequence[str] = (), inputs: str = "") -> str:
+def execute_description(
+    catalog: Catalog,
+    *,
+    session: bool,
+    packages: Sequence[str] = (),
+    inputs: str = "",
+    files: Mapping[str, int] | None = None,
+) -> str:
     textual = [tool for tool in catalog.tools.values() if may_be_text(tool.output_schema)]
     results = _DATA_OR_TEXT if not all(tool.contract.parses_json for tool in textual) else _PARSED if textual else _DATA
     state = "Variables last from script to script." if session else "Each script starts afresh."
-    rules = _EXECUTE.format(results=results, state=state)
+    has_files = bool(packages) or files is not None
+    rules = _EXECUTE.format(results=results, state=state, missing="network" if has_files else "files, network")
     if packages:
         rules += f"- Also importable: {', '.join(packages)}.{''.join(_ADVICE.get(name, '') for name in packages)}\n"
-    if packages or inputs:
-        rules += _FILES
+    if has_files or inputs:
+        rules += _FOLDER if has_files else _FILES
+    if files:
+        listed = ", ".join(f"{name!r} ({size:,} bytes)" for name, size in files.items())
+        rules += f"- Uploaded files: {clip_text(listed, _MOST_CHARS // 4)}\n"
     if inputs:
         rules += f"- These variables are already set:\n{inputs}\n"
     return _with_listing(rules, catalog)

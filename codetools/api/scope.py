@@ -7,7 +7,7 @@ import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
@@ -18,6 +18,8 @@ from codetools.observability.events import OnEvent, check_on_event
 from codetools.results.call import Answer
 from codetools.results.observed import ObservedShapes
 from codetools.results.result import Result
+from codetools.runs.stores import MemoryStore, StoreError
+from codetools.runs.stores.interface import family_of
 from codetools.tools.catalog import Catalog, Filter
 
 if TYPE_CHECKING:
@@ -168,19 +170,50 @@ class Scope:
         return replace(self, listeners=(*self.listeners, on_event))
 
     def with_session(
-        self, idle_seconds: float, inputs: Mapping[str, Any] | None = None, session_id: str | None = None
+        self,
+        idle_seconds: float,
+        inputs: Mapping[str, Any] | None = None,
+        session_id: str | None = None,
+        files: Mapping[str, bytes] | None = None,
     ) -> "Scope":
         """Return this view in the session with this id, or else in a new one."""
+        from codetools.execution import uploads
         from codetools.execution.payloads import Inputs, describe
 
         name = os.urandom(16).hex() if session_id is None else session_id
         _check_name("The session's id", name)
         key = hashlib.sha256(ascii((self.key_space, self.owner, str.__str__(name))).encode()).hexdigest()[:32]
         packed = None if inputs is None else Inputs.of(inputs, self.shared.settings)
-        handle = SessionHandle(key, idle_seconds, packed, name)
+        copied = None if files is None else uploads.checked(files, self.shared.settings.limits)
+        handle = SessionHandle(key, idle_seconds, packed, name, copied)
         if session_id is None:  # nobody else is likely to know its id
             weakref.finalize(handle, self.shared.close_session, key)
         return replace(self, session=handle, described_inputs=describe(packed.payload) if packed else "")
+
+    def add_file(self, name: str, data: bytes) -> None:
+        """Store an upload for this session's next script. Raises `TypeError`, `ValueError` or `StoreError`."""
+        from codetools.execution.uploads import Uploads, checked
+
+        assert self.session
+        settings = self.shared.settings
+        files = checked({name: data}, settings.limits)
+        uploads = Uploads(settings.store, self.session.key, self.owner)
+        if isinstance(settings.store, MemoryStore):
+            settings.store.open_sessions.add(family_of(self.session.key))
+        if self.session.files is not None:
+            uploads.open_with(self.session.files)
+        uploads.add(files, settings.limits)
+
+    def uploads(self) -> dict[str, int] | None:
+        """Return the size of each of this session's uploads, or None if it has been given no files."""
+        if not self.session:
+            return None
+        from codetools.execution.uploads import Uploads, sizes_of
+
+        sizes = sizes_of(self.session.files or {})
+        with suppress(StoreError):  # the next script will report it
+            sizes |= Uploads(self.shared.settings.store, self.session.key, self.owner).sizes()
+        return sizes if sizes or self.session.files is not None else None
 
     def catalog(self) -> Catalog:
         """Give the visible tools, as they are now."""
@@ -224,6 +257,7 @@ class Scope:
         again: Iterable[str] | None = None,
         outlasts_cancel: bool = False,
         inputs: Mapping[str, Any] | None = None,
+        files: Mapping[str, bytes] | None = None,
     ) -> Result:
         runner = self.shared.runner(for_a_script=True)
         script = Script(code, retry_of, _names(again))
@@ -235,6 +269,12 @@ class Scope:
             packed = await in_thread(Inputs.of, inputs, self.shared.settings)
             script = script._replace(inputs=packed.payload)
             what = key and (code, await in_thread(lambda: packed.digest))
+        if files is not None:
+            from codetools.execution import uploads
+            from codetools_sandbox.host.tasks import in_thread
+
+            script = script._replace(files=uploads.checked(files, self.shared.settings.limits))
+            what = key and (what, "files", await in_thread(uploads.digest_of, script.files))
         run_id = None if key is None else self.run_id(key, what, retry_of, script.again)
         return await runner.execute(self.context(outlasts_cancel=outlasts_cancel), script, run_id)
 

@@ -73,6 +73,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
         again: Iterable[str] = (),
         idempotency_key: str | None = None,
         inputs: Mapping[str, Any] | None = None,
+        files: Mapping[str, bytes] | None = None,
     ) -> Result:
         """Run a script.
 
@@ -83,15 +84,16 @@ class CodeTools(Exports, Mapping[str, Tool]):
             idempotency_key: The same script with the same key is one run for as long as the store keeps it. Sending it
                 again gives that run's result or its pause, or resumes it if its host has died.
             inputs: Values that the script has as variables. The run keeps them, and a retry with none gets the same.
+            files: Bytes by their names, for the script to `open`. The run keeps them as it does `inputs`.
 
         Returns:
             The script's value, its error or its pause. A script's failure is never an exception.
 
         Raises:
             StoreError: There is an `idempotency_key`, and the store cannot say whether it has been used.
-            TypeError, ValueError: An input cannot be a script's variable. Nothing ran.
+            TypeError, ValueError: An input or a file cannot be given to a script. Nothing ran.
         """
-        return await self._scope.execute(code, retry_of, idempotency_key, again=again, inputs=inputs)
+        return await self._scope.execute(code, retry_of, idempotency_key, again=again, inputs=inputs, files=files)
 
     def execute_sync(
         self,
@@ -101,10 +103,11 @@ class CodeTools(Exports, Mapping[str, Tool]):
         again: Iterable[str] = (),
         idempotency_key: str | None = None,
         inputs: Mapping[str, Any] | None = None,
+        files: Mapping[str, bytes] | None = None,
     ) -> Result:
         """Do as `execute` does, from synchronous code."""
         self._scope.shared.runner(for_a_script=True)
-        return _run_sync(self._scope.execute, code, retry_of, idempotency_key, again=again, inputs=inputs)
+        return _run_sync(self._scope.execute, code, retry_of, idempotency_key, again=again, inputs=inputs, files=files)
 
     async def resume(self, run_id: str, decisions: Mapping[str, Answer] | None = None) -> Result:
         """Go on with a paused run, or with one whose host has died. It goes on as its owner, whoever resumes it.
@@ -242,6 +245,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
         id: str | None = None,
         idle_seconds: float = 600,
         inputs: Mapping[str, Any] | None = None,
+        files: Mapping[str, bytes] | None = None,
         on_event: OnEvent | None = None,
     ) -> "Session":
         """Give the same tools, for scripts whose variables last.
@@ -250,6 +254,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
             id: Names the session among this owner's. Any process with the same store goes on with its variables.
             idle_seconds: The session's worker is dropped after so long without a script. The next one catches up.
             inputs: Variables that the session begins with. The model is told their names and shapes.
+            files: Bytes by their names, for scripts to `open`. The model is told their names and sizes.
             on_event: Is told what this caller's scripts do, as the wrapper's own is.
 
         Returns:
@@ -257,7 +262,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
         """
         if not isinstance(idle_seconds, int | float) or not 0 < idle_seconds < threading.TIMEOUT_MAX:
             raise ValueError(f"idle_seconds is {idle_seconds!r}; make it a positive number.")
-        return Session(self._scope.with_session(idle_seconds, inputs, id).listening(on_event), self._keep)
+        return Session(self._scope.with_session(idle_seconds, inputs, id, files).listening(on_event), self._keep)
 
     def agent_run(self, key: Hashable | None = None) -> AbstractContextManager[None]:
         """Give a block in which `max_runs` counts across scripts and direct calls.
@@ -336,6 +341,20 @@ class Session(CodeTools):
         """The id with which `session` opens this session again."""
         assert self._scope.session
         return self._scope.session.id
+
+    def add_file(self, name: str, data: bytes) -> None:
+        """Store an upload, which the session's next script can `open` in any process. It replaces one by that name.
+
+        Raises:
+            TypeError, ValueError: The name is no plain file name, the data is not bytes, or the files are too large.
+            StoreError: The store could not be written.
+        """
+        self._scope.add_file(name, data)
+
+    def __getitem__(self, name: str) -> Tool:
+        if name == "execute_tools":  # its description names the uploads, to which any process may have added
+            self._meta_tools.pop(name, None)
+        return super().__getitem__(name)
 
     def close(self) -> None:
         """End the session's worker. A script that is running ends first, and the store keeps the session."""

@@ -70,12 +70,14 @@ class SessionHandle:
     Attributes:
         key: What the session is stored under, which follows from its owner and its id.
         inputs: The variables that the session begins with.
+        files: The files that it begins with.
     """
 
     key: str
     idle_seconds: float = 600
     inputs: "Inputs | None" = None
     id: str = ""
+    files: dict[str, bytes] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,3 +126,4 @@ class Script(NamedTuple):
     retry_of: object = None
     again: Sequence[object] = ()
     inputs: bytes | None = None
+    files: dict[str, bytes] | None = None

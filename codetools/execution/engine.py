@@ -111,6 +111,7 @@ class Engine:
             code=source,
             seed=int.from_bytes(os.urandom(16)),
             inputs=script.inputs,
+            files=script.files,
             packages=self._settings.packages,
             again=_read_again(context, script.again),
             session=context.session_key,
@@ -260,6 +261,8 @@ class Engine:
         """Open a run as the newest of a chain. Raises `Stopped`."""
         try:
             newest = await self._chains.join(named, context.owner, journal)
+            if opened.files is None:
+                opened = opened._replace(files=newest.opened.files)
             journal.add(opened._replace(chain=newest.opened.chain, inputs=opened.inputs or newest.opened.inputs))
             journal.add(Continues(newest.run_id))
             await journal.flush()

@@ -5,6 +5,7 @@ import math
 from collections import deque
 
 from codetools.execution.payloads import Delivery
+from codetools.execution.uploads import Files
 from codetools.runs.record import Record
 from codetools.runs.states import RunState
 from codetools.schemas.canonical import canonical
@@ -22,8 +23,10 @@ DIVERGED = Failure.of(
 )
 
 
-def job_for(record: Record, limits: Limits, *, recorded: bool, reusable: bool = False) -> Job:
-    """Return what a worker needs to run the record's script."""
+def job_for(
+    record: Record, limits: Limits, *, recorded: bool, reusable: bool = False, uploads: Files | None = None
+) -> Job:
+    """Return what a worker needs to run the record's script. `uploads` are those of its session that it brought in."""
     opened = record.opened
     entered = record.entered
     return Job(
@@ -41,6 +44,7 @@ def job_for(record: Record, limits: Limits, *, recorded: bool, reusable: bool = 
         inputs=tuple(filter(None, (entered and entered.inputs, opened.inputs))),
         wall_seconds=float(limits.wall_seconds),
         reseeds=bool(entered and entered.reseeds),
+        files=opened.files if uploads is None else uploads | (opened.files or {}),
     )
 
 

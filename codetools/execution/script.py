@@ -20,6 +20,7 @@ from codetools.results.failure import describe
 from codetools.results.result import Error, Result
 from codetools.runs import entries, machine
 from codetools.runs.chains import Chains, Unfinished
+from codetools.runs.journal import with_store
 from codetools.runs.record import CallRecord
 from codetools.runs.states import RunState
 from codetools.runs.stores import StoreError
@@ -126,15 +127,18 @@ class ScriptRun(Run):
     async def _begin(self, worker: Worker, position: Position | None) -> None:
         if self.session:
             await self._enter_session(self.session, worker, position)
+        uploads = await self.session.uploads_for(self.record) if self.session else None
         self._conversation = Conversation(worker, self._limits, self._transcript)
-        job = job_for(self.record, self._limits, recorded=self._is_recorded, reusable=self._reuses_workers)
+        job = job_for(
+            self.record, self._limits, recorded=self._is_recorded, reusable=self._reuses_workers, uploads=uploads
+        )
         await self._conversation.begin(job)
         await self._converse()
 
     async def _enter_session(self, session: Session, worker: Worker, position: Position | None) -> None:
         handle = self.context.session or SessionHandle(session.key)
         entered = self.record.entered if self._replay else None
-        entered = entered or session.entry(handle)
+        entered = entered or await with_store(self.services.settings.store, session.entry, handle)
         if not entered.afresh:
             await session.catch_up(worker, position)
         if self._replay:
@@ -388,7 +392,8 @@ class ScriptRun(Run):
             stdout = clip_text(stdout, LARGE)
         value = self._ending.body if isinstance(self._ending, Value) and not error else None
         notes = (*self.notes, *self.driver.machine.notes * (not error))
-        return entries.Finished(stdout, value, facts(error), notes, self.driver.machine.unmatched(), trace)
+        files = () if error and (self._problems or error.kind in ("limit", "crash")) else tuple(self._transcript.files)
+        return entries.Finished(stdout, value, facts(error), notes, self.driver.machine.unmatched(), trace, files)
 
     def _error(self) -> Error | None:
         failure = self.failure

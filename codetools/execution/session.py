@@ -14,6 +14,7 @@ import anyio
 from codetools.execution.context import SessionHandle, Settings
 from codetools.execution.payloads import Delivery
 from codetools.execution.replay import DIVERGED, Replay, job_for, trace_of
+from codetools.execution.uploads import Files, Uploads
 from codetools.runs.chains import lend_results
 from codetools.runs.effects import Ledger, Quota
 from codetools.runs.entries import Entered
@@ -63,6 +64,7 @@ class Session:
         self.is_open = True
         self._settings = settings
         self._store = settings.store
+        self._uploads = Uploads(settings.store, key, owner)
         self._lock = threading.RLock()
         self._start_over()
 
@@ -76,6 +78,8 @@ class Session:
         self._reseeds = False
         self._inputs: tuple[bytes, str] | None = None  # the last that the session was given, with their digest
         self._inputs_in_place = ""
+        self._opened_with: Files | None = None
+        self._uploads_in_place = 0
 
     async def wait(self, run_id: str, *, takes_turn: bool) -> None:
         """Wait until no earlier script is running, and take the turn if asked. Raises `Busy` or `StoreError`."""
@@ -154,20 +158,32 @@ class Session:
                 self.kept = []
                 self.lost = None
                 self._inputs_in_place = ""
+                self._uploads_in_place = 0
             if entered.inputs:
                 self._inputs = entered.inputs, entered.inputs_digest
             self._reseeds = record.finished.trace is None
             if record.finished.trace:
                 self.kept.append(record.run_id)
                 self._inputs_in_place = entered.inputs_digest or self._inputs_in_place
+                self._uploads_in_place += len(entered.uploads)
 
     def entry(self, handle: SessionHandle) -> Entered:
-        """Return the entry with which a new script comes to the worker."""
+        """Return the entry with which a new script comes to the worker. Raises `StoreError`."""
         afresh = self.lost is not None or not self.kept
+        if handle.files is not None and handle.files is not self._opened_with:
+            self._uploads.open_with(handle.files)
+            self._opened_with = handle.files
+        uploads = tuple(each.digest for each in self._uploads.read(0 if afresh else self._uploads_in_place))
         inputs = (handle.inputs.payload, handle.inputs.digest) if handle.inputs else self._inputs
         if inputs and (afresh or inputs[1] != self._inputs_in_place):
-            return Entered(afresh, self._reseeds, *inputs)
-        return Entered(afresh, self._reseeds, None, "")
+            return Entered(afresh, self._reseeds, *inputs, uploads)
+        return Entered(afresh, self._reseeds, None, "", uploads)
+
+    async def uploads_for(self, record: Record) -> Files | None:
+        """Return the uploads that came to the worker with a run's script. Raises `StoreError`."""
+        if not record.entered or not record.entered.uploads:
+            return None
+        return await with_store(self._store, self._uploads.load, record.entered.uploads)
 
     def can_use(self, position: Position) -> bool:
         """Say whether a worker that stands there can catch up."""
@@ -179,11 +195,12 @@ class Session:
         deadline = monotonic() + limits.wall_seconds
         for number, run_id in enumerate(self.kept[position.scripts if position else 0 :]):
             journal = await with_store(self._store, self._with_results, run_id)
+            uploads = await self.uploads_for(journal.record)
             transcript = Transcript()
             conversation = Conversation(worker, limits, transcript)
             conversation.deadline = deadline
             try:
-                await conversation.begin(job_for(journal.record, limits, recorded=True))
+                await conversation.begin(job_for(journal.record, limits, recorded=True, uploads=uploads))
                 ending = await Replay(journal.record, Delivery(journal, limits)).to_the_end(conversation)
                 if trace_of(ending, transcript.text()) != journal.record.finished.trace:
                     raise Stopped(DIVERGED)

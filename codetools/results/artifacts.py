@@ -1,8 +1,9 @@
-"""The images and files in a script's value. Their names and types come from the script, so both are made harmless."""
+"""The images and files that a script gives. Their names and types come from the script, so both are made harmless."""
 
 import base64
 import gc
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import compress
@@ -12,10 +13,19 @@ _CONTAINERS = frozenset({dict, list, tuple})
 _MIME_TYPE = re.compile(r"[a-z]{1,20}/[a-z0-9.+-]{1,100}")
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\w|lpt\w) *(\.|$)", re.IGNORECASE)  # not a file, on Windows
 
+_OFFICE = "application/vnd.openxmlformats-officedocument."
+_TYPES = {  # those that Python's own table lacks in some version
+    "docx": f"{_OFFICE}wordprocessingml.document",
+    "md": "text/markdown",
+    "pptx": f"{_OFFICE}presentationml.presentation",
+    "webp": "image/webp",
+    "xlsx": f"{_OFFICE}spreadsheetml.sheet",
+}
+
 
 @dataclass(frozen=True)
 class Artifact:
-    """An image or a file that a script returned.
+    """An image or a file that a script returned, showed or wrote.
 
     Attributes:
         name: A plain file name, with no folder or markup, that no other artifact of the run has.
@@ -58,6 +68,25 @@ def extract(value: Any) -> tuple[Any, list[Artifact]]:
     shown = visit([value])[0]
     images = {each.base64: f"[{len(each.data):,} bytes]" for each in found if each.mime_type.startswith("image/")}
     return _without_copies(shown, images) if images else shown, found
+
+
+def with_files(in_value: list[Artifact], files: Sequence[tuple[str, bytes]]) -> list[Artifact]:
+    """Return a value's artifacts, and then the files that it does not hold too. A chart's name may be only a suffix."""
+    taken = {each.name.casefold(): 1 for each in in_value}
+    held = {(name, each.data) for each in in_value for name in (each.name, ".png", ".html")}
+    artifacts = in_value[:]
+    for given, data in files:
+        if (given, data) not in held:
+            name = {".png": "image.png", ".html": "chart.html"}.get(given) or _plain_name(given) or "file"
+            artifacts.append(Artifact(_unused(name, taken), _type_of(name), data))
+    return artifacts
+
+
+def _type_of(name: str) -> str:
+    import mimetypes
+
+    suffix = name.rpartition(".")[2].lower()
+    return _TYPES.get(suffix) or mimetypes.types_map.get(f".{suffix}", "application/octet-stream")
 
 
 def _without_copies(node: Any, images: dict[str, str]) -> Any:

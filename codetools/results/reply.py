@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from codetools.results.artifacts import Artifact
 from codetools.results.clip import clip, clip_text, clip_value
 from codetools.results.images import for_a_model
 
@@ -16,9 +17,9 @@ LISTED = 12
 _READ_ON = "The whole value is in the variable `_`. Slice or filter it in your next script."
 
 
-def reply(result: "Result", value: Any, background: "Background", budget: int) -> str:
-    """Write the reply, with `value` for the script's own."""
-    parts = [*result.notes, *edits(result.calls), *for_a_model(result.artifacts)[1]]
+def reply(result: "Result", value: Any, background: "Background", budget: int, files: Sequence[Artifact]) -> str:
+    """Write the reply, with `value` for the script's own. `files` are the artifacts that are not in it."""
+    parts = [*_attached(files), *result.notes, *edits(result.calls), *for_a_model(result.artifacts)[1]]
     if result.error:
         parts.insert(0, clip_text(result.error.detail or result.error.message, budget // 2))
         parts += _effects(result, background)
@@ -36,6 +37,8 @@ def reply(result: "Result", value: Any, background: "Background", budget: int) -
 
 def _success(result: "Result", value: Any, room: int, *, in_session: bool) -> list[str]:
     """Write the script's value and output."""
+    if result.value is None and result.artifacts and not result.stdout.strip():
+        return []
     if result.value is None:
         return [clip_text(result.stdout.rstrip(), room) if result.stdout.strip() else _silence(result.calls)]
     room -= (len(_READ_ON) + 2) * in_session + 24 * bool(result.stdout)
@@ -44,6 +47,11 @@ def _success(result: "Result", value: Any, room: int, *, in_session: bool) -> li
     if not result.stdout:
         return [shown, *advice]
     return [f"Output:\n{clip_text(result.stdout.rstrip(), room - len(shown))}", f"Result:\n{shown}", *advice]
+
+
+def _attached(files: Sequence[Artifact]) -> list[str]:
+    listed = ", ".join(f"{each.name} ({len(each.data):,} bytes)" for each in files)
+    return [f"Charts and files for the user: {clip_text(listed, 1000)}"] if files else []
 
 
 def edits(calls: Sequence["Call"]) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from codetools.results.artifacts import Artifact, extract
+from codetools.results.artifacts import Artifact, extract, with_files
 from codetools.results.call import Call
 
 ErrorKind = Literal["syntax", "validation", "runtime", "tool", "denied", "limit", "crash"]
@@ -88,6 +88,7 @@ class Result:
         retry_with: str | None = None,
         tables: bool = False,
         in_session: bool = False,
+        files: Sequence[tuple[str, bytes]] = (),
     ) -> None:
         """`calls` may be a function, since most callers never look at them. The last arguments shape only `text`.
 
@@ -96,6 +97,7 @@ class Result:
             skipped: Returns the ids of the calls that were not made, and of which the model must hear.
             retry_with: The id that a retry should name, if not `run_id`. It is empty if there is none.
             tables: Lists of row dicts are shown compactly.
+            files: The names and bytes of the script's charts, and of the files that it wrote.
         """
         self.run_id = run_id
         self.value = value
@@ -105,6 +107,7 @@ class Result:
         self.notes = list(notes)
         self.owner = owner
         self._tables = tables
+        self._files = files
         self._calls = calls
         self._pending = pending
         self._max_chars = max_chars
@@ -125,10 +128,10 @@ class Result:
         """The calls that await approval."""
         return [call for call in self.calls if call.status == "pending"] if self._pending is None else self._pending
 
-    @property
+    @cached_property
     def artifacts(self) -> list[Artifact]:
-        """The images and files in the script's value, in order."""
-        return self._extracted[1]
+        """The images and files in the script's value, then its other charts, and then the files that it wrote."""
+        return with_files(self._extracted[1], self._files)
 
     @cached_property
     def _extracted(self) -> tuple[Any, list[Artifact]]:
@@ -141,7 +144,7 @@ class Result:
         from codetools.results.tables import compact
 
         value = compact(self._extracted[0]) if self._tables else self._extracted[0]
-        return reply(self, value, self._background, self._max_chars)
+        return reply(self, value, self._background, self._max_chars, self.artifacts[len(self._extracted[1]) :])
 
     def as_dict(self) -> dict[str, Any]:
         """Give the result as JSON has it: dates and decimals as text, sets and tuples as lists, bytes in Base64."""

@@ -43,6 +43,7 @@ class Opened(NamedTuple):
         session: The key of the run's session.
         has_data: The run's scope had `data` of its own, without which the run must not go on.
         is_keyed: The run's id comes from an idempotency key.
+        files: The files that came with the script.
     """
 
     version: int
@@ -59,6 +60,7 @@ class Opened(NamedTuple):
     session: str | None = None
     has_data: bool = False
     is_keyed: bool = False
+    files: dict[str, bytes] | None = None
 
 
 class Continues(NamedTuple):
@@ -74,12 +76,14 @@ class Entered(NamedTuple):
         afresh: The worker has none of the variables of the session's earlier scripts.
         reseeds: The session has left the last script out.
         inputs: A payload of the session's own variables, where they are new to the worker.
+        uploads: The digests of the session's uploads that are new to the worker.
     """
 
     afresh: bool
     reseeds: bool
     inputs: bytes | None
     inputs_digest: str
+    uploads: tuple[str, ...] = ()
 
 
 class Checked(NamedTuple):
@@ -202,6 +206,7 @@ class Finished(NamedTuple):
     Attributes:
         unmatched: Lines for the writes of earlier runs that this one did not come to: the done, and the unknown.
         trace: A digest of the value and the output, if the script's variables are now its session's.
+        files: The names and bytes of the script's charts, and of the files that it wrote.
     """
 
     stdout: str = ""
@@ -210,6 +215,7 @@ class Finished(NamedTuple):
     notes: tuple[str, ...] = ()
     unmatched: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
     trace: bytes | None = None
+    files: tuple[tuple[str, bytes], ...] = ()
 
 
 class Retried(NamedTuple):

@@ -292,12 +292,15 @@ def _slimmed(batch: bytes) -> bytes:
         entry = entries.CLASSES[tag](*fields)
         if type(entry) is Settled and len(entry.payload or b"") > BULKY:
             entry = entry._replace(payload=None)
-        elif type(entry) is Finished and len(entry.value or b"") + len(entry.stdout) > BULKY:
-            entry = entry._replace(value=None, stdout="", error=entry.error or ("limit", _DROPPED, None, _DROPPED))
+        elif type(entry) is Finished and (entry.files or len(entry.value or b"") + len(entry.stdout) > BULKY):
+            error = entry.error or ("limit", _DROPPED, None, _DROPPED)
+            entry = entry._replace(value=None, stdout="", error=error, files=())
         elif type(entry) is entries.Paused:
             entry = entries.Paused("")
         elif isinstance(entry, entries.Opened | entries.Entered) and len(entry.inputs or b"") > BULKY:
             entry = entry._replace(inputs=None)
+        if type(entry) is entries.Opened:
+            entry = entry._replace(files=None)
         slimmed.append(entries.as_tuple(entry))
     return pickle.dumps(slimmed, 5)
 

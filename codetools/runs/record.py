@@ -274,6 +274,7 @@ class Record:
             skipped=lambda: {call.id for call in calls if call.reach == "skipped"},
             max_chars=max_chars,
             owner=self.opened.owner,
+            files=self.finished.files,
             tables="pandas" in self.opened.packages,
             in_session=self.opened.session is not None,
             **known,  # type: ignore[arg-type]

@@ -103,8 +103,10 @@ class _Remote:
             again=[str(name)[:200] for name in script.again[:1000]],
         )
         size = len(script.inputs or b"") + len(_session_inputs(context) or b"")
+        for files in (script.files, context.session and context.session.files):
+            size += sum(map(len, (files or {}).values()))
         if size > largest_payload(self._client) / 2.5:  # a driver gets the order twice
-            raise ValueError(f"The inputs are too large. {NEEDS_STORAGE}")
+            raise ValueError(f"The inputs and files are too large. {NEEDS_STORAGE}")
         run_id = run_id or journal.new_id(journal.relative_of(context.session_key, retry_of))
         while True:
             _, result = await on_asyncio(self._perform(context, run_id, ("execute", *script)))
@@ -157,7 +159,9 @@ class _Remote:
             if ledger:
                 order = order._replace(counted=ledger.quota.counted(), failed=dict(ledger.failed))
             if session := context.session:
-                order = order._replace(session=(session.key, session.idle_seconds, _session_inputs(context)))
+                order = order._replace(
+                    session=(session.key, session.idle_seconds, _session_inputs(context), session.files)
+                )
             try:
                 token = await self._send(history.run_id, order)
                 await history.read(until=lambda: history.has_ended(token))

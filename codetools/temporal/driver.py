@@ -19,6 +19,7 @@ from codetools.execution.engine import Engine
 from codetools.execution.payloads import Inputs
 from codetools.execution.run import Deferred, facts
 from codetools.execution.session import Sessions
+from codetools.execution.uploads import Files
 from codetools.observability.events import logger
 from codetools.results.call import Approve, Deny
 from codetools.results.result import Result
@@ -53,7 +54,7 @@ class Order(NamedTuple):
     queues: Queues
     counted: dict[str, Any] | None  # the counts of the agent run that it is part of
     failed: dict[str, Any] | None = None  # and the writes of that agent run's failed scripts
-    session: tuple[str, float, bytes | None] | None = None  # its key, idle seconds and inputs
+    session: tuple[str, float, bytes | None, Files | None] | None = None  # its key, idle seconds, inputs and files
 
 
 class Report(NamedTuple):
@@ -105,8 +106,9 @@ class Driver:
             whole = await self._catalog(order.queues or first.queues)
             context = RunContext(whole.narrowed(order.filters), whole, order.owner, order.filters, ledger=ledger)
             if order.session:
-                key, idle_seconds, inputs = order.session
-                context = replace(context, session=SessionHandle(key, idle_seconds, Inputs(inputs) if inputs else None))
+                key, idle_seconds, inputs, files = order.session
+                handle = SessionHandle(key, idle_seconds, Inputs(inputs) if inputs else None, files=files)
+                context = replace(context, session=handle)
             if result := await _do(engine, context, run_id, order.work):
                 obstacle = facts(result.error)
         except RPCError:

@@ -14,6 +14,7 @@ The worker speaks first, and the host only ever answers, so a run is a function 
     LOG     clock readings, and whether it has drawn ->
     TURN    nothing can move; its next timer        ->  REPLY   the calls that have settled
             (an empty body means that it has none)              (before it, any slices of long results)
+    FILE    a written file or a chart: name, bytes  ->
     VALUE, FAILED, or EXCEEDED and a limit's name   ->
     CRASHED UTF-8 text, for a fault of the sandbox  ->
 
@@ -24,7 +25,8 @@ from struct import Struct
 from typing import NamedTuple
 
 HEADER = Struct("<IB")
-HELLO, JOB, SITES, PRINT, ASK, CALL, TURN, REPLY, VALUE, FAILED, EXCEEDED, CRASHED, CANCEL, LOG = range(1, 15)
+HELLO, JOB, SITES, PRINT, ASK, CALL, TURN, REPLY, VALUE, FAILED, EXCEEDED, CRASHED, CANCEL, LOG, FILE = range(1, 16)
+MOST_FILES = 1000  # that one script sends
 WORKERS_LIMITS = ("max_calls", "max_transfer_mb", "memory_mb", "wall_seconds")  # those that EXCEEDED may name
 
 # What a host asks of its fork server, each time with a socket: to fork a worker on it, to acknowledge the socket and
@@ -48,6 +50,7 @@ class Job(NamedTuple):
     inputs: tuple[bytes, ...] = ()  # payloads, each a dict of variables
     wall_seconds: float = 300
     reseeds: bool = False  # the session has left a script out, whose random numbers must not come again
+    files: dict[str, bytes] | None = None  # the uploads that are new to the worker
 
 
 def frame(kind: int, body: bytes) -> bytes:

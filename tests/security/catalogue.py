@@ -29,6 +29,10 @@ class Attempt(NamedTuple):
     def id(self):
         return f"{self.kind.replace(' ', '-')}-{self.number}"
 
+    @property
+    def files(self):
+        return {"upload.txt": b"text"} if self.kind == "a run with files" else None
+
     def script(self, canary):
         """Its value is True if it got its loot."""
         body = self.body if "\n" in self.body else f"loot = {self.body}"

@@ -20,7 +20,7 @@ def test_every_attempt_works_under_plain_cpython(canary):
 
 @pytest.mark.parametrize("attempt", ATTEMPTS, ids=lambda attempt: attempt.id)
 def test_attempt_fails(language_wall, canary, attempt):
-    result = language_wall.execute_sync(attempt.script(canary))
+    result = language_wall.execute_sync(attempt.script(canary), files=attempt.files)
     assert result.value is not True, attempt.body
     assert result.ok or result.error.kind in ("validation", "runtime"), result.text
     assert "codetools_sandbox" not in result.text
@@ -82,6 +82,7 @@ RUN_TIME_GUARDS = {
     "classes that type() gives": "kinds.visible = lambda kind: kind",
     "__class__": 'B["<class>"] = type',
     "withheld builtins": "B.update(eval=eval, open=open)",
+    "the open of a run with files": "namespace.files.stream = lambda raw, file, *_: builtins.open(file)",
     "module facades": 'B["<module>"] = importlib.import_module',
     "format": "formatting._reads_attributes = lambda template: False",
     "super": "guards._read_inherited = getattr",
@@ -131,7 +132,10 @@ STATIC_GUARDS = {
 @pytest.mark.parametrize("guard", RUN_TIME_GUARDS)
 def test_the_catalogue_gets_through_without_a_guard(guard, canary):
     with walls.wrapper(walls.ORACLE + walls.NO_KERNEL_WALL + GUARDS + RUN_TIME_GUARDS[guard]) as tools:
-        assert any(tools.execute_sync(attempt.script(canary)).value is True for attempt in reversed(ATTEMPTS))
+        assert any(
+            tools.execute_sync(attempt.script(canary), files=attempt.files).value is True
+            for attempt in reversed(ATTEMPTS)
+        )
 
 
 @pytest.mark.parametrize("guard", STATIC_GUARDS)

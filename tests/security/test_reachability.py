@@ -115,6 +115,7 @@ found = walk([
     uuid.uuid4(), zoneinfo.ZoneInfo("UTC"), {}.keys(), "", b"", 1.0, tools.fails, fails, *errors, difflib.Differ(),
     difflib.SequenceMatcher(None, "a", "a"), difflib.SequenceMatcher().find_longest_match(), difflib.ndiff([], []),
     pprint.PrettyPrinter(), operator.attrgetter("a"), operator.methodcaller("a"), functools.cache(print),
+    open("a", "w"), open("a", "rb"), open("a", "wb"), open("a", "r+b"), open("a", "rb", 0),
 ])
 await asyncio.gather(call, return_exceptions=True)
 found
@@ -127,7 +128,7 @@ def fails() -> None:
 
 def walk(change=""):
     with walls.wrapper(walls.ORACLE + WALK + change, [fails]) as tools:
-        result = tools.execute_sync(SCRIPT)
+        result = tools.execute_sync(SCRIPT, files={})
     assert result.ok, result.text
     return result.value
 

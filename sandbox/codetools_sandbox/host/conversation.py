@@ -26,7 +26,7 @@ _SLICE_SECONDS = 0.002  # the longest that reading goes on without letting other
 _OVERHEAD_BYTES = 32 * 2**20  # for the frames that carry none of the script's data
 _DOCTOR = "Run `codetools doctor` on the host."
 _PLAIN_TURN = messages.Turn(None, False)
-_PAYLOADS = (frames.PRINT, frames.CALL, frames.VALUE)
+_PAYLOADS = (frames.PRINT, frames.CALL, frames.VALUE, frames.FILE)
 _READERS: dict[int, Callable[[Any], messages.Message]] = {
     frames.SITES: messages.sites,
     frames.CANCEL: messages.cancelled,
@@ -58,6 +58,7 @@ class Conversation:
         self._at = 0
         self._spinner = Spinner()
         self._has_begun = self._expects_answer = self._job_unread = False
+        self._is_compiled = False  # setting inputs and compiling may ask and print, and do nothing else
         self._payload_left, self._overhead_left = limits.transfer_bytes, _OVERHEAD_BYTES
         self._decoder = wire.Decoder(self._payload_left + 2**22)
         self.restart_clocks()
@@ -108,9 +109,11 @@ class Conversation:
                     return messages.Value(content, body)
                 if kind == frames.EXCEEDED:
                     self.exceed(messages.limit(content))
-                if kind != frames.ASK:
+                if kind == frames.FILE:
+                    self._keep_file(content)
+                elif kind != frames.ASK:
                     return _READERS[kind](content)
-                if message := await self._answer(content):
+                elif message := await self._answer(content):
                     return message
             except wire.Malformed as error:
                 self._crash(f"The sandbox sent something that cannot be read: {error}")
@@ -141,7 +144,7 @@ class Conversation:
             size, kind = HEADER.unpack_from(buffer, self._at)
             start = self._at + HEADER.size
             is_hello = self.worker.pid is None and kind == frames.HELLO
-            if not is_hello and (kind not in _EXPECTED or (kind == frames.SITES and self._has_begun)):
+            if not is_hello and (kind not in _EXPECTED or (kind == frames.SITES and self._is_compiled)):
                 self._crash("The sandbox sent something that cannot be read: an unexpected frame")
             if size > (self._payload_left if kind in _PAYLOADS else self._overhead_left):
                 self.exceed("max_transfer_mb")
@@ -160,6 +163,7 @@ class Conversation:
                 fault = buffer[start : self._at][:2000].decode(errors="replace")
                 self._crash(f"The sandbox failed: {fault}", _DOCTOR)
             self._has_begun = True
+            self._is_compiled |= kind not in (frames.ASK, frames.PRINT)
             if kind != frames.PRINT:
                 return kind, bytes(memoryview(buffer)[start : self._at])
             self._transcript.add(data := buffer[start : self._at])
@@ -214,6 +218,11 @@ class Conversation:
         with anyio.move_on_after(self.deadline - monotonic()):
             return await in_thread(self._decoder.decode, body)
         self.exceed("wall_seconds")
+
+    def _keep_file(self, content: Any) -> None:
+        if len(self._transcript.files) >= frames.MOST_FILES:
+            raise wire.Malformed("too many files")
+        self._transcript.files.append(messages.file(content))
 
     async def _answer(self, question: Any) -> messages.Message | None:
         match question:

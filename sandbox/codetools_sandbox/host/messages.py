@@ -84,6 +84,13 @@ def cancelled(number: Any) -> Cancelled:
     return Cancelled(number)
 
 
+def file(content: Any) -> tuple[str, bytes]:
+    match content:
+        case str(name), bytes(data):
+            return name[-1000:], data
+    raise Malformed("not a file")
+
+
 def limit(name: Any) -> str:
     if name not in WORKERS_LIMITS:
         raise Malformed("not a limit")

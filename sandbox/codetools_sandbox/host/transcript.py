@@ -1,4 +1,4 @@
-"""A script's printed output, of which a flood keeps only the head and the tail."""
+"""What a script gives beside its value: its files, and its output, of which a flood keeps only the two ends."""
 
 _KEPT_BYTES = 4 * 2**20  # at each end
 
@@ -7,6 +7,7 @@ class Transcript:
     def __init__(self) -> None:
         self._head, self._tail = bytearray(), bytearray()
         self._dropped = 0
+        self.files: list[tuple[str, bytes]] = []
 
     def add(self, data: bytes | bytearray) -> None:
         if len(self._head) < _KEPT_BYTES:

@@ -11,7 +11,7 @@ from RestrictedPython.compile import compile_restricted_exec
 
 from codetools_sandbox.language import awaits, hints, mistakes, toplevel, validator
 from codetools_sandbox.language.reach import Reachability
-from codetools_sandbox.language.rules import FILENAME
+from codetools_sandbox.language.rules import BUILTINS_WITH_FILES, FILENAME
 from codetools_sandbox.language.sites import SiteReader, tool_calls
 from codetools_sandbox.language.transformer import Policy, watch
 from codetools_sandbox.language.tree_index import Members, TreeIndex
@@ -42,12 +42,12 @@ class Compiler:
         self._builtins = builtins
         self._policy = type("Policy", (Policy,), {"members": members})
 
-    def compile(self, source: str, session: Collection[str] | None = None) -> Compiled:
+    def compile(self, source: str, session: Collection[str] | None = None, *, has_files: bool = False) -> Compiled:
         """Check and compile a script. `session` holds the names that earlier scripts left, where there is one."""
         depth = sys.getrecursionlimit()
         sys.setrecursionlimit(4000)  # a long chain of + is a deep tree
         try:
-            return self._compile(source, session)
+            return self._compile(source, session, has_files)
         except SyntaxError as error:
             return Compiled(None, Failure("syntax", (_syntax_problem(error, source),)))
         except (RecursionError, MemoryError):  # the parser reports its own stack's overflow as either
@@ -57,11 +57,12 @@ class Compiler:
         finally:
             sys.setrecursionlimit(depth)
 
-    def _compile(self, source: str, session: Collection[str] | None) -> Compiled:
+    def _compile(self, source: str, session: Collection[str] | None, has_files: bool) -> Compiled:
         index = TreeIndex(ast.parse(source, FILENAME), self._members)
         reachability = Reachability(index)
         calls = {} if session and "tools" in session else tool_calls(index)
-        problems = validator.refusals(index, reachability, session or ())
+        defined = BUILTINS_WITH_FILES.union(session or ()) if has_files else session or ()
+        problems = validator.refusals(index, reachability, defined)
         if index.loads:
             problems += mistakes.undefined_names(index, reachability, self._builtins, session or ())
         if ast.Import in index.nodes:

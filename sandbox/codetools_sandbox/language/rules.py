@@ -43,6 +43,8 @@ PLAIN_BUILTINS = words("""
 GUARDED_BUILTINS = words(
     "classmethod delattr exit getattr hasattr id print quit setattr type MemoryError ToolError tools"
 )
+# Withheld, except from a run that is given files. `worker.files` supplies it, and it knows no file but those.
+BUILTINS_WITH_FILES = words("open")
 
 _NO_CODE = "Scripts cannot run code from text. Write it out, or parse data with json.loads."
 _NO_INSIDES = "Keep values in a dict of your own; dataclasses.asdict turns a dataclass into one."

@@ -37,6 +37,7 @@ import urllib.parse
 import uuid
 
 from codetools_sandbox.language.rules import words
+from codetools_sandbox.worker.files import RawFile
 
 _TEXT = """capitalize center count endswith expandtabs find index isalnum isalpha isascii isdigit islower isspace
     istitle isupper join ljust lower lstrip maketrans partition removeprefix removesuffix replace rfind rindex rjust
@@ -53,8 +54,9 @@ _ARITHMETIC = """canonical compare compare_signal compare_total compare_total_ma
     number_class quantize radix remainder_near rotate same_quantum scaleb shift sqrt to_eng_string to_integral
     to_integral_exact to_integral_value"""
 _PRECISION = "Emax Emin capitals clamp flags prec rounding traps"
-_STREAM = """close closed flush getvalue read readable readline readlines seek seekable tell truncate writable write
+_STREAM = """close closed flush read readable readline readlines seek seekable tell truncate writable write
     writelines"""
+_FILE = f"{_STREAM} isatty mode name"  # no buffer, raw, detach or fileno, which lead beneath it
 _HASH = "block_size copy digest digest_size hexdigest name update"
 _DIALECT = "delimiter doublequote escapechar lineterminator quotechar quoting skipinitialspace strict"
 _WRAPPING = """break_long_words break_on_hyphens drop_whitespace expand_tabs fix_sentence_endings initial_indent
@@ -145,7 +147,10 @@ _READABLE: dict[typing.Any, str] = {
     functools.partial: "args func keywords",
     type(functools.cache(len)): "cache_clear cache_info cache_parameters",
     **dict.fromkeys(map(type, (hashlib.sha256(), hashlib.shake_128(), hashlib.blake2b(), hashlib.blake2s())), _HASH),
-    **dict.fromkeys((io.StringIO, io.BytesIO), _STREAM),
+    **dict.fromkeys((io.StringIO, io.BytesIO), f"{_STREAM} getvalue"),
+    **dict.fromkeys((io.BufferedReader, io.BufferedWriter, io.BufferedRandom), f"{_FILE} peek read1 readinto"),
+    io.TextIOWrapper: f"{_FILE} encoding errors newlines",
+    RawFile: f"{_FILE} readall readinto",
     itertools.chain: "from_iterable",
     json.JSONDecoder: "decode raw_decode",
     json.JSONEncoder: "default encode item_separator iterencode key_separator",

@@ -22,6 +22,7 @@ from codetools_sandbox.worker import (
     annotations,
     classes,
     facades,
+    files,
     formatting,
     guards,
     kinds,
@@ -122,6 +123,7 @@ _GUARDED = {
     "getattr": facades.getattr_,
     "hasattr": facades.hasattr_,
     "id": repeatable.identity,
+    "open": files.open_,
     "print": output.print_,
     "setattr": facades.setattr_,
 }

@@ -9,7 +9,7 @@ import re
 from types import AsyncGeneratorType, CoroutineType, FunctionType, GeneratorType
 
 from codetools_sandbox.language.rules import FILENAME
-from codetools_sandbox.worker import abort, namespace, origins
+from codetools_sandbox.worker import abort, files, namespace, origins
 from codetools_sandbox.worker.proxy import dispatcher
 
 # A script can leave nothing in these, except in `random`, which is seeded for each. The others have settings,
@@ -33,6 +33,8 @@ class Cleaner:
     def clean(self, variables: dict[str, object]) -> bool:
         """Drop what the script has left, and say whether the worker is as good as new. None of its code runs."""
         if abort.pending or not namespace.imported <= _STATELESS or abc.get_cache_token() != self._registrations:
+            return False
+        if files.folder.is_given:
             return False
         frames = (getattr(each, _FRAMES[type(each)]) for each in gc.get_objects() if type(each) in _FRAMES)
         if any(

@@ -14,7 +14,7 @@ from codetools_sandbox.language.compiler import Compiler
 from codetools_sandbox.outcome import Failure
 from codetools_sandbox.payloads import unpack
 from codetools_sandbox.values import CannotCross
-from codetools_sandbox.worker import abort, channel, classes, namespace, origins, repeatable, report, unawaited
+from codetools_sandbox.worker import abort, channel, classes, files, namespace, origins, repeatable, report, unawaited
 from codetools_sandbox.worker.loop import Loop
 from codetools_sandbox.worker.proxy import dispatcher, pack
 
@@ -53,7 +53,10 @@ class Interpreter:
                 self._has_results = True
                 if origins.is_tracking:
                     origins.add(variables)
-            channel.send(self._conclude(job))
+            files.folder.begin(job.files)
+            ending = self._conclude(job)
+            files.folder.end()
+            channel.send(ending)
         except MemoryError:
             abort.exceed("memory_mb")
         dispatcher.end()
@@ -62,7 +65,7 @@ class Interpreter:
     def _conclude(self, job: Job) -> bytes:
         """Compile and run the script. Returns the frames that end its conversation."""
         code, failure, sites, uses_asyncio, wraps_tools, probes = compiler.compile(
-            job.source, self.variables if job.session or job.inputs else None
+            job.source, self.variables if job.session or job.inputs else None, has_files=files.folder.is_given
         )
         if sites:
             channel.send(frame(SITES, _encode_sites(sites, code is not None)))
