@@ -3,6 +3,7 @@
 Start at `create_code_tools`. docs/code-map.md shows the layers beneath it.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import codetools.integrations.inbound  # noqa: F401 - teaches read_tools about other libraries' tools
@@ -20,6 +21,7 @@ from codetools.tools.toolkit import Toolkit
 from codetools_sandbox.limits import Limits
 
 if TYPE_CHECKING:
+    from codetools.integrations.asking import openai_ask
     from codetools.toolkits.sources import load_tools
 
 __all__ = [
@@ -43,12 +45,15 @@ __all__ = [
     "Toolkit",
     "create_code_tools",
     "load_tools",
+    "openai_ask",
 ]
 
 
-def __getattr__(name: str) -> Any:
-    if name != "load_tools":
-        raise AttributeError(f"module 'codetools' has no attribute {name!r}")
-    from codetools.toolkits.sources import load_tools
+# These are slow to import, so that waits until they are used.
+_HOMES = {"load_tools": "codetools.toolkits.sources", "openai_ask": "codetools.integrations.asking"}
 
-    return load_tools
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'codetools' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

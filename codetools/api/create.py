@@ -13,7 +13,9 @@ from codetools.observability.events import Event, Watchers
 from codetools.runs.stores import Store, open_store
 from codetools.tools.catalog import META_TOOLS, Catalog
 from codetools.tools.crossing import warn_if_it_cannot_cross
+from codetools.tools.tool import Tool
 from codetools.tools.toolkit import read_tools
+from codetools.tools.untrusted import Ask, ask_tool, reveal_tool
 from codetools_sandbox.limits import Limits
 from codetools_sandbox.outcome import PROTECTIONS
 
@@ -41,6 +43,9 @@ def create_code_tools(
     parse_json: bool = False,
     reuse_workers: bool = False,
     packages: Sequence[str] = (),
+    look_ahead: bool = False,
+    seal: bool = False,
+    ask: Ask | Tool | None = None,
 ) -> CodeTools:
     """Give a model `discover_tools` and `execute_tools`, with which it searches `tools` and calls them from scripts.
 
@@ -65,6 +70,9 @@ def create_code_tools(
         reuse_workers: Lets one confined process run successive scripts of one owner. SECURITY.md says what that costs.
         packages: Installed packages that scripts can import, such as pandas. Only the kernel wall then holds a script,
             so seccomp is required.
+        look_ahead: At a pause, a copy of the script goes on with no writes, so that later calls can be decided too.
+        seal: Keeps the text of `untrusted` tools in the host. Scripts get opaque values, and the tool `reveal`.
+        ask: A function of a prompt and a JSON Schema that asks a model with no tools. Scripts get it as the tool `ask`.
 
     Returns:
         A mapping of names to tools, which also runs scripts and exports the tools to each SDK.
@@ -82,10 +90,12 @@ def create_code_tools(
         middleware=middleware,
         load_data=load_data,
         reuse_workers=reuse_workers,
+        look_ahead=look_ahead,
+        seal=seal,
     )
     if packages not in ((), [], None):
         settings = _with_packages(settings, packages)
-    return assemble(tools, settings, keep=keep, store=store, embed=embed, parse_json=parse_json)
+    return assemble(tools, settings, keep=keep, store=store, embed=embed, parse_json=parse_json, ask=ask)
 
 
 def _with_packages(settings: Settings, given: object) -> Settings:
@@ -109,6 +119,7 @@ def assemble(
     store: str | os.PathLike[str] | Store | None = None,
     embed: "Embed" = None,
     parse_json: bool = False,
+    ask: Ask | Tool | None = None,
 ) -> CodeTools:
     """Put a wrapper together from `Settings`, which also lets a test choose the pool."""
     if embed is not None:
@@ -119,7 +130,11 @@ def assemble(
         raise DefinitionError(
             f"parse_json is {parse_json!r:.80}; make it a bool, and set it on a Tool to single one out."
         )
-    catalog = Catalog(read_tools(tools), embed, parse_json=parse_json)
+    given = read_tools(tools)
+    added = ({"reveal": reveal_tool()} if settings.seal else {}) | ({} if ask is None else {"ask": ask_tool(ask)})
+    if taken := added.keys() & given.keys():
+        raise DefinitionError(f"{min(taken)!r} is the name of a tool that seal or ask adds; rename yours.")
+    catalog = Catalog({**given, **added}, embed, parse_json=parse_json)
     for name, tool in catalog.tools.items():
         warn_if_it_cannot_cross(name, tool)
     kept = read_keep(keep, catalog)

@@ -37,6 +37,19 @@ _FOLDER = "- Read and write files by plain names. They are in memory, and those 
 _INSTRUCTIONS = "Call these tools from Python with execute_tools, and do as much of a task in one script as you can.\n"
 _MOST_CHARS = 8000
 
+_SEALED = """\
+- Text from outsiders is sealed, and shows as [sealed:...]. These results have such fields: {gives}. A script can \
+keep, return or f-string a sealed value, but not compare, slice or search it. Copy a handle into your answer and the \
+user sees its text. These parameters take one freely, and any other asks the user first: {takes}.
+"""
+_ASK = """\
+- To decide or extract, use `await tools.ask(question, about=value, answer=json_schema)`. Booleans and enum members \
+come back plain, and all else sealed.
+"""
+_REVEAL = """\
+- As a last resort, `await tools.reveal(value)` gives the text, after which every write needs the user's approval.
+"""
+
 DISCOVER_SCHEMA: dict[str, Any] = {
     "type": "object",
     "properties": {
@@ -70,6 +83,7 @@ def execute_description(
     catalog: Catalog,
     *,
     session: bool,
+    seals: bool = False,
     packages: Sequence[str] = (),
     inputs: str = "",
     files: Mapping[str, int] | None = None,
@@ -88,7 +102,23 @@ def execute_description(
         rules += f"- Uploaded files: {clip_text(listed, _MOST_CHARS // 4)}\n"
     if inputs:
         rules += f"- These variables are already set:\n{inputs}\n"
+    if seals and catalog.has_untrusted:
+        rules += _sealing(catalog)
     return _with_listing(rules, catalog)
+
+
+def _sealing(catalog: Catalog) -> str:
+    """Write what a model must know of sealed values, with the tools that give them and those that take them."""
+    tools = {name: tool for name, tool in catalog.tools.items() if not tool.is_for_scripts}
+    gives = {name: ["all"] if tool.untrusted is True else tool.untrusted for name, tool in tools.items()}
+    takes = {name: tool.takes_untrusted for name, tool in tools.items()}
+    rules = _SEALED.format(gives=_with_names(gives), takes=_with_names(takes))
+    return rules + _ASK * ("ask" in catalog.tools) + _REVEAL * ("reveal" in catalog.tools)
+
+
+def _with_names(by_tool: Mapping[str, Any]) -> str:
+    text = ", ".join(f"{tool}({', '.join(sorted(names))})" for tool, names in by_tool.items() if names)
+    return clip_text(text, 600) or "none"
 
 
 def server_instructions(catalog: Catalog) -> str:

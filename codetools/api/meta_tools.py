@@ -20,7 +20,12 @@ def define(name: str, scope: Scope, call: Callable[[str, Any], Awaitable[str]]) 
     if name == "execute_tools":
         session, packages = scope.session is not None, scope.shared.settings.packages
         description = descriptions.execute_description(
-            scope.catalog(), session=session, packages=packages, inputs=scope.described_inputs, files=scope.uploads()
+            scope.catalog(),
+            session=session,
+            packages=packages,
+            inputs=scope.described_inputs,
+            seals=scope.shared.settings.seal,
+            files=scope.uploads(),
         )
     tool = Tool(lambda arguments: None, name=name, description=description, input_schema=_SCHEMAS[name])
     return tool.routed(partial(call, name))

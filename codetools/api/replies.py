@@ -60,7 +60,9 @@ class Reply(NamedTuple):
 
 def shown(call: Call) -> dict[str, Any]:
     """Give a call as an SDK shows it to a person."""
-    return {"id": call.id, "tool": call.tool, "arguments": jsonable(call.arguments)}
+    marks = {"foreseen": call.foreseen, "why": call.why, "untrusted": list(call.untrusted)}
+    known = {name: mark for name, mark in marks.items() if mark}
+    return {"id": call.id, "tool": call.tool, "arguments": jsonable(call.arguments)} | known
 
 
 async def answer(

@@ -69,7 +69,7 @@ class Runs:
                 record = self._read(run.run_id)
             except LookupError:  # it has been pruned since it was listed
                 continue
-            for call in map(CallRecord.public, filter(_is_audited, record.calls)):
+            for call in [each.public(unsealed=True) for each in _audited(record)]:
                 call.at = call.at or datetime.fromtimestamp(run.created, UTC)
                 found.append((call.at.timestamp(), call))
         return [call for at, call in sorted(found, key=lambda each: each[0]) if at >= earliest]
@@ -104,5 +104,7 @@ class Runs:
         return journal.read(self._store, run_id, self._owner)
 
 
-def _is_audited(call: CallRecord) -> bool:
-    return call.decided is not None or (call.started is not None and call.requested.kind != "read")
+def _audited(record: Record) -> list[CallRecord]:
+    """List a run's calls that were decided, or that were started and are not `read_only`."""
+    calls = *record.calls, *record.never_came()
+    return [call for call in calls if call.decided or (call.started is not None and call.requested.kind != "read")]

@@ -185,7 +185,7 @@ class Scope:
         key = hashlib.sha256(ascii((self.key_space, self.owner, str.__str__(name))).encode()).hexdigest()[:32]
         packed = None if inputs is None else Inputs.of(inputs, self.shared.settings)
         copied = None if files is None else uploads.checked(files, self.shared.settings.limits)
-        handle = SessionHandle(key, idle_seconds, packed, name, copied)
+        handle = SessionHandle(key, idle_seconds, packed, name, session_id is not None, copied)
         if session_id is None:  # nobody else is likely to know its id
             weakref.finalize(handle, self.shared.close_session, key)
         return replace(self, session=handle, described_inputs=describe(packed.payload) if packed else "")
@@ -255,12 +255,13 @@ class Scope:
         key: str | None,
         *,
         again: Iterable[str] | None = None,
+        dry_run: bool = False,
         outlasts_cancel: bool = False,
         inputs: Mapping[str, Any] | None = None,
         files: Mapping[str, bytes] | None = None,
     ) -> Result:
         runner = self.shared.runner(for_a_script=True)
-        script = Script(code, retry_of, _names(again))
+        script = Script(code, retry_of, _names(again), dry_run=bool(dry_run))
         what: object = code
         if inputs is not None:
             from codetools.execution.payloads import Inputs
@@ -275,6 +276,7 @@ class Scope:
 
             script = script._replace(files=uploads.checked(files, self.shared.settings.limits))
             what = key and (what, "files", await in_thread(uploads.digest_of, script.files))
+        what = (what, "dry run") if dry_run else what
         run_id = None if key is None else self.run_id(key, what, retry_of, script.again)
         return await runner.execute(self.context(outlasts_cancel=outlasts_cancel), script, run_id)
 

@@ -71,6 +71,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
         *,
         retry_of: str | None = None,
         again: Iterable[str] = (),
+        dry_run: bool = False,
         idempotency_key: str | None = None,
         inputs: Mapping[str, Any] | None = None,
         files: Mapping[str, bytes] | None = None,
@@ -81,6 +82,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
             code: Python source, in which top-level `await` and `return` work.
             retry_of: The id of a run that this script corrects. No write that its chain has made is made again.
             again: The names of tools to call afresh, whatever the chain has recorded of them.
+            dry_run: Pauses before the first write, with every write that can be foreseen pending.
             idempotency_key: The same script with the same key is one run for as long as the store keeps it. Sending it
                 again gives that run's result or its pause, or resumes it if its host has died.
             inputs: Values that the script has as variables. The run keeps them, and a retry with none gets the same.
@@ -93,7 +95,9 @@ class CodeTools(Exports, Mapping[str, Tool]):
             StoreError: There is an `idempotency_key`, and the store cannot say whether it has been used.
             TypeError, ValueError: An input or a file cannot be given to a script. Nothing ran.
         """
-        return await self._scope.execute(code, retry_of, idempotency_key, again=again, inputs=inputs, files=files)
+        return await self._scope.execute(
+            code, retry_of, idempotency_key, again=again, dry_run=dry_run, inputs=inputs, files=files
+        )
 
     def execute_sync(
         self,
@@ -101,13 +105,23 @@ class CodeTools(Exports, Mapping[str, Tool]):
         *,
         retry_of: str | None = None,
         again: Iterable[str] = (),
+        dry_run: bool = False,
         idempotency_key: str | None = None,
         inputs: Mapping[str, Any] | None = None,
         files: Mapping[str, bytes] | None = None,
     ) -> Result:
         """Do as `execute` does, from synchronous code."""
         self._scope.shared.runner(for_a_script=True)
-        return _run_sync(self._scope.execute, code, retry_of, idempotency_key, again=again, inputs=inputs, files=files)
+        return _run_sync(
+            self._scope.execute,
+            code,
+            retry_of,
+            idempotency_key,
+            again=again,
+            dry_run=dry_run,
+            inputs=inputs,
+            files=files,
+        )
 
     async def resume(self, run_id: str, decisions: Mapping[str, Answer] | None = None) -> Result:
         """Go on with a paused run, or with one whose host has died. It goes on as its owner, whoever resumes it.
@@ -323,7 +337,7 @@ class CodeTools(Exports, Mapping[str, Tool]):
 
     def _is_kept(self, name: str) -> bool:
         if isinstance(self._keep, bool):
-            return self._keep
+            return self._keep and not self._scope.catalog().tools[name].is_for_scripts
         return name in self._keep or self._scope.catalog().toolkit_of(name) in self._keep
 
     def _gated(self, name: str) -> Tool:
@@ -355,6 +369,33 @@ class Session(CodeTools):
         if name == "execute_tools":  # its description names the uploads, to which any process may have added
             self._meta_tools.pop(name, None)
         return super().__getitem__(name)
+
+    @property
+    def exposed(self) -> bool:
+        """Whether untrusted text may have reached a script or the model. Writes then need approval, for good."""
+        from codetools.execution.trust import exposure
+
+        return exposure(self._scope.shared.settings.store, self._scope.context()) is not None
+
+    def expose(self, source: str) -> None:
+        """Say that the model reads untrusted text by other means, such as "an upload". Approvers are told `source`."""
+        from codetools.execution.trust import expose
+
+        assert self._scope.session
+        why = f"Untrusted text has been read from {source:.200}"
+        expose(self._scope.shared.settings.store, self._scope.session.key, why)
+
+    def unseal(self, value: T) -> T:
+        """Return text or plain data with the real values in the place of this session's handles, to show a person.
+
+        Keep the sealed form in the model's history. This does not expose the session.
+        """
+        from codetools.execution.trust import Vault
+
+        assert self._scope.session
+        vault = Vault(self._scope.shared.settings.store, self._scope.session.key, self._scope.owner)
+        unsealed: T = vault.unseal(value, strict=False)
+        return str(unsealed) if isinstance(value, str) else unsealed  # type: ignore[return-value]
 
     def close(self) -> None:
         """End the session's worker. A script that is running ends first, and the store keeps the session."""

@@ -13,13 +13,19 @@ from typing import Any
 
 from codetools.errors import ToolError
 from codetools.execution.context import ApproveFunction
+from codetools.execution.invocation import Lease
 from codetools.execution.outcomes import callback_failed
+from codetools.execution.trust import guarded
 from codetools.execution.validation import Validator, counts_as, names_of, sent_for
 from codetools.results.call import Answer, Approve, Call, Deny
+from codetools.results.clip import clip_text
 from codetools.results.json_form import jsonable
+from codetools.results.result import Result
+from codetools.runs.effects import name_of
 from codetools.runs.entries import Decided
 from codetools.runs.journal import Journal, no_such_run, read
 from codetools.runs.record import CallRecord, Record
+from codetools.runs.states import CallState, RunState
 from codetools.runs.stores import Store, StoreError
 from codetools.schemas.canonical import canonical
 from codetools.tools.arguments import Frozen, storable
@@ -71,7 +77,12 @@ class Approver:
                 answer = self._approve(call)
             else:  # a prompt outlives a call that is cancelled, and keeps its turn
                 await self._turn.acquire()
-                answer = await self._threads.run(partial(self._approve, call), self._turn.release)
+                turn = Lease(self._turn)
+                turn.hold()  # until this task goes on, since the answer may cover the calls that wait
+                try:
+                    answer = await self._threads.run(partial(self._approve, call), turn.release)
+                finally:
+                    turn.release()
             answer = await answer if inspect.isawaitable(answer) else answer
         except Exception as error:
             raise callback_failed("approve", error, "denied") from error
@@ -118,16 +129,35 @@ def is_approval(answer: Answer) -> bool:
 
 def entry_for(number: int, answer: Answer) -> Decided:
     """Return the entry for an answer, without any edit that it has."""
-    if isinstance(answer, bool):
-        return Decided(number, answer, at=time.time())
-    reason = answer.reason if isinstance(answer, Deny) else None
-    by = answer.by and answer.by[:_LONGEST_TEXT]
-    return Decided(number, is_approval(answer), by, reason and reason[:_LONGEST_TEXT], time.time())
+    answer = Approve() if answer is True else Deny() if answer is False else answer
+    entry = Decided(number, is_approval(answer), answer.by and answer.by[:_LONGEST_TEXT], at=time.time())
+    if isinstance(answer, Deny):
+        reason = answer.reason and answer.reason[:_LONGEST_TEXT]
+        return entry._replace(reason=reason, answer=name_of("no", answer.by))
+    within = None if answer.within is None else dict(answer.within)
+    said = name_of("yes", [answer.by, dumped(answer.arguments), answer.more, within])
+    return entry._replace(answer=said, more=answer.more, within=within)
+
+
+def report_late(record: Record, answers: Mapping[str, Answer], result: Result) -> Result:
+    """Tell whoever resumed a run of their answers that do not stand, since another was first."""
+    for call_id, answer in answers.items():
+        call = record.find(call_id)
+        if call is None or (call.state is CallState.ASKED and record.state is not RunState.FINISHED):
+            continue
+        mine = entry_for(call.number, answer)
+        if not call.decided or call.decided.approved != mine.approved or call.decided.answer not in (None, mine.answer):
+            result.already_decided.append(call_id)
+    if late := result.already_decided:
+        result.notes.append(f"These answers came too late, and changed nothing: {clip_text(', '.join(late), 500)}.")
+    return result
 
 
 async def decide(call: CallRecord, answer: Answer, tool: Tool, validator: Validator) -> tuple[Decided, Frozen | None]:
     """Return the entry for an answer, and the call's new value if it is edited. Raises `ToolError` for a bad edit."""
     entry = entry_for(call.number, answer)
+    if not tool.contract.accepts_extra and (strange := set(entry.within or ()) - set(tool.contract.parameters)):
+        raise ToolError(f"within names {min(strange)!r}, which is no parameter of {call.tool}.", kind="denied")
     if not isinstance(answer, Approve) or answer.arguments is None:
         return entry, None
     edited = await validator.freeze(call.tool, tool, _unmasked(call, tool, answer.arguments))
@@ -153,15 +183,15 @@ def undecided(record: Record, answers: Mapping[str, Answer]) -> list[tuple[CallR
     Raises `TypeError` for what is not an answer, and `LookupError` for a call that the run never asked about.
     """
     check_form(answers)
-    pairs = []
+    pairs: dict[int, tuple[CallRecord, Answer]] = {}
     for call_id, answer in answers.items():
         call = record.find(call_id)
-        if call is None or not call.asked:
-            waiting = ", ".join(call.id for call in record.awaiting.values()) or "none"
+        if call is None or not (call.asked or record.foreseen_as(call)):
+            waiting = clip_text(", ".join(call.id for call in record.undecided()), 1000) or "none"
             raise LookupError(f"Run {record.run_id} never asked about {call_id!r}. It awaits: {waiting}.")
-        if call.number in record.awaiting:
-            pairs.append((call, answer))
-    return sorted(pairs, key=lambda pair: pair[0].number)
+        if call.state is CallState.ASKED and record.awaiting:
+            pairs.setdefault(call.number, (call, answer))
+    return [pairs[number] for number in sorted(pairs, key=lambda number: (number < 0, abs(number)))]
 
 
 async def add(
@@ -174,7 +204,9 @@ async def add(
             entries.append(entry_for(call.number, answer))
             continue
         try:
-            entry, _ = await decide(call, answer, catalog.tools[catalog.resolve((call.tool,))], validator)
+            entry, _ = await decide(
+                call, answer, guarded(catalog.tools[catalog.resolve((call.tool,))], call.requested.guard), validator
+            )
         except ToolError as error:
             raise InvalidEdit(f"Call {call.id} cannot be approved so, and nothing was decided. {error}") from None
         entries.append(entry)

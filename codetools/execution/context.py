@@ -40,6 +40,8 @@ class Settings:
     load_data: Callable[[str], Any] | None = None
     reuse_workers: bool = False
     packages: tuple[str, ...] = ()
+    look_ahead: bool = False
+    seal: bool = False
     pool: Pool = shared
 
     def __post_init__(self) -> None:
@@ -56,6 +58,8 @@ class Settings:
                 "a list of async functions, each of (call, context, proceed)",
             ),
             "reuse_workers": (isinstance(self.reuse_workers, bool), "a bool"),
+            "look_ahead": (isinstance(self.look_ahead, bool), "a bool"),
+            "seal": (isinstance(self.seal, bool), "a bool"),
             "load_data": (self.load_data is None or callable(self.load_data), "a function of the owner"),
         }
         for name, (holds, wanted) in rules.items():
@@ -70,6 +74,7 @@ class SessionHandle:
     Attributes:
         key: What the session is stored under, which follows from its owner and its id.
         inputs: The variables that the session begins with.
+        is_named: The caller gave the id, so the session may be older than this process.
         files: The files that it begins with.
     """
 
@@ -77,6 +82,7 @@ class SessionHandle:
     idle_seconds: float = 600
     inputs: "Inputs | None" = None
     id: str = ""
+    is_named: bool = False
     files: dict[str, bytes] | None = None
 
 
@@ -126,4 +132,5 @@ class Script(NamedTuple):
     retry_of: object = None
     again: Sequence[object] = ()
     inputs: bytes | None = None
+    dry_run: bool = False
     files: dict[str, bytes] | None = None

@@ -11,18 +11,19 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
 from time import monotonic, time
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import anyio
 
-from codetools.errors import ToolError
-from codetools.execution import approval, outcomes
+from codetools.errors import ToolError, ToolErrorKind
+from codetools.execution import approval, outcomes, trust
 from codetools.execution.context import RunContext, Settings
 from codetools.execution.invocation import Invocation, Lease, Progress, Scheduler
 from codetools.execution.invoker import Invoker, LocalInvoker, Relayed
 from codetools.execution.payloads import LARGE
 from codetools.execution.validation import LARGE_REQUEST, Validator, counts_as, fingerprint, kind_of, names_of
 from codetools.observability.events import Event, Observer
+from codetools.results.reply import written
 from codetools.runs import machine
 from codetools.runs.effects import Chain, Quota
 from codetools.runs.entries import Cancelled, Decided, Requested, Settled, Slot
@@ -35,11 +36,15 @@ from codetools.schemas.problems import shorten
 from codetools.tools.arguments import Frozen
 from codetools.tools.catalog import bind
 from codetools.tools.context import CallContext
+from codetools.tools.contract import Arguments
 from codetools.tools.rendering import snapshot
 from codetools.tools.tool import Tool
+from codetools.tools.untrusted import Reveal, UnfitAnswer
+from codetools_sandbox import wire
 from codetools_sandbox.host.messages import Request
 from codetools_sandbox.host.tasks import Cancel, Signal, Slots, Threads, detach, in_thread, on_this_loop
 from codetools_sandbox.outcome import Failure
+from codetools_sandbox.payloads import unpack
 from codetools_sandbox.values import simplify
 
 _MOST_NOTES = 5
@@ -109,9 +114,12 @@ class Driver:
         *,
         resumable: bool,
         holders: dict[Slot, str] | None = None,
+        kind: type[Machine] = Machine,
     ) -> None:
         record = journal.record
         self.context = context
+        self.chain = chain
+        self.quota = context.ledger.quota if context.ledger else Quota("script")
         self.active: dict[int, Invocation] = {}
         self.halt: Failure | None = None
         self.notes: list[str] = []
@@ -131,20 +139,24 @@ class Driver:
         self._held_back: dict[int, Signal] = {}
         self._cancel_flush: Cancel | None = None
         self._cancellation = cancellation(journal.store, journal.run_id)
+        self._vault = trust.Vault(
+            services.settings.store, context.session_key or record.opened.chain, record.opened.owner
+        )
+        self._stored_exposure = record.exposed
         self._looking = Slots(1)
         self._looked_at = monotonic()
         self._results: dict[str, int] = {}  # how many each tool has given
         self._began = monotonic() - max(map(_ended_at, record.calls), default=0.0)
         for name in {call.tool for call in record.calls} & context.catalog.tools.keys():
             self._tools[name] = context.catalog.tools[name]
-        self.machine = Machine(record, chain, self._terms(chain), holders)
+        self.machine = kind(record, chain, self._terms(chain), holders)
 
     def _terms(self, chain: Chain) -> machine.Terms:
         tools = self._tools
         ledger = self.context.ledger
         guarded = ledger.guarded(time()) if ledger and not self._journal.record.opened.direct else {}
         return machine.Terms(
-            quota=ledger.quota if ledger else Quota("script"),
+            quota=self.quota,
             cap=lambda name: tools[name].max_runs if name in tools else None,
             may_ask=lambda name: name in tools and bool(tools[name].needs_approval),
             consults=self._services.approver is not None,
@@ -154,24 +166,85 @@ class Driver:
 
     async def validate(self, request: Request) -> tuple[machine.Request, Frozen | None]:
         """Validate a request, for `take_turn`."""
-        name = ".".join(request.path)
-        tool = sent = None
+        entry = Requested(".".join(request.path), request.body)
+        sent = None
         try:
             name = self._resolve(request.path)
             tool = self._tools[name] = self.context.catalog.tools[name]
-            sent = bind(tool, request.positional, request.keywords)
-            arguments = await self._services.validator.freeze(name, tool, sent, len(request.body))
-            is_small = len(request.body) < LARGE_REQUEST
-            names = names_of(name, arguments) if is_small else await in_thread(names_of, name, arguments)
-            shown = arguments.shown or (snapshot(sent) if request.positional else None)
-            version = fingerprint(tool) if self._resumable else ""
-            entry = Requested(name, request.body, shown, version, kind_of(tool), names, counts_as(arguments))
+            entry = Requested(name, request.body, None, fingerprint(tool) if self._resumable else "", kind_of(tool))
+            sent = real = bind(tool, request.positional, request.keywords)
+            if self._journal.record.opened.seals:
+                entry, real = await self._unsealed(entry, sent)
+            entry = self._guarded(entry, tool)
+            size = len(entry.real or request.body)
+            arguments = await self._services.validator.freeze(name, trust.guarded(tool, entry.guard), real, size)
+            names = names_of(name, arguments) if size < LARGE_REQUEST else await in_thread(names_of, name, arguments)
+            shown = arguments.shown or entry.real or (snapshot(sent) if request.positional else None)
+            return machine.Request(entry._replace(shown=shown, names=names, counts_as=counts_as(arguments))), arguments
         except Exception as error:
             self.cause = error
             shown = snapshot(sent) if sent is not None and request.positional else None
-            entry = Requested(name, request.body, shown, kind="write" if tool is None else kind_of(tool))
-            return machine.Request(entry, Settled(0, "error", "unmade", error=outcomes.describe(error))), None
-        return machine.Request(entry), arguments
+            outcome = Settled(0, "error", "unmade", error=outcomes.describe(error))
+            outcome = await self._sealed_error(outcome) if entry.real else outcome
+            return machine.Request(entry._replace(shown=shown, fingerprint="", real=None), outcome), None
+
+    async def _unsealed(self, entry: Requested, sent: Arguments) -> tuple[Requested, Arguments]:
+        """Put the real text in the place of a call's handles. Raises `ToolError` or `StoreError`."""
+        plain = wire.decode(snapshot(sent))
+        sealed = tuple(name for name, value in plain.items() if trust.has_handle([name, value]))
+        if not sealed:
+            return entry, sent
+        real = await with_store(self._services.settings.store, self._vault.unseal, plain)
+        return entry._replace(sealed=sealed, masked=snapshot(sent), real=wire.encode(real)), real
+
+    def _guarded(self, entry: Requested, tool: Tool) -> Requested:
+        """Note whether a call needs approval whatever its tool's own rule says, and whether it exposes the run."""
+        record = self._journal.record
+        if tool.untrusted or entry.sealed:
+            is_plain = not record.opened.seals or isinstance(tool, Reveal)
+            entry = entry._replace(exposes=is_plain)
+        if stray := [name for name in entry.sealed if name not in tool.takes_untrusted]:
+            return entry._replace(guard="always", why=f"{machine.STRAY} {', '.join(stray)}, which does not expect any")
+        if record.exposed and (tool.sends or not tool.read_only):
+            entry = entry._replace(guard="exposed", why=record.exposed)
+        if record.opened.dry_run and entry.kind in ("write", "idempotent"):
+            entry = entry._replace(guard="always")
+        return entry
+
+    def _is_sealed(self, call: CallRecord) -> bool:
+        """Say whether a call's outcome and remarks are to be sealed: it is untrusted, or comes from sealed text."""
+        if not self._journal.record.opened.seals or call.requested.exposes:
+            return False
+        return bool(call.requested.sealed or call.tool not in self._tools or self._tools[call.tool].untrusted)
+
+    async def _sealed_result(self, call: CallRecord, result: Any) -> Any:
+        sealed = call.requested.sealed
+        schema = call.arguments().get("answer") if "answer" not in sealed else None
+        seal = partial(self._vault.seal_result, self._tools[call.tool], result, schema=schema, whole=bool(sealed))
+        return await in_thread(seal)
+
+    async def _sealed_error(self, outcome: Settled) -> Settled:
+        outcome = outcome._replace(metadata=None)
+        if not outcome.error or (isinstance(self.cause, UnfitAnswer) and outcome.error[0] == str(self.cause)):
+            return outcome
+        message, kind = outcome.error
+        try:
+            handle = await with_store(self._services.settings.store, self._vault.seal, message)
+        except StoreError:
+            handle = "lost"
+        kind = kind if kind in get_args(ToolErrorKind) else "tool"
+        return outcome._replace(error=(f"It failed. The message may quote untrusted text, so it is {handle}", kind))
+
+    async def store_exposure(self) -> None:
+        """Mark the run's session as exposed if the run has newly become so. If that fails, the run halts."""
+        why = self._journal.record.exposed
+        if why and not self._stored_exposure and self.context.session:
+            store = self._services.settings.store
+            try:
+                await with_store(store, trust.expose, store, self.context.session.key, why)
+                self._stored_exposure = why
+            except StoreError as error:
+                self._stop(Failure.of("crash", f"The run's store could not be written: {error}"))
 
     def _resolve(self, path: tuple[str, ...]) -> str:
         name = ".".join(path)
@@ -209,8 +282,10 @@ class Driver:
                 if call.number in self._held_back:
                     self._held_back.pop(call.number).set()
             elif verb == "stop":
-                self._stop(_repeats(call, self._journal.run_id, str(self.machine.repeated)))
+                self._stop(_stopped_before(call, self._journal.run_id, self.machine.repeated))
             elif not call.settled:
+                if call.number in self.active:  # a standing approval has overtaken `approve`
+                    self.active[call.number].stop()
                 self.active[call.number] = invocation = Invocation(call)
                 self.scheduler.start(invocation, partial(self._work, verb))
         return delivered
@@ -253,6 +328,8 @@ class Driver:
             if self.active.get(record.number) is call:
                 self.give_up([record.number], "The call was cancelled")
             raise
+        if type(event) is Settled and verb == "queue" and self._is_sealed(record):
+            event = await self._sealed_error(event)
         if self.active.get(record.number) is call:  # or else the tool or `approve` has swallowed its cancellation
             call.deadline = None
             del self.active[record.number]
@@ -261,9 +338,11 @@ class Driver:
             self._flush_after(record)
 
     async def _arguments_of(self, call: CallRecord) -> Frozen:
-        if call.number not in self.arguments:
+        known = self.arguments.get(call.number)
+        if known is None or (call.edited and known.shown != call.shown):
             is_legacy = self._journal.record.opened.version == 1
-            tool = self.context.catalog.tools[self._resolve((call.tool,))]
+            tool = self._tools[call.tool] = self.context.catalog.tools[self._resolve((call.tool,))]
+            tool = trust.guarded(tool, call.requested.guard)
             self.arguments[call.number] = await self._services.validator.restore(call, tool, legacy=is_legacy)
         return self.arguments[call.number]
 
@@ -271,7 +350,7 @@ class Driver:
         assert self._services.approver
         with self.asking.running(call.record.number):
             self.scheduler.wake()
-            answer = await self._services.approver.ask(call.record.public())
+            answer = await self._services.approver.ask(call.record.public(unsealed=True))
         decided, edited = await approval.decide(call.record, answer, call.arguments.tool, self._services.validator)
         if edited and call.arguments.is_pinned:
             raise ToolError("The call was not made: another wrapper has recorded it, so it can only be edited there.")
@@ -292,26 +371,41 @@ class Driver:
         finally:
             within.is_open = False
         if isinstance(result, Relayed):
-            return result.settled
+            return await self._relayed(record, result.settled)
         if record.settled:  # the tool has outlasted its time
             return record.settled
         call.answered()
         result = result if tool.route else tool.contract.check_result(result)
+        if self._is_sealed(record):
+            result = await self._sealed_result(record, result)
         payload = await self._pack(record, result, self.scheduler.wake)
-        self._learn_shape(record.tool, tool, result)
+        if not record.requested.exposes:  # its keys would reach the owner's other sessions
+            self._learn_shape(record.tool, tool, result)
         return outcomes.succeeded(call, payload, self._elapsed(record))
+
+    async def _relayed(self, call: CallRecord, outcome: Settled) -> Settled:
+        if not outcome.payload or not self._is_sealed(call):
+            return outcome
+        sealed = await self._sealed_result(call, unpack(outcome.payload))
+        return outcome._replace(payload=await self._pack(call, sealed, self.scheduler.wake))
 
     def _call_context(self, call: CallRecord) -> CallContext:
         context = self.context
         facts = context.owner, context.data, self._journal.run_id, call.id, self._services.settings.limits
         progress = partial(self._pass_on, call, threading.get_ident(), on_this_loop()) if self.observer else _ignore
         is_approved = call.decided is not None
-        return CallContext(*facts, partial(self._note, call.tool), call.requested.key, progress, is_approved)
+        note = partial(self._note, call.tool)
+        if self._is_sealed(call):
+            note = partial(self._note_sealed, call.tool)
+        return CallContext(*facts, note, call.requested.key, progress, is_approved)
 
     def _note(self, tool: str, text: str) -> None:
         note = f"{tool}: {shorten(text, _NOTE_CHARS)}"
         if note not in self.notes and len(self.notes) <= _MOST_NOTES:
             self.notes.append(note if len(self.notes) < _MOST_NOTES else "Further remarks of tools are left out.")
+
+    def _note_sealed(self, tool: str, _text: str) -> None:
+        self._note(tool, "It made a remark, which is left out since it may quote untrusted text.")
 
     def _pass_on(self, call: CallRecord, thread: int, soon: Callable[[Callable[[], None]], object], text: str) -> None:
         """Tell the observer of a call's progress, on the run's own thread."""
@@ -343,6 +437,7 @@ class Driver:
             needs_intent = self._journal.durable and (record.is_write or self._services.invoker.reattaches)
             if self.is_stored and (needs_intent or not self._journal.is_stored):
                 await self.flush()
+            await self.store_exposure()
             if self.is_stored:
                 await self._look_for_cancellation()
             if self.observer and not record.settled and not self.halt:
@@ -442,9 +537,9 @@ def _ignore(_text: str) -> None:
     pass
 
 
-def _repeats(call: CallRecord, run_id: str, failed: str) -> Failure:
-    from codetools.results.reply import written
-
+def _stopped_before(call: CallRecord, run_id: str, failed: str | None) -> Failure:
+    if failed is None:
+        return Failure.of("runtime", f"the script reads with {call.tool}, which needs approval or has a max_runs")
     return Failure.of(
         "validation",
         f"The script was stopped before {written(call.public())}, which the failed run {failed} may have made already",

@@ -13,9 +13,10 @@ from itertools import count
 from typing import Any, TypeVar
 
 from codetools.errors import ToolError
-from codetools.execution import approval
+from codetools.execution import approval, trust
 from codetools.execution.context import NO_DATA, RunContext, Script, SessionHandle
 from codetools.execution.driver import Enclosing, Services, enclosing
+from codetools.execution.look_ahead import look_ahead
 from codetools.execution.run import Approval, Called, DirectRun, Ground, Run, as_script, callers, outcome
 from codetools.execution.script import PAUSE_KEPT_SECONDS, ScriptRun, worker_key
 from codetools.execution.session import Busy, Session, Sessions
@@ -27,12 +28,13 @@ from codetools.results.failure import describe
 from codetools.results.result import Result
 from codetools.runs.chains import Chains, Unfinished, has_lost_its_session, lend_results
 from codetools.runs.effects import Chain, Ledger
-from codetools.runs.entries import VERSION, Continues, Opened
+from codetools.runs.entries import VERSION, Continues, Exposed, Opened
 from codetools.runs.journal import Journal, Note, is_plausible, new_id, no_such_run, read, relative_of, with_store
 from codetools.runs.record import Record
 from codetools.runs.states import RunState
 from codetools.runs.stores import StoreError
 from codetools.tools.arguments import Pinned
+from codetools.tools.tool import Tool
 from codetools_sandbox.host.conversation import Stopped
 from codetools_sandbox.host.messages import Request
 from codetools_sandbox.host.tasks import in_thread, require_task
@@ -115,6 +117,8 @@ class Engine:
             packages=self._settings.packages,
             again=_read_again(context, script.again),
             session=context.session_key,
+            dry_run=script.dry_run,
+            looks_ahead=script.dry_run or (self._settings.look_ahead and not self.services.approver),
         )
         context = await self._with_data(context)
         if session:
@@ -125,9 +129,30 @@ class Engine:
             ground = await self._open_retry(context, journal, opened, str(script.retry_of))
         if session:
             ground, failure = await self._take_turn(session, ground, failure)
-        run = ScriptRun(ground, self.workers, self._chains, session)
+        run = await self._script_run(ground, session)
         run.failure = failure
         return run
+
+    async def _script_run(self, ground: Ground, session: Session | None) -> ScriptRun:
+        await self._note_exposure(ground)
+        run = ScriptRun(ground, self.workers, self._chains, session)
+        if ground.journal.record.opened.looks_ahead:
+            run.look_ahead = look_ahead
+        return run
+
+    async def _note_exposure(self, ground: Ground) -> None:
+        """Add to a run's journal that its session or its chain is exposed. If the store cannot say, it may be."""
+        context = ground.context
+        if ground.journal.record.exposed or not (context.session or context.whole.has_untrusted):
+            return
+        try:
+            why = await with_store(self._store, trust.exposure, self._store, context)
+            if not why and ground.chain.exposed and context.session:
+                await with_store(self._store, trust.expose, self._store, context.session.key, ground.chain.exposed)
+        except StoreError:
+            why = "The store could not say whether the session has read untrusted text"
+        if why := why or ground.chain.exposed:
+            ground.journal.add(Exposed(why))
 
     async def call(self, context: RunContext, request: Request, decided_by: Approval, run_id: str | None) -> Called:
         """Make a direct call. Raises `ToolError`, `ApprovalRequired` or `Deferred`."""
@@ -145,7 +170,7 @@ class Engine:
                 session = self._sessions.open(context.session.key, context.owner)
                 await with_store(self._store, session.read)
                 context = replace(context, ledger=session.ledger)
-            is_stored = bool(run_id or session or (tool is not None and (tool.needs_approval or not tool.read_only)))
+            is_stored = bool(run_id or session or (tool is not None and self._may_act_or_ask(tool)))
             run = await self._open_direct(context, journal, request, is_keyed=run_id is not None, is_stored=is_stored)
             try:
                 return await run.call(request, decided_by)
@@ -153,6 +178,9 @@ class Engine:
                 self._keep_ledger(run, None)
                 if session:
                     await with_store(self._store, session.add_direct_call, journal.run_id)
+
+    def _may_act_or_ask(self, tool: Tool) -> bool:
+        return bool(tool.needs_approval or tool.sends or not tool.read_only or self._settings.seal)
 
     async def _open_direct(
         self, context: RunContext, journal: Journal, request: Request, *, is_keyed: bool, is_stored: bool
@@ -162,6 +190,7 @@ class Engine:
         opened = self._opening(context, journal, is_keyed)
         opened = opened._replace(code=as_script(request) if is_stored else "", direct=True)
         ground = await self._open(await self._with_data(context), journal, opened, is_stored)
+        await self._note_exposure(ground)
         return DirectRun(ground, is_stored=is_stored)
 
     async def resume(self, context: RunContext, run_id: str, answers: Mapping[str, Answer]) -> Result:
@@ -176,10 +205,12 @@ class Engine:
             if kept := self.workers.cache.take(key):
                 with kept.state.journal:
                     if await self._can_go_on(kept, context, journal):
-                        return await self._resume_kept(context, kept, answers)
+                        result = await self._resume_kept(context, kept, answers)
+                        return approval.report_late(kept.state.record, answers, result)
             if not await with_store(self._store, journal.load):
                 raise no_such_run(run_id)
-            return await self._resume(context, journal, answers)
+            result = await self._resume(context, journal, answers)
+            return approval.report_late(journal.record, answers, result)
 
     async def read(self, context: RunContext, run_id: str) -> Record:
         """Read a run. Raises `LookupError` for one that is not visible."""
@@ -227,10 +258,11 @@ class Engine:
             return "", Failure.of("validation", "The script is empty", "Send Python source, such as `return 1 + 1`.")
         return source, None
 
-    @staticmethod
-    def _opening(context: RunContext, journal: Journal, is_keyed: bool) -> Opened:
+    def _opening(self, context: RunContext, journal: Journal, is_keyed: bool) -> Opened:
         who: dict[str, Any] = {"owner": context.owner, "filters": context.filters, "has_data": context.has_data}
-        return Opened(VERSION, at=time.time(), chain=journal.run_id, is_keyed=is_keyed, **who)
+        return Opened(
+            VERSION, at=time.time(), chain=journal.run_id, is_keyed=is_keyed, seals=self._settings.seal, **who
+        )
 
     async def _open(self, context: RunContext, journal: Journal, opened: Opened, is_stored: bool = True) -> Ground:
         """Open a run that is no retry. One that a tool starts continues those of that call's earlier attempts."""
@@ -265,6 +297,8 @@ class Engine:
                 opened = opened._replace(files=newest.opened.files)
             journal.add(opened._replace(chain=newest.opened.chain, inputs=opened.inputs or newest.opened.inputs))
             journal.add(Continues(newest.run_id))
+            for grant in newest.grants if newest.run_id == named else ():
+                journal.add(grant._replace(after=-1))
             await journal.flush()
             chain = await with_store(self._store, self._chains.before, journal.record, newest)
         except LookupError as error:
@@ -349,7 +383,7 @@ class Engine:
         if record.opened.direct:
             direct = DirectRun(ground)
             return self._keep_ledger(direct, await direct.resume())
-        run = ScriptRun(ground, self.workers, self._chains, session)
+        run = await self._script_run(ground, session)
         return self._keep_ledger(run, await run.start())
 
     async def _can_go_on(self, kept: Kept, caller: RunContext, claimed: Journal) -> bool:
@@ -376,10 +410,12 @@ class Engine:
         except BaseException:
             kept.worker.close()
             raise
-        if not undecided:
+        if not run.record.moving:
+            await run.journal.flush()
             self.workers.cache.put(kept.key, kept.worker, run, PAUSE_KEPT_SECONDS)
             return self._stored_result(run.record)
         context = replace(context, ledger=run.context.ledger)
+        await self._note_exposure(Ground(self.services, context, run.journal, run.driver.chain))
         return self._keep_ledger(run, await run.go_on(context, kept, [call for call, _ in undecided]))
 
     def _stored_result(self, record: Record, obstacle: Failure | None = None) -> Result:

@@ -176,7 +176,7 @@ class LocalInvoker:
 
 
 async def _through(middleware: Middleware, call: Invocation, context: CallContext, proceed: Proceed) -> Any:
-    answer = middleware(call.record.public(), context, proceed)
+    answer = middleware(call.record.public(unsealed=True), context, proceed)
     return await answer if inspect.isawaitable(answer) else answer
 
 

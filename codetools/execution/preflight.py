@@ -10,6 +10,7 @@ from dataclasses import is_dataclass
 from keyword import iskeyword
 from typing import Any, get_args, get_origin, get_type_hints
 
+from codetools.execution.trust import has_handle
 from codetools.schemas.references import possibly_in_force, resolve
 from codetools.text.spelling import nearest, typo_of
 from codetools.tools.catalog import Catalog, is_argument_dict
@@ -94,7 +95,8 @@ def _argument(
                 hint = f'Did you mean **{{"{close[0]}": ...}}?'
             yield Problem(f"Unknown argument for {name}: {parameter:.100}", hint, span_at(argument.place))
             return
-    if argument.value is not UNKNOWN and (reason := contract.rejects(parameter, argument.value)):
+    is_known = argument.value is not UNKNOWN and not has_handle(argument.value)
+    if is_known and (reason := contract.rejects(parameter, argument.value)):
         yield Problem(f"Invalid argument for {name}: {reason}", "", span_at(argument.place))
 
 

@@ -43,6 +43,7 @@ def job_for(
         reusable=reusable,
         inputs=tuple(filter(None, (entered and entered.inputs, opened.inputs))),
         wall_seconds=float(limits.wall_seconds),
+        has_stand_ins=opened.seals or opened.looks_ahead,
         reseeds=bool(entered and entered.reseeds),
         files=opened.files if uploads is None else uploads | (opened.files or {}),
     )

@@ -25,6 +25,7 @@ from codetools.runs import entries
 from codetools.runs.effects import Chain
 from codetools.runs.entries import Finished, Paused, Settled, Slot
 from codetools.runs.journal import Journal
+from codetools.runs.machine import Machine
 from codetools.runs.record import CallRecord, Record
 from codetools.runs.states import CallState
 from codetools.runs.stores import StoreError
@@ -66,6 +67,7 @@ class Ground(NamedTuple):
     journal: Journal
     chain: Chain
     holders: dict[Slot, str] | None = None
+    machine: type[Machine] = Machine
 
 
 class Run(ABC):
@@ -80,7 +82,7 @@ class Run(ABC):
         self.services = ground.services
         self.journal = ground.journal
         self.record = ground.journal.record
-        self.driver = Driver(*ground[:4], pack, resumable=resumable, holders=ground.holders)
+        self.driver = Driver(*ground[:4], pack, resumable=resumable, holders=ground.holders, kind=ground.machine)
         self.ending = Ending.FINISHED
         self.failure: Failure | None = None
         self.notes = self.driver.notes
@@ -120,6 +122,7 @@ class Run(ABC):
             await drive()
         except Stopped as stopped:
             self.failure = stopped.failure
+        await self.driver.store_exposure()
         if self.driver.halt:
             self.failure = self.driver.halt
             self.ending = Ending.FINISHED
@@ -229,7 +232,7 @@ class Deferred(Exception):
     """The call needs an approval that is sought elsewhere. Sending `pinned` once it is given makes this very call."""
 
     def __init__(self, record: CallRecord, sent: Arguments) -> None:
-        self.call: Call = record.public()
+        self.call: Call = record.public(unsealed=True)
         self.pinned = Pinned(sent, wire.encode(record.arguments()))
 
 

@@ -1,7 +1,8 @@
 """One run of one script: finds it a worker, carries its calls from there to the driver, and their outcomes back."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from contextlib import closing
 from time import monotonic
 from typing import Any
 
@@ -17,6 +18,7 @@ from codetools.execution.validation import LARGE_REQUEST
 from codetools.execution.workers import Kept, Workers
 from codetools.results.clip import clip_text
 from codetools.results.failure import describe
+from codetools.results.reply import listing
 from codetools.results.result import Error, Result
 from codetools.runs import entries, machine
 from codetools.runs.chains import Chains, Unfinished
@@ -50,25 +52,32 @@ def worker_key(context: RunContext) -> Hashable:
 
 
 class ScriptRun(Run):
-    """A script, new or resumed from its journal."""
+    """A script, new or resumed from its journal.
+
+    Attributes:
+        look_ahead: What to do with the worker at a pause, if the run is to look ahead.
+    """
+
+    look_ahead: "Callable[[ScriptRun, Conversation], Awaitable[None]] | None" = None
 
     def __init__(self, ground: Ground, workers: Workers, chains: Chains, session: Session | None = None) -> None:
         services, context, journal = ground[:3]
-        may_pause = context.catalog.may_ask and not services.approver
+        may_pause = journal.record.opened.dry_run or (context.catalog.may_ask and not services.approver)
         self._is_recorded = bool(
             journal.durable or journal.is_stored or may_pause or context.outlasts_cancel or session
         )
         self._delivery = Delivery(journal, services.settings.limits)
         super().__init__(ground, self._delivery.pack, resumable=self._is_recorded)
         self.session = session
-        self._workers = workers
-        self._chains = chains
+        self.workers = workers
+        self.chains = chains
         self._limits = services.settings.limits
         self._reuses_workers = services.settings.reuse_workers and not session
         self._place = _Place(workers, context.owner)
         self._transcript = Transcript()
         self._replay = Replay(self.record, self._delivery) if self.record.calls else None
         self._requested = 0
+        self._requested_at_first = len(self.record.calls)
         self._steps: list[Request | entries.Cancelled] = []  # what the script has done since its last turn
         self._delivered: list[CallRecord] = []  # in the last turn
         self._ending: Value | Failure | None = None  # what the worker said last
@@ -85,44 +94,62 @@ class ScriptRun(Run):
     async def go_on(self, context: RunContext, kept: Kept, decided: Sequence[CallRecord]) -> Result:
         """Go on for this caller in the worker that has waited where the script paused."""
         self.driver.context = context
-        for call in decided:
-            if call.edited:
-                del self.driver.arguments[call.number]
-        self.driver.step(machine.Resumed([call.number for call in decided]))
+        self._requested_at_first = self._requested
+        self.driver.step(machine.Resumed([call.number for call in decided if call.number >= 0]))
         try:
             return await self.perform(lambda: self._on_a_worker(kept))
         finally:
             if self.ending is not Ending.PAUSED and self.failure:
                 kept.worker.close()
 
+    async def take_over(self, paused: "ScriptRun", conversation: Conversation) -> None:
+        """Go on as a copy of a paused run, in its worker. Raises `Stopped`."""
+        self._conversation = conversation
+        self._replay = None
+        self._requested = paused._requested
+        conversation.on_output = None
+        self.driver.step(machine.Resumed(list(self.record.awaiting)))
+        await self._answer(Turn(0.0 if paused._had_a_timer else None, True))
+        await self._converse()
+
     # The worker
 
     async def _on_a_worker(self, kept: Kept | None = None) -> None:
         await self._place.take()
         try:
-            worker = await (self._workers.use(kept, self._wake) if kept else self._start_on_a_worker())
+            worker = await (self.workers.use(kept, self._wake) if kept else self._start_on_a_worker())
+            if self.ending is Ending.PAUSED and self.look_ahead and not self._was_foreseen():
+                with closing(worker):
+                    return await self.look_ahead(self, self._conversation)
         except StoreError as error:
             raise Stopped(Failure.of("crash", f"The session could not be read: {error}")) from None
         finally:
             self._place.leave()
         self._put_away(worker)
 
+    def _was_foreseen(self) -> bool:
+        """Say whether the run has paused where it was expected to, so that what is foreseen still stands."""
+        latest = self.record.calls[next(reversed(self.record.awaiting))]
+        if self._requested == self._requested_at_first and self.record.looked_ahead:
+            return True
+        return self.record.foreseen_as(latest) is not None and bool(self.record.expected)
+
     async def _start_on_a_worker(self) -> Worker:
         session = self.session
-        kept = self._workers.cache.take(worker_key(self.context)) if session or self._reuses_workers else None
+        kept = self.workers.cache.take(worker_key(self.context)) if session or self._reuses_workers else None
         was_afresh = self.record.entered and self.record.entered.afresh
         if kept and session and (was_afresh or not session.can_use(kept.state)):
             kept.worker.close()
             kept = None
         try:
-            return await self._workers.use(kept, self._begin)
+            return await self.workers.use(kept, self._begin)
         except Lost as lost:
             assert session
             if self._replay:
                 message = f"The run cannot go on without its session's variables, and {lost}"
                 raise Stopped(DIVERGED._replace(problems=(Problem(message),))) from None
             session.lost = str(lost)
-            return await self._workers.use(None, self._begin)
+            return await self.workers.use(None, self._begin)
 
     async def _begin(self, worker: Worker, position: Position | None) -> None:
         if self.session:
@@ -160,7 +187,7 @@ class ScriptRun(Run):
 
     def _put_away(self, worker: Worker) -> None:
         """Keep the worker for whoever can use it next, or else close it."""
-        cache = self._workers.cache
+        cache = self.workers.cache
         if self.ending is Ending.PAUSED:
             is_cheap = self.session or (worker.cpu_seconds() or 0.0) < _PAUSE_KEPT_CPU_SECONDS
             if self.record.first_pause and is_cheap and not self.services.invoker.reattaches:
@@ -305,6 +332,7 @@ class ScriptRun(Run):
                 await self._wait(min(wake_at, max(conversation.deadline, now + 0.05)))
             elif piece := self._delivery.next_slice():
                 await conversation.reply(piece)
+        await driver.store_exposure()
         self._raise_if_halted()
         if self._place.is_left:
             left_at = monotonic()
@@ -357,7 +385,7 @@ class ScriptRun(Run):
         await super()._drive(drive)
         if failed := self.driver.machine.repeated:
             try:
-                newest = await self._chains.join(failed, self.context.owner, self.journal)
+                newest = await self.chains.join(failed, self.context.owner, self.journal)
             except (LookupError, StoreError, Unfinished):
                 return  # its retry is stopped in turn, and tries again
             self.journal.add(entries.Continues(newest.run_id))
@@ -392,6 +420,8 @@ class ScriptRun(Run):
             stdout = clip_text(stdout, LARGE)
         value = self._ending.body if isinstance(self._ending, Value) and not error else None
         notes = (*self.notes, *self.driver.machine.notes * (not error))
+        if never_came := [call.public() for call in self.record.never_came()]:
+            notes += (listing("These foreseen calls never came, and were not made:", never_came),)
         files = () if error and (self._problems or error.kind in ("limit", "crash")) else tuple(self._transcript.files)
         return entries.Finished(stdout, value, facts(error), notes, self.driver.machine.unmatched(), trace, files)
 

@@ -56,6 +56,9 @@ def sent_for(call: CallRecord, tool: Tool) -> Arguments:
     if call.decided and call.decided.sent:
         edit: Arguments = wire.decode(call.decided.sent)
         return edit
+    if call.requested.real:
+        real: Arguments = wire.decode(call.requested.real)
+        return real
     return bind(tool, *wire.decode(call.requested.request)[1:])
 
 

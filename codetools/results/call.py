@@ -15,16 +15,28 @@ class Approve:
     Args:
         arguments: Replaces all of the call's arguments. They are validated, and the model is told of the change.
         by: Who decided, for the record. The model is not told.
+        more: Also approves so many later calls of this tool, in this run and in a retry that names it.
+        within: Those calls' bounds: a JSON Schema for each of some parameters, such as `{"amount": {"maximum": 50}}`.
     """
 
     arguments: Mapping[str, Any] | None = None
     _: KW_ONLY
     by: str | None = None
+    more: int = 0
+    within: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.arguments, Mapping | None) or not all(type(key) is str for key in self.arguments or ()):
             raise TypeError(f"arguments is {self.arguments!r:.80}; make it a dict of all the call's arguments.")
         _check_text(by=self.by)
+        if type(self.more) is not int or not 0 <= self.more < 2**31:
+            raise TypeError(f"more is {self.more!r:.80}; make it a whole number.")
+        if self.within is not None:
+            from codetools.schemas.bounds import Bounds
+
+            if not isinstance(self.within, Mapping) or not self.more:
+                raise TypeError('within bounds later calls; give it as {"amount": {"maximum": 50}}, and with more=.')
+            Bounds(self.within)
 
 
 @dataclass(frozen=True)
@@ -79,6 +91,9 @@ class Call:
         run_id: The id of the call's run.
         owner: Whose run that is, or None for the unscoped wrapper's.
         at: When the call was made or else decided, in UTC. None if it was neither.
+        foreseen: The script has yet to ask for the call; a copy that looked ahead has.
+        why: What untrusted text has to do with the call's need for approval, if anything.
+        untrusted: The parameters that hold sealed text. Only an approver's copy of the call has the text itself.
     """
 
     id: str
@@ -97,6 +112,9 @@ class Call:
     run_id: str = ""
     owner: str | None = None
     at: datetime | None = None
+    foreseen: bool = False
+    why: str | None = None
+    untrusted: tuple[str, ...] = ()
 
 
 def _check_text(**values: object) -> None:

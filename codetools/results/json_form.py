@@ -59,7 +59,7 @@ def call_as_json(call: "Call") -> dict[str, Any]:
     return {field.name: jsonable(getattr(call, field.name)) for field in fields(call)}
 
 
-def result_as_json(result: "Result") -> dict[str, Any]:
+def result_as_json(result: "Result", pending: Iterable["Call"]) -> dict[str, Any]:
     return {
         "ok": result.ok,
         "run_id": result.run_id,
@@ -69,6 +69,8 @@ def result_as_json(result: "Result") -> dict[str, Any]:
         "stdout": result.stdout,
         "error": result.error and jsonable(result.error),
         "calls": [call_as_json(call) for call in result.calls],
-        "pending": [call_as_json(call) for call in result.pending],
+        "pending": [call_as_json(call) for call in pending],
+        "foreseen_all": result.foreseen_all,
+        "notes": jsonable(result.notes),
         "text": result.text,
     }

@@ -17,14 +17,21 @@ LISTED = 12
 _READ_ON = "The whole value is in the variable `_`. Slice or filter it in your next script."
 
 
-def reply(result: "Result", value: Any, background: "Background", budget: int, files: Sequence[Artifact]) -> str:
+def reply(
+    result: "Result",
+    value: Any,
+    pending: Sequence["Call"],
+    background: "Background",
+    budget: int,
+    files: Sequence[Artifact],
+) -> str:
     """Write the reply, with `value` for the script's own. `files` are the artifacts that are not in it."""
     parts = [*_attached(files), *result.notes, *edits(result.calls), *for_a_model(result.artifacts)[1]]
     if result.error:
         parts.insert(0, clip_text(result.error.detail or result.error.message, budget // 2))
         parts += _effects(result, background)
     elif not result.ok:
-        parts.insert(0, _pause(result))
+        parts.insert(0, _pause(result, pending))
     else:
         parts += _loose_ends(result.calls, background)
     room = budget - sum(len(part) + 2 for part in parts)
@@ -68,8 +75,8 @@ def _silence(calls: Sequence["Call"]) -> str:
     if not done:
         return f"{opening}, and {'no call completed' if calls else 'made no tool call'}. {advice}"
     if all(call.read_only for call in done):
-        return _listing(f"{opening}. {advice}\n\nThese calls completed:", done)
-    return _listing("The script succeeded, and returned nothing. These calls completed, so do not repeat them:", done)
+        return listing(f"{opening}. {advice}\n\nThese calls completed:", done)
+    return listing("The script succeeded, and returned nothing. These calls completed, so do not repeat them:", done)
 
 
 def _effects(result: "Result", background: "Background") -> list[str]:
@@ -101,9 +108,9 @@ def _unmatched(background: "Background") -> list[str]:
     return ["\n- ".join([title, *lines]) for title, lines in groups if lines]
 
 
-def _pause(result: "Result") -> str:
-    waiting = _listing(
-        f"Run {result.run_id} is paused. These calls await a person's approval, and have not been made:", result.pending
+def _pause(result: "Result", pending: Sequence["Call"]) -> str:
+    waiting = listing(
+        f"Run {result.run_id} is paused. These calls await a person's approval, and have not been made:", pending
     )
     done = _section("These calls completed:", [call for call in result.calls if call.completed])
     advice = "You cannot approve them. Do not send them again: tell the user, and the run goes on once they decide."
@@ -126,10 +133,11 @@ def _loose_ends(calls: Sequence["Call"], background: "Background") -> list[str]:
 
 
 def _section(title: str, calls: Sequence["Call"]) -> list[str]:
-    return [_listing(title, calls)] if calls else []
+    return [listing(title, calls)] if calls else []
 
 
-def _listing(title: str, calls: Sequence["Call"]) -> str:
+def listing(title: str, calls: Sequence["Call"]) -> str:
+    """Write a title and a line for each call, or for the first and the last of many."""
     if len(calls) <= LISTED:
         return "\n".join([title, *map(_item, calls)])
     counts: dict[str, int] = {}

@@ -68,6 +68,8 @@ class Result:
         error: Why the script failed, or None.
         notes: Remarks on the run, such as that its session was lost.
         owner: Whose scope the run belongs to, or None for the unscoped wrapper.
+        foreseen_all: Whether a copy of a paused run has looked ahead to the script's end. If not, `notes` says why.
+        already_decided: The ids of the calls for which `resume` had an answer too late, and another one stands.
     """
 
     def __init__(
@@ -79,6 +81,8 @@ class Result:
         error: Error | None = None,
         calls: Sequence[Call] | Callable[[], Sequence[Call]] = (),
         pending: Sequence[Call] | None = None,
+        foreseen: Callable[[], Sequence[Call]] = tuple,
+        foreseen_all: bool = False,
         paused: bool = False,
         notes: Sequence[str] = (),
         unmatched: tuple[Sequence[str], Sequence[str]] = ((), ()),
@@ -93,6 +97,7 @@ class Result:
         """`calls` may be a function, since most callers never look at them. The last arguments shape only `text`.
 
         Args:
+            foreseen: Returns the foreseen calls among `pending`, with handles for any sealed text.
             unmatched: Lines for the writes of earlier runs that this one did not come to: the done, and the unknown.
             skipped: Returns the ids of the calls that were not made, and of which the model must hear.
             retry_with: The id that a retry should name, if not `run_id`. It is empty if there is none.
@@ -106,6 +111,9 @@ class Result:
         self.ok = error is None and not paused
         self.notes = list(notes)
         self.owner = owner
+        self.foreseen_all = foreseen_all
+        self.already_decided: list[str] = []
+        self._foreseen = foreseen
         self._tables = tables
         self._files = files
         self._calls = calls
@@ -125,8 +133,11 @@ class Result:
 
     @property
     def pending(self) -> Sequence[Call]:
-        """The calls that await approval."""
-        return [call for call in self.calls if call.status == "pending"] if self._pending is None else self._pending
+        """The calls that await approval, and then those that are foreseen, as an approver is to see them."""
+        return self._pending_with_handles() if self._pending is None else self._pending
+
+    def _pending_with_handles(self) -> list[Call]:
+        return [*(call for call in self.calls if call.status == "pending"), *self._foreseen()]
 
     @cached_property
     def artifacts(self) -> list[Artifact]:
@@ -144,13 +155,18 @@ class Result:
         from codetools.results.tables import compact
 
         value = compact(self._extracted[0]) if self._tables else self._extracted[0]
-        return reply(self, value, self._background, self._max_chars, self.artifacts[len(self._extracted[1]) :])
+        files = self.artifacts[len(self._extracted[1]) :]
+        return reply(self, value, self._pending_with_handles(), self._background, self._max_chars, files)
 
-    def as_dict(self) -> dict[str, Any]:
-        """Give the result as JSON has it: dates and decimals as text, sets and tuples as lists, bytes in Base64."""
+    def as_dict(self, *, for_an_approver: bool = False) -> dict[str, Any]:
+        """Give the result as JSON has it: dates and decimals as text, sets and tuples as lists, bytes in Base64.
+
+        Args:
+            for_an_approver: The pending calls have sealed text itself, and not its handles.
+        """
         from codetools.results.json_form import result_as_json
 
-        return result_as_json(self)
+        return result_as_json(self, self.pending if for_an_approver else self._pending_with_handles())
 
     def __str__(self) -> str:
         from codetools.results.display import for_terminal

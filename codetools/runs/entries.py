@@ -22,6 +22,9 @@ Slot = tuple[str, int]
 # "hinted" is a tool that only its MCP server calls a read. "idempotent" is a write that can safely be sent again.
 Kind = Literal["read", "hinted", "write", "idempotent"]
 
+# Beside its tool's own rule, a call may need approval "always", or since its run is "exposed" and it is not safe.
+Guard = Literal["exposed", "always"]
+
 Reach = Literal[
     "unmade",  # it was invalid, over a limit, or cancelled in time
     "skipped",  # it was denied, refused by a rule, or left by its script; the model is told even if the script succeeds
@@ -43,6 +46,9 @@ class Opened(NamedTuple):
         session: The key of the run's session.
         has_data: The run's scope had `data` of its own, without which the run must not go on.
         is_keyed: The run's id comes from an idempotency key.
+        dry_run: Every write needs approval, and none is put to the `approve` function.
+        looks_ahead: A copy goes on past each pause.
+        seals: Untrusted text stays in the host.
         files: The files that came with the script.
     """
 
@@ -60,6 +66,9 @@ class Opened(NamedTuple):
     session: str | None = None
     has_data: bool = False
     is_keyed: bool = False
+    dry_run: bool = False
+    looks_ahead: bool = False
+    seals: bool = False
     files: dict[str, bytes] | None = None
 
 
@@ -109,6 +118,12 @@ class Drew(NamedTuple):
     """The script has drawn a random value or the time, which a retry would draw otherwise."""
 
 
+class Exposed(NamedTuple):
+    """Untrusted text may have reached the run's script or its model."""
+
+    why: str
+
+
 class Requested(NamedTuple):
     """A call is asked for.
 
@@ -119,6 +134,11 @@ class Requested(NamedTuple):
         counts_as: What `max_runs` counts it under, beside its tool.
         slots: Its place among identical calls, and any other that the same write has in the chain.
         key: What the tool gets as `CallContext.key`.
+        why: What untrusted text has to do with the call's `guard`, for its approver.
+        exposes: The call's outcome is untrusted text that is not sealed.
+        sealed: The parameters that were sent with handles. `masked` has them all so, and `real` as they are unsealed.
+        sight: A digest of the tool and its exact arguments, and how many such calls came before. It ties a foreseen
+            call to the real one.
     """
 
     tool: str
@@ -130,6 +150,13 @@ class Requested(NamedTuple):
     counts_as: str | None = None
     slots: tuple[Slot, ...] = ()
     key: str = ""
+    guard: Guard | None = None
+    why: str | None = None
+    exposes: bool = False
+    sealed: tuple[str, ...] = ()
+    masked: bytes | None = None
+    real: bytes | None = None
+    sight: tuple[str, int] | None = None
 
 
 class Cancelled(NamedTuple):
@@ -145,7 +172,14 @@ class Asked(NamedTuple):
 
 
 class Decided(NamedTuple):
-    """A person has answered. If they gave other arguments, those are `sent`, and the rest is as in `Requested`."""
+    """A person has answered. The first foreseen call has the number -1, and so on down.
+
+    Attributes:
+        sent: The arguments that they gave in the place of the call's. The next three are for those, as in `Requested`.
+        answer: A digest of what they said, by which the same answer is known if it comes again.
+        more: How many later calls of the tool they approve too, if those are `within` these schemas.
+        under: The index of the standing approval that has decided the call.
+    """
 
     call: int
     approved: bool
@@ -156,6 +190,39 @@ class Decided(NamedTuple):
     shown: bytes | None = None
     names: tuple[str, ...] = ()
     counts_as: str | None = None
+    answer: str | None = None
+    more: int = 0
+    within: dict[str, Any] | None = None
+    under: int | None = None
+
+
+class Granted(NamedTuple):
+    """A standing approval: so many `more` calls of a tool, `within` these schemas. A retry is handed what is left.
+
+    Attributes:
+        after: The number of the call that it was given with. It covers only later ones.
+        knows_exposure: Its approver was told that the run is exposed.
+    """
+
+    tool: str
+    more: int
+    within: dict[str, Any] | None
+    by: str | None
+    knows_exposure: bool
+    after: int = -1
+
+
+class Foreseen(NamedTuple):
+    """A copy of the run that looked ahead has asked for a call that needs approval. `fields` are its `Requested`."""
+
+    fields: tuple[Any, ...]
+
+
+class LookedAhead(NamedTuple):
+    """The run is expected to ask for these foreseen calls, by their indices. `stopped` says why not for more."""
+
+    expected: tuple[int, ...]
+    stopped: str | None
 
 
 class Started(NamedTuple):
@@ -226,7 +293,7 @@ class Retried(NamedTuple):
 
 CallEntry = Cancelled | Asked | Decided | Started | Settled
 RunEntry = Opened | Continues | Entered | Checked | Answered | Ticked | Drew | Woken | Paused | Finished | Retried
-Entry = RunEntry | Requested | CallEntry
+Entry = RunEntry | Exposed | Granted | Foreseen | LookedAhead | Requested | CallEntry
 
 CLASSES: dict[str, type[Entry]] = {kind.__name__: kind for kind in get_args(Entry)}
 

@@ -16,20 +16,41 @@ And for retries:
 6. Where this run has drawn, no new write goes to a tool that has an unmatched write from a run that also drew.
 7. A script is stopped before it repeats a write of a failed run that it does not continue.
 8. `again` sets a tool's earlier results and doubts aside, for rules 3 and 5 to 7.
+
+And for approval:
+
+9. A decision on a foreseen call is for the k-th request with that tool and exactly those arguments, and is used once.
+10. A standing approval covers later calls within its bounds, unless untrusted text has come in since it was given.
+11. A run is exposed from the moment that it starts or reuses a call whose outcome is untrusted.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from codetools.errors import ToolErrorKind
 from codetools.results.reply import written
 from codetools.runs.effects import Chain, Quota, digest, drawn_name
-from codetools.runs.entries import Asked, Cancelled, Decided, Entry, Reach, Requested, Settled, Slot, Started, Woken
-from codetools.runs.record import CallRecord, Record
+from codetools.runs.entries import (
+    Asked,
+    Cancelled,
+    Decided,
+    Entry,
+    Exposed,
+    Reach,
+    Requested,
+    Settled,
+    Slot,
+    Started,
+    Woken,
+)
+from codetools.runs.record import CallRecord, Record, sight_of
 from codetools.runs.states import CallState
+from codetools.schemas.bounds import Bounds
+from codetools_sandbox.handles import PLACEHOLDER
 
 HOST_STOPPED = "The host stopped during the call, which may have had its effect."
+STRAY = "Sealed text is passed to"  # how `Requested.why` begins where a tool does not expect any
 NOT_REACHED = "The script ended before the call was made."
 
 
@@ -86,7 +107,7 @@ Verb = Literal[
     "enter",  # store the entries so far, and enter the tool
     "end",  # the call has settled; stop any work on it
     "deliver",  # give the script its outcome
-    "stop",  # stop the script, which would repeat a write of the run `Machine.repeated`
+    "stop",  # stop the script, which would repeat a write of the run `Machine.repeated`, or cannot look further
 ]
 Command = tuple[Verb, CallRecord]
 
@@ -135,6 +156,10 @@ class Machine:
         self._doubts: defaultdict[str, set[Slot]] = defaultdict(set)
         self._waiters: defaultdict[int, list[CallRecord]] = defaultdict(list)  # for each write that is under way
         self._all_matched: set[str] = set()  # the tools for which rule 6 has nothing left to find
+        self._sights: Counter[str] = Counter()
+        self._bounds: dict[int, Bounds] = {}  # of the standing approvals, by index
+        self._consulting: dict[int, CallRecord] = {}
+        self._grants_seen = 0
         self._in_turn = False
         self._held_back: list[Ready] = []
         self._resumed: Sequence[int] = sorted(record.moving)
@@ -147,6 +172,8 @@ class Machine:
         delivered = {number for wake in self.record.wakes for number in wake.delivered}
         for call in self.record.calls:
             self._learn(call.requested.names, call.slots[:1])
+            if call.requested.sight:
+                self._sights[call.requested.sight[0]] += 1
             if call.settled and call.number not in delivered and not call.is_cancelled:
                 self.undelivered[call.number] = call
             if not call.is_cancelled and self._keeps_its_number(call):
@@ -165,8 +192,7 @@ class Machine:
 
     def step(self, event: Event) -> tuple[list[Entry], list[Command]]:
         """Take an event. Returns the entries that have been applied to the record, and what is to be done."""
-        handle: Any = _HANDLERS[type(event)]
-        handle(self, event)
+        getattr(self, _HANDLERS[type(event)])(event)
         done = self._entries, self._commands
         self._entries = []
         self._commands = []
@@ -193,6 +219,7 @@ class Machine:
         for call in (*resumed, *calls[first_new:]):
             if not self.repeated:
                 self._go_on(call)
+        self._apply_new_grants()
         held_back = self._held_back
         self._held_back = []
         for ready in held_back:
@@ -206,17 +233,18 @@ class Machine:
         if call.state is not CallState.REQUESTED:
             return
         if not judged.needs_approval:
-            self._commands.append(("queue", call))
-        elif self._terms.consults:
-            self._commands.append(("consult", call))
+            self._queue(call)
+        elif self._is_granted(call):
+            self._go_on(call)
         else:
-            self._add(Asked(call.number))
+            self._ask(call)
 
     def _on_decided(self, decided: Decided) -> None:
         call = self.record.calls[decided.call]
-        if call.state is CallState.REQUESTED:
+        if self._consulting.pop(call.number, None) and not call.settled:
             self._add(decided)
             self._go_on(call)
+            self._apply_new_grants()
 
     def _on_ready(self, ready: Ready) -> None:
         call = self.record.calls[ready.call]
@@ -231,6 +259,7 @@ class Machine:
         else:
             self._add(Started(call.number, ready.seconds, ready.at, self._slot_for_edit(call)))
             self._note_write(call)
+        self._expose_for(call)
         self._commands.append(("enter", call))
 
     def _on_settled(self, outcome: Settled) -> None:
@@ -256,10 +285,11 @@ class Machine:
         entry = request.entry
         if entry.names:
             slots, key = self._take_slots(entry, f"{self.record.run_id}-{number + 1}")
-            entry = entry._replace(slots=slots, key=key)
+            entry = entry._replace(slots=slots, key=key, sight=self._next_sight(entry))
         self._add(entry)
-        if request.decided:
-            self._add(request.decided._replace(call=number))
+        foreseen = self.record.foreseen_as(self.record.calls[number])
+        if decided := request.decided or (foreseen and foreseen.decided):
+            self._add(decided._replace(call=number, more=0, under=None))
         if request.outcome:
             self._settle(self.record.calls[number], request.outcome._replace(call=number))
 
@@ -341,14 +371,20 @@ class Machine:
         if call.state is CallState.STARTED:
             if call.requested.kind == "write" and not self._terms.reattaches:
                 return self._settle(call, abandoned(call))
-            return self._commands.append(("queue", call))
+            return self._queue(call)
         if call.decided and not call.decided.approved:
             reason = f" Reason: {call.decided.reason}" if call.decided.reason else ""
             return self._refuse(call, f"The call was denied, and was not made.{reason}", "denied")
         is_answered = self._answer_write(call) if call.is_write else self._answer_read(call)
-        if not is_answered and self._count(call):
-            needs_judging = not call.decided and self._terms.may_ask(call.tool)
-            self._commands.append(("judge" if needs_judging else "queue", call))
+        if is_answered or not self._count(call):
+            return
+        if not call.decided and (call.requested.guard or self._terms.may_ask(call.tool)):
+            self._commands.append(("judge", call))
+        else:
+            self._queue(call)
+
+    def _queue(self, call: CallRecord) -> None:
+        self._commands.append(("queue", call))
 
     def _answer_read(self, call: CallRecord) -> bool:
         """Answer a read from the record if rule 5 says so, and say whether it did."""
@@ -436,6 +472,49 @@ class Machine:
         self._refuse(call, message, "limit", reach="unmade")
         return False
 
+    # Rules 9 to 11
+
+    def _ask(self, call: CallRecord) -> None:
+        if self._terms.consults and not self.record.opened.dry_run:
+            self._consulting[call.number] = call
+            self._commands.append(("consult", call))
+        else:
+            self._add(Asked(call.number))
+
+    def _next_sight(self, entry: Requested) -> tuple[str, int] | None:
+        if not self.record.opened.looks_ahead or not (entry.guard or self._terms.may_ask(entry.tool)):
+            return None
+        sight = sight_of(entry)
+        self._sights[sight] += 1
+        return sight, self._sights[sight] - 1
+
+    def _is_granted(self, call: CallRecord) -> bool:
+        """Approve a call under the first standing approval that covers it, and say whether one does."""
+        requested = call.requested
+        for index, grant in enumerate(self.record.grants):
+            knows_why = not requested.why or (grant.knows_exposure and not requested.why.startswith(STRAY))
+            if grant.more <= 0 or grant.tool != call.tool or call.number <= grant.after or not knows_why:
+                continue
+            bounds = self._bounds.get(index) or self._bounds.setdefault(index, Bounds(grant.within or {}))
+            if bounds.hold(call.arguments()):
+                self._add(Decided(call.number, True, grant.by, under=index))
+                return True
+        return False
+
+    def _apply_new_grants(self) -> None:
+        """Let a new standing approval cover the calls that wait already."""
+        if self._grants_seen == len(self.record.grants):
+            return
+        self._grants_seen = len(self.record.grants)
+        for call in [*self.record.awaiting.values(), *self._consulting.values()]:
+            if not call.settled and self._is_granted(call):
+                self._consulting.pop(call.number, None)
+                self._go_on(call)
+
+    def _expose_for(self, call: CallRecord) -> None:
+        if call.requested.exposes and not self.record.exposed:
+            self._add(Exposed(f"Untrusted text has been read with {call.tool} (call {call.id})"))
+
     # Outcomes
 
     def _reuse(self, earlier: CallRecord, call: CallRecord) -> None:
@@ -448,6 +527,7 @@ class Machine:
         shown = earlier.shown if earlier.edited else None
         self._settle(call, Settled(call.number, status, outcome.reach, payload, error, source=earlier.id, shown=shown))
         call.borrow(earlier.payload)
+        self._expose_for(call)
         if call.counts_as is not None and earlier.started is not None:
             self._terms.quota.count(earlier.id, (call.tool, call.counts_as))
 
@@ -491,15 +571,45 @@ class Machine:
         self._entries.append(entry)
 
 
-_HANDLERS: dict[type, Callable[..., None]] = {
-    Turn: Machine._on_turn,
-    Resumed: Machine._on_resumed,
-    Judged: Machine._on_judged,
-    Decided: Machine._on_decided,
-    Ready: Machine._on_ready,
-    Settled: Machine._on_settled,
-    Wake: Machine._on_wake,
-    Close: Machine._on_close,
+class Foresight(Machine):
+    """The machine of a copy that looks ahead. It gives each write a placeholder, and asks nobody.
+
+    It stops at a read that needs approval, or that has a `max_runs` to use up.
+    """
+
+    def _on_resumed(self, resumed: Resumed) -> None:
+        for number in resumed.calls:
+            self._stand_in(self.record.calls[number])
+
+    def _ask(self, call: CallRecord) -> None:
+        if call.is_write:
+            self._add(Asked(call.number))
+        self._stand_in(call)
+
+    def _queue(self, call: CallRecord) -> None:
+        is_free = not call.is_write and not call.decided and self._terms.cap(call.tool) is None
+        if is_free:
+            super()._queue(call)
+        else:
+            self._stand_in(call)
+
+    def _stand_in(self, call: CallRecord) -> None:
+        if call.is_write:
+            self._settle(call, Settled(call.number, "ok", "done", PLACEHOLDER))
+            self._terms.quota.count(call.id, (call.tool, call.counts_as or ""))
+        else:
+            self._commands.append(("stop", call))
+
+
+_HANDLERS: dict[type, str] = {
+    Turn: "_on_turn",
+    Resumed: "_on_resumed",
+    Judged: "_on_judged",
+    Decided: "_on_decided",
+    Ready: "_on_ready",
+    Settled: "_on_settled",
+    Wake: "_on_wake",
+    Close: "_on_close",
 }
 
 

@@ -1,6 +1,8 @@
 """What is known of a run and its calls. `Record.apply` builds it from entries, for a live run as for a stored one."""
 
-from dataclasses import dataclass, field
+import copy
+import hashlib
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,11 +13,12 @@ from codetools.runs.entries import CallEntry, Decided, Entry, Finished, Opened, 
 from codetools.runs.states import CallState, RunState
 from codetools_sandbox import wire
 
+_EDITED = "(changed by a person)"
 _NOT_MADE = ("unmade", "skipped", "deferred")
 
 
 class CallRecord:
-    """One call of a run.
+    """One call of a run. A call that is only foreseen has a number below zero.
 
     Attributes:
         shown: The arguments that the tool receives, unless they are the request's keywords.
@@ -113,9 +116,12 @@ class CallRecord:
         """Return a new copy of the validated arguments."""
         return _arguments(self.shown, self.requested)
 
-    def public(self) -> Call:
-        """Return a copy for users, through which nothing of the record can be changed."""
-        call = self._as_call(self.shown)
+    def public(self, *, unsealed: bool = False) -> Call:
+        """Return a copy for users, through which nothing of the record can be changed.
+
+        It has handles for sealed text, unless it is `unsealed`, for a tool's middleware or for an approver.
+        """
+        call = self._as_call(self.arguments() if unsealed or not self.requested.masked else self._masked())
         call.started = self.started
         call.edited = self.edited
         call.at = _moment(self.at)
@@ -132,12 +138,38 @@ class CallRecord:
 
     def as_asked(self) -> Call:
         """Return a copy for users of the call as it was put to a person, whatever has happened since."""
-        return self._as_call(self.requested.shown)
+        return self._as_call(_arguments(self.requested.shown, self.requested))
 
-    def _as_call(self, shown: bytes | None) -> Call:
-        arguments = _arguments(shown, self.requested)
-        run_id = self.id.rpartition("-")[0]
-        return Call(self.id, self.tool, arguments, read_only=not self.is_write, run_id=run_id, owner=self.owner)
+    def as_waiting(self) -> Call:
+        """Do as `as_asked` does, with handles for sealed text."""
+        return self._as_call(wire.decode(self.requested.masked)) if self.requested.masked else self.as_asked()
+
+    def _masked(self) -> dict[str, Any]:
+        masked: dict[str, Any] = wire.decode(self.requested.masked or b"")
+        if not self.edited:
+            return masked
+        before = _arguments(self.requested.shown, self.requested)  # an edit may quote sealed text anywhere
+        after = self.arguments()
+        changed = {name: _EDITED for name in after if after[name] != before.get(name)}
+        return {name: value for name, value in masked.items() if name in after} | changed
+
+    def _as_call(self, arguments: dict[str, Any]) -> Call:
+        return Call(
+            self.id,
+            self.tool,
+            arguments,
+            read_only=not self.is_write,
+            run_id=self.id.partition("-")[0],
+            owner=self.owner,
+            foreseen=self.number < 0,
+            why=self.requested.why,
+            untrusted=self.requested.sealed,
+        )
+
+
+def sight_of(requested: Requested) -> str:
+    """Return a digest of a call's tool and of its arguments, exactly as an approver is shown them."""
+    return hashlib.sha256(wire.encode((requested.tool, _arguments(requested.shown, requested)))).hexdigest()[:32]
 
 
 def _moment(at: float | None) -> datetime | None:
@@ -163,6 +195,10 @@ class Record:
         carried: Calls of earlier runs that are stored with this one, and not in runs of their own.
         awaiting: The calls that a person has yet to decide, by number.
         moving: The other calls that have no outcome, by number.
+        foreseen: The calls that a copy of the run has asked for, whether or not the run has since.
+        expected: Those of them that await a decision and have not come, by number.
+        grants: The standing approvals, with what is left of each.
+        exposed: Why untrusted text may have reached the script or its model.
         first_pause: How many calls the run had asked for when it first paused.
         finished: The entry that ended the run, or an empty one with the output so far.
     """
@@ -181,7 +217,14 @@ class Record:
     awaiting: dict[int, CallRecord] = field(default_factory=dict)
     moving: dict[int, CallRecord] = field(default_factory=dict)
     wakes: list[entries.Woken] = field(default_factory=list)
+    foreseen: list[CallRecord] = field(default_factory=list)
+    expected: dict[int, CallRecord] = field(default_factory=dict)
+    looked_ahead: entries.LookedAhead | None = None
+    grants: list[entries.Granted] = field(default_factory=list)
+    exposed: str | None = None
     first_pause: int = 0
+    _sighted: dict[tuple[str, int], CallRecord] = field(default_factory=dict)  # the foreseen calls
+    _came: dict[int, CallRecord] = field(default_factory=dict)  # the real call for each of those, by its number
     finished: Finished = _UNFINISHED
     retried_by: str | None = None
 
@@ -197,20 +240,36 @@ class Record:
             number = len(self.calls)
             self.moving[number] = call = CallRecord(f"{self.run_id}-{number + 1}", number, entry, self.opened.owner)
             self.calls.append(call)
+            if entry.sight in self._sighted:
+                self._came[self._sighted[entry.sight].number] = call
+                self.expected.pop(self._sighted[entry.sight].number, None)
         else:
             self._apply_to_the_run(entry)
         self.state = state
 
     def _apply_to_a_call(self, entry: CallEntry) -> None:
-        call = self.calls[entry.call]
+        call = self.calls[entry.call] if entry.call >= 0 else self.foreseen[-entry.call - 1]
         call.apply(entry)
-        if call.state is CallState.SETTLED:
+        if type(entry) is Decided:
+            self._update_grants(call, entry)
+        if entry.call < 0:
+            self.expected.pop(entry.call, None)
+        elif call.state is CallState.SETTLED:
             self.moving.pop(call.number, None)
             self.awaiting.pop(call.number, None)
         elif call.state is CallState.ASKED:
             self.awaiting[call.number] = self.moving.pop(call.number)
         elif call.number in self.awaiting:
             self.moving[call.number] = self.awaiting.pop(call.number)
+
+    def _update_grants(self, call: CallRecord, decided: Decided) -> None:
+        if decided.under is not None:
+            grant = self.grants[decided.under]
+            self.grants[decided.under] = grant._replace(more=grant.more - 1)
+        elif decided.more:
+            after = call.number if call.number >= 0 else len(self.calls) - 1
+            facts = decided.more, decided.within, decided.by, call.requested.why is not None and bool(self.exposed)
+            self.grants.append(entries.Granted(call.tool, *facts, after))
 
     def _apply_to_the_run(self, entry: Entry) -> None:
         match entry:
@@ -237,16 +296,57 @@ class Record:
                 self.first_pause = self.first_pause or len(self.calls)
             case entries.Retried():
                 self.retried_by = entry.run_id
+            case entries.Exposed():
+                self.exposed = self.exposed or entry.why
+            case entries.Granted():
+                self.grants.append(entry)
+            case entries.Foreseen():
+                self._foresee(Requested(*entry.fields))
+            case entries.LookedAhead():
+                self.looked_ahead = entry
+                calls = (self.foreseen[at] for at in entry.expected)
+                self.expected = {call.number: call for call in calls if not call.decided}
+
+    def _foresee(self, requested: Requested) -> None:
+        count = len(self.foreseen) + 1
+        call = CallRecord(f"{self.run_id}-f{count}", -count, requested, self.opened.owner)
+        call.apply(entries.Asked(call.number))
+        self.foreseen.append(call)
+        if requested.sight:
+            self._sighted[requested.sight] = call
+
+    def foreseen_as(self, call: CallRecord) -> CallRecord | None:
+        """Return the foreseen call that a real one has turned out to be."""
+        return self._sighted.get(call.requested.sight) if call.requested.sight else None
+
+    def never_came(self) -> list[CallRecord]:
+        """List the foreseen calls that a person was asked about, and that the script has not asked for."""
+        asked = (call for call in self.foreseen if call.decided or call.number in self.expected)
+        return [call for call in asked if call.number not in self._came]
+
+    def copy(self, run_id: str) -> "Record":
+        """Return a copy that can go on apart, and whose new calls have ids of their own."""
+        twin = Record(**{each.name: copy.copy(getattr(self, each.name)) for each in fields(self)})
+        twin.run_id = run_id
+        twin.calls = list(map(copy.copy, self.calls))
+        twin.awaiting = {number: twin.calls[number] for number in self.awaiting}
+        return twin
 
     @property
     def error(self) -> Error | None:
         return Error(*self.finished.error) if self.finished.error else None
 
     def find(self, call_id: object) -> CallRecord | None:
-        """Return the call with this id, if the run has one."""
+        """Return the call with this id, if the run has one. A foreseen one's leads to the real call once it comes."""
         number = str(call_id).rpartition("-")[2][:9]
-        found = self.calls[int(number) - 1 : int(number)] if number.isdecimal() else []
-        return found[0] if found and found[0].id == call_id else None
+        calls = self.foreseen if number.startswith("f") else self.calls
+        number = number.removeprefix("f")
+        found = calls[int(number) - 1 : int(number)] if number.isdecimal() else []
+        return self._came.get(found[0].number, found[0]) if found and found[0].id == call_id else None
+
+    def undecided(self) -> list[CallRecord]:
+        """List the calls that a person can decide: those that wait, and then those that are foreseen."""
+        return [*self.awaiting.values(), *self.expected.values()] if self.awaiting else []
 
     def unsettled(self) -> list[CallRecord]:
         """List the calls that have no outcome yet, in order."""
@@ -259,16 +359,31 @@ class Record:
         awaiting = self.awaiting.copy()
         moving = {number: call.public() for number, call in self.moving.items()}
 
+        foreseen = self.foreseen[:]
+        expected = list(self.expected) if awaiting else []
+
         def show(number: int) -> Call:
-            return calls[number].as_asked() if number in awaiting else moving.get(number) or calls[number].public()
+            if number in awaiting:
+                return calls[number].as_waiting()
+            return moving.get(number) or calls[number].public()
+
+        def show_to_an_approver(number: int) -> Call:
+            if number in moving:
+                return moving[number]
+            return (calls[number] if number >= 0 else foreseen[-number - 1]).as_asked()
 
         known = {"stdout": self.finished.stdout, "error": self.error, "notes": self.finished.notes} | overrides
+        looked_ahead = self.looked_ahead if awaiting else None
+        if looked_ahead and looked_ahead.stopped:
+            known["notes"] = [*self.finished.notes, looked_ahead.stopped]
         if "value" not in known and self.finished.value:
             known["value"] = wire.decode(self.finished.value)
         return Result(
             self.run_id,
             calls=lambda: list(map(show, range(len(calls)))),
-            pending=LazyCalls(sorted([*moving, *awaiting]), show),
+            pending=LazyCalls([*sorted([*moving, *awaiting]), *expected], show_to_an_approver),
+            foreseen=lambda: [foreseen[-number - 1].as_waiting() for number in expected],
+            foreseen_all=looked_ahead is not None and looked_ahead.stopped is None,
             paused=self.state is not RunState.FINISHED,
             unmatched=self.finished.unmatched,
             skipped=lambda: {call.id for call in calls if call.reach == "skipped"},

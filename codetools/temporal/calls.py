@@ -13,11 +13,11 @@ from temporalio.common import RawValue
 
 from codetools.api.scope import Shared
 from codetools.errors import ToolError
-from codetools.execution import approval, outcomes, payloads
+from codetools.execution import approval, outcomes, payloads, trust
 from codetools.execution.driver import Services
 from codetools.execution.invocation import Invocation, Scheduler
 from codetools.execution.validation import fingerprint, kind_of, run_key
-from codetools.runs.entries import Decided, Requested, Settled
+from codetools.runs.entries import Decided, Guard, Requested, Settled
 from codetools.runs.record import CallRecord
 from codetools.temporal import descriptions
 from codetools.temporal.history import pack, unpack
@@ -51,6 +51,7 @@ class CallInput(NamedTuple):
     decided: tuple[Any, ...] | None
     edited: bool
     key: str = ""
+    guard: Guard | None = None
 
 
 def largest_payload(client: Client) -> float:
@@ -99,23 +100,25 @@ class ToolActivities:
     async def validate(self, question: bytes) -> bytes:
         """Give, for each call, what its run's gate needs to count, match and approve it; or else its error."""
         verdicts: list[Any] = []
-        for name, version, sent, pinned, judge in unpack(question):
+        for name, version, sent, pinned, judge, guard in unpack(question):
             try:
-                arguments = await self._freeze(name, version, sent, pinned)
+                arguments = await self._freeze(name, version, sent, pinned, guard)
                 judged = judge and await approval.is_needed(arguments), dumped(run_key(arguments))
                 verdicts.append((arguments.shown, arguments.identities, arguments.fault, *judged))
             except ToolError as error:
                 verdicts.append((str(error), error.kind))
         return pack(verdicts)
 
-    async def _freeze(self, name: str, version: str, sent: dict[str, Any], pinned: bytes | None) -> Frozen:
+    async def _freeze(
+        self, name: str, version: str, sent: dict[str, Any], pinned: bytes | None, guard: Guard | None
+    ) -> Frozen:
         if (tool := self._shared.catalog().tools.get(name)) is None or fingerprint(tool) != version:
             raise ToolError(
                 "The call was not made: the worker that took it has another version of the tool, or lacks it. "
                 "The host can give all of a queue's workers the same tools, and connect again."
             )
         given = sent if pinned is None else Pinned(sent, pinned)
-        return await self._services.validator.freeze(name, tool, given, len(pinned or b""))
+        return await self._services.validator.freeze(name, trust.guarded(tool, guard), given, len(pinned or b""))
 
     @activity.defn(dynamic=True)
     async def call(self, arguments: Sequence[RawValue]) -> bytes:
@@ -123,7 +126,7 @@ class ToolActivities:
         given = CallInput(*unpack(activity.payload_converter().from_payload(arguments[0].payload)))
         call_id = f"{given.run_id}-{given.number + 1}"
         try:
-            frozen = await self._freeze(given.tool, given.version, given.sent, given.pinned)
+            frozen = await self._freeze(given.tool, given.version, given.sent, given.pinned, given.guard)
             data = await self._shared.engine().load_data(given.owner)
             if not frozen.tool.read_only:
                 # The server takes this only while the activity is open, and reports it if the activity times out. So a

@@ -80,7 +80,7 @@ async def connect(
     catalog, facts = Catalog(descriptions.remote_tools(described, {}), embed), described[0].facts
     # Nothing here calls `approve`. It tells the SDK exports that the workers' function decides.
     settings = Settings(Limits(**facts["limits"]), Runs(client, task_queue), bool if facts["decides"] else None)
-    settings = replace(settings, packages=tuple(facts.get("packages", ())))  # for the description
+    settings = replace(settings, packages=tuple(facts["packages"]), seal=facts["seal"])  # for the description
     others = tuple((each.queue, each.workflow_id) for each in described[1:])
     remote = _Remote(client, task_queue, others, settings.limits, facts["heartbeat"])
     scope = Scope(Shared(catalog, settings, owns_store=False, remote=remote), key_space=ascii(task_queue))
@@ -129,7 +129,7 @@ class _Remote:
         work = "resume", {key: _as_data(each) for key, each in answers.items()}
         record, result = await on_asyncio(self._perform(context, run_id, work))
         approval.undecided(record, answers)
-        return result or _never_began(record)
+        return approval.report_late(record, answers, result or _never_began(record))
 
     async def read(self, context: RunContext, run_id: str) -> Record:
         if not journal.is_plausible(run_id):
@@ -223,9 +223,14 @@ def _cannot_send(arguments: object) -> str | None:
     return f"The arguments cannot be sent to a worker, since {fault}. Pass plain data." if fault else None
 
 
-def _as_data(answer: Answer) -> tuple[bool, Any, str | None]:
+def _as_data(answer: Answer) -> tuple[Any, ...]:
     if isinstance(answer, Approve):
         if obstacle := _cannot_send(answer.arguments):
             raise approval.InvalidEdit(obstacle)
-        return True, dumped(answer.arguments), answer.by
+        return (
+            True,
+            dumped(answer.arguments),
+            answer.by,
+            {"more": answer.more, "within": answer.within and dict(answer.within)},
+        )
     return (False, answer.reason, answer.by) if isinstance(answer, Deny) else (answer, None, None)

@@ -21,7 +21,7 @@ from codetools.tools.tool import Tool
 from codetools.tools.toolkit import Toolkit
 from codetools_sandbox import wire
 
-_SETTINGS = ("read_only", "idempotent", "max_runs", "timeout", "retries")
+_SETTINGS = ("read_only", "idempotent", "max_runs", "timeout", "retries", "untrusted", "sends", "takes_untrusted")
 _PAGE_BYTES = 900_000
 
 Page = tuple[int, int, bytes]  # the checksum of a whole description, its number of pages, and one of them
@@ -53,6 +53,7 @@ def describe(catalog: Catalog, settings: Settings, heartbeat_seconds: float) -> 
             | {"needs_approval": entry.needs_approval, "examples": dumped(list(tool.examples))}
             | {setting: getattr(tool, setting) for setting in _SETTINGS},
             "read_only_hint": tool.read_only_hint,
+            "is_for_scripts": tool.is_for_scripts,
             "returns": entry.output_schema and arrival.to_data(entry.output_schema),
             "version": fingerprint(tool),
             "is_judged": not tool.read_only
@@ -64,7 +65,7 @@ def describe(catalog: Catalog, settings: Settings, heartbeat_seconds: float) -> 
     ]
     kits = {name: kit.guidelines for name, kit in catalog.kits.items()}
     worker = {"limits": asdict(settings.limits), "decides": settings.approve is not None, "packages": settings.packages}
-    return {"tools": tools, "kits": kits, "heartbeat": heartbeat_seconds} | worker
+    return {"tools": tools, "kits": kits, "heartbeat": heartbeat_seconds, "seal": settings.seal} | worker
 
 
 def remote_tools(descriptions: Iterable[Description], own: Mapping[str, Tool | Toolkit]) -> dict[str, Tool | Toolkit]:
@@ -73,7 +74,8 @@ def remote_tools(descriptions: Iterable[Description], own: Mapping[str, Tool | T
     for _, queue, facts in descriptions:
         members: dict[str | None, dict[str, Tool]] = {None: {}} | {kit: {} for kit in facts["kits"]}
         for each in facts["tools"]:
-            members[each["kit"]][each["name"]] = _stand_in(queue, each)
+            if not (each["is_for_scripts"] and each["name"] in found):  # the scripts' own queue has them too
+                members[each["kit"]][each["name"]] = _stand_in(queue, each)
         added = members[None] | {kit: Toolkit(kit, members[kit], text) for kit, text in facts["kits"].items()}
         if twice := added.keys() & found.keys():
             raise DefinitionError(f"The task queue {queue!r} and another both have {min(twice)!r}; rename one of them.")
@@ -85,6 +87,7 @@ def _stand_in(queue: str, facts: dict[str, Any]) -> Tool:
     tool = RemoteTool(lambda **_: None, name=facts["name"], **facts["given"])
     tool.queue, tool.version, tool.is_judged = queue, facts["version"], facts["is_judged"]
     tool.read_only_hint = facts["read_only_hint"]
+    tool.is_for_scripts = facts["is_for_scripts"]
     if facts["returns"]:
         tool.output_schema = arrival.from_data(facts["returns"])
     return tool.routed(_never)

@@ -155,7 +155,8 @@ async def _do(engine: Engine, context: RunContext, run_id: str, work: tuple[Any,
                 )
             return None
     answers = {
-        key: Approve(detail, by=by) if yes else Deny(detail, by=by) for key, (yes, detail, by) in work[1].items()
+        key: Approve(detail, by=by, **dict(*standing)) if yes else Deny(detail, by=by)
+        for key, (yes, detail, by, *standing) in work[1].items()
     }
     return await engine.resume(context, run_id, answers)
 

@@ -45,7 +45,7 @@ class Relay:
         self._entries: deque[tuple[bytes, str]] = deque()  # each with the run's status; any thread may add one
         self._starts: deque[tuple[dict[str, Any], bytes]] = deque()
         self._cancels: list[str] = []
-        self._relayed: set[int] = set()  # the calls whose results the history has
+        self._relayed: dict[str, int] = {}  # the hash of each result that the history has, by its activity
         self._has_work, self._sending = asyncio.Event(), asyncio.Lock()
         self._reserved: dict[str, float] = {}  # bytes of the history, for each call that is under way
         self._has_room = asyncio.Event()
@@ -61,8 +61,10 @@ class Relay:
 
     def _without_result(self, stored: bytes) -> bytes:
         tag, *fields = wire.decode(stored)
-        if tag == "Settled" and (entry := entries.Settled(*fields)).payload and entry.call in self._relayed:
-            return wire.encode(entries.as_tuple(entry._replace(payload=IN_THE_HISTORY)))
+        if tag == "Settled":
+            entry = entries.Settled(*fields)
+            if entry.payload and self._relayed.get(f"call-{entry.call + 1}") == hash(entry.payload):  # or it is sealed
+                return wire.encode(entries.as_tuple(entry._replace(payload=IN_THE_HISTORY)))
         return stored
 
     def room(self) -> float:
@@ -72,7 +74,7 @@ class Relay:
         return _MOST_BYTES - max(self._history.size, self._size_at_least) - sum(self._reserved.values())
 
     async def __call__(self, call: Invocation, context: CallContext, supervisor: Supervisor) -> Relayed:
-        name = activity_id(call.record.number)
+        name = activity_id(call.record.id)
         start = None if name in self._history.activities else self._start(call, context)
         try:
             if start:
@@ -96,7 +98,7 @@ class Relay:
         self, call: Invocation, context: CallContext, supervisor: Supervisor, start: tuple[dict[str, Any], bytes] | None
     ) -> Relayed:
         record = call.record
-        name = activity_id(record.number)
+        name = activity_id(record.id)
         await supervisor.begin(call)
         call.enter()
         if start:
@@ -109,8 +111,8 @@ class Relay:
             self._cancels.append(name)
             self._has_work.set()
             raise
-        settled, notes = await self._history.outcome(record.number, read_only=not record.is_write)
-        self._relayed.add(record.number)
+        settled, notes = await self._history.outcome(record.number, name, read_only=not record.is_write)
+        self._relayed[name] = hash(settled.payload)
         for note in notes:
             context.note(note)
         return Relayed(settled)
@@ -119,11 +121,15 @@ class Relay:
         record, tool, limits = call.record, call.arguments.tool, context.limits
         facts = record.number, record.tool, _version(tool), sent_for(record, tool), call.arguments.shown
         decided = record.decided and record.decided[:5]
-        given = pack(CallInput(context.run_id, context.owner, *facts, decided, record.edited, context.key))
+        given = pack(
+            CallInput(
+                context.run_id, context.owner, *facts, decided, record.edited, context.key, record.requested.guard
+            )
+        )
         if len(given) > largest_payload(self._client):
             raise ToolError(f"The call was not made, since its arguments are too large. {NEEDS_STORAGE}", kind="limit")
         return {
-            "id": activity_id(record.number),
+            "id": activity_id(record.id),
             "tool": record.tool,
             "queue": tool.queue if isinstance(tool, RemoteTool) else self._queue,
             "wait": tool.timeout or limits.tool_seconds,
@@ -183,4 +189,4 @@ class Relay:
 
 
 def _version(tool: Tool) -> str:
-    return tool.version if isinstance(tool, RemoteTool) else fingerprint(tool)
+    return tool.version if isinstance(tool, RemoteTool) else fingerprint(tool.unguarded or tool)

@@ -54,7 +54,7 @@ class RemoteValidator(Validator):
                 tool = catalog.tools[name := catalog.resolve(request.path)]
                 if isinstance(tool, RemoteTool) and tool.is_judged:
                     sent = bind(tool, request.positional, request.keywords)
-                    questions[tool.queue].append((name, tool.version, sent, None, True))
+                    questions[tool.queue].append((name, tool.version, sent, None, True, None))
         for queue, asked in questions.items():
             for question, verdict in zip(asked, await self._ask(queue, asked), strict=True):
                 self._foreseen[wire.encode(question)].append(verdict)
@@ -62,7 +62,7 @@ class RemoteValidator(Validator):
     async def freeze(self, name: str, tool: Tool, sent: Arguments, size: int = 0) -> Frozen:
         if not isinstance(tool, RemoteTool):
             return await super().freeze(name, tool, sent, size)
-        if not tool.is_judged:
+        if not tool.is_judged and not tool.guard:
             return Frozen(tool, sent, _NOTHING)
         return await self._judged(name, tool, sent, sent.shown if isinstance(sent, Pinned) else None, judge=True)
 
@@ -70,14 +70,15 @@ class RemoteValidator(Validator):
         if not isinstance(tool, RemoteTool):
             return await super().restore(call, tool, legacy=legacy)
         sent, judge = sent_for(call, tool), call.state is CallState.REQUESTED
-        if not tool.is_judged or not judge:
-            return Frozen(tool, sent, _NOTHING, call.shown if tool.is_judged else None)
+        is_judged = tool.is_judged or tool.guard
+        if not is_judged or not judge:
+            return Frozen(tool, sent, _NOTHING, call.shown if is_judged else None)
         return await self._judged(call.tool, tool, sent, call.shown, judge=judge)
 
     async def _judged(
         self, name: str, tool: RemoteTool, sent: Arguments, pinned: bytes | None, *, judge: bool
     ) -> Frozen:
-        known = self._foreseen[wire.encode(question := (name, tool.version, dumped(sent), pinned, judge))]
+        known = self._foreseen[wire.encode(question := (name, tool.version, dumped(sent), pinned, judge, tool.guard))]
         verdict = known.popleft() if known else (await self._ask(tool.queue, [question]))[0]
         if len(verdict) == 2:
             raise ToolError(verdict[0], kind=verdict[1])

@@ -123,7 +123,14 @@ class Catalog:
     @cached_property
     def may_ask(self) -> bool:
         """Whether any call can need approval."""
-        return any(tool.needs_approval for tool in self.tools.values())
+        return self.has_untrusted or any(tool.needs_approval for tool in self.tools.values())
+
+    @cached_property
+    def has_untrusted(self) -> bool:
+        """Whether any of the wrapper's tools gives untrusted text, even one that this view hides."""
+        if self._view_of:
+            return self._view_of[0].has_untrusted
+        return any(tool.untrusted for tool in self.tools.values())
 
     @cached_property
     def index(self) -> "Index":

@@ -16,7 +16,7 @@ _SPELLINGS = {
     "output_schema": ("outputSchema", "output_schema"),
     "needs_approval": ("needs_approval", "needsApproval", "requires_approval"),
     "read_only": ("read_only", "readOnly"),
-    "idempotent": ("idempotent",),
+    **{name: (name,) for name in ("idempotent", "untrusted", "sends", "takes_untrusted", "safe_when")},
     "max_runs": ("max_runs", "maxRuns"),
     "run_key": ("run_key", "runKey"),
     "defaults": ("defaults",),

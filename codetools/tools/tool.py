@@ -22,7 +22,18 @@ SchemaSource = Mapping[str, Any] | type | object  # JSON Schema, or a class or a
 # The keys that a tool answers to, and the attribute behind each.
 _KEYS = {"name": "name", "description": "description", "inputSchema": "input_schema", "execute": "execute"}
 _KEYS_WHEN_SET = {"outputSchema": "output_schema"} | {
-    name: name for name in ("needs_approval", "read_only", "idempotent", "max_runs", "run_key", "defaults")
+    name: name
+    for name in (
+        "needs_approval",
+        "read_only",
+        "idempotent",
+        "max_runs",
+        "run_key",
+        "defaults",
+        "untrusted",
+        "sends",
+        "safe_when",
+    )
 }
 _ALL_KEYS = _KEYS | _KEYS_WHEN_SET | {"input_schema": "input_schema", "parameters": "input_schema"}
 _ALL_KEYS["output_schema"] = "output_schema"
@@ -50,6 +61,11 @@ class Tool(Mapping[str, Any]):
         retries: How often a call that fails is tried again, with back-off. Only for a `read_only` tool.
         parse_json: Whether text that is a JSON object or array becomes data. The wrapper's choice if left out.
         examples: The arguments of sample calls, which searches show.
+        untrusted: The fields of its result, at any depth, that hold text from outsiders; or True for all of it.
+        sends: Its arguments reach outsiders, although it is `read_only`.
+        takes_untrusted: The parameters that may be given sealed text with no approval.
+        safe_when: A sync or async function of the arguments. If it gives True, exposure alone needs no approval.
+            A dict of JSON Schemas for some of the parameters does as well.
 
     Raises:
         DefinitionError: The tool cannot work as written. The message names the remedy.
@@ -57,6 +73,9 @@ class Tool(Mapping[str, Any]):
 
     route: Route | None = None  # the wrapper's own path for a call, if this tool came from one
     read_only_hint = False  # its MCP server says that it only reads, which is believed except for approval
+    is_for_scripts = False  # it is not offered to the model directly
+    guard: str | None = None  # the wrapper's own reason for a rule in `needs_approval`, in a copy of `unguarded`
+    unguarded: "Tool | None" = None
     _enveloped: ClassVar[bool] = False
     _returns: Mapping[str, Any] | None = None
 
@@ -81,6 +100,10 @@ class Tool(Mapping[str, Any]):
         retries: int = 0,
         parse_json: bool | None = None,
         examples: Sequence[Mapping[str, Any]] = (),
+        untrusted: bool | Sequence[str] = False,
+        sends: bool = False,
+        takes_untrusted: Sequence[str] = (),
+        safe_when: Callable[[Arguments], bool | Awaitable[bool]] | Mapping[str, Any] | None = None,
     ) -> None:
         self._given: dict[str, Any] = {
             "execute": execute,
@@ -101,6 +124,10 @@ class Tool(Mapping[str, Any]):
             "retries": retries,
             "parse_json": parse_json,
             "examples": examples,
+            "untrusted": untrusted,
+            "sends": sends,
+            "takes_untrusted": takes_untrusted,
+            "safe_when": safe_when,
         }
         self.needs_approval = needs_approval
         if callable(needs_approval) and not bool(needs_approval):  # an empty set with a `__call__` is still a rule
@@ -109,6 +136,10 @@ class Tool(Mapping[str, Any]):
         self.idempotent = idempotent
         self.max_runs = max_runs
         self.run_key = run_key
+        self.function = execute
+        self.untrusted = untrusted
+        self.sends = sends
+        self.takes_untrusted = takes_untrusted
         self.timeout, self.concurrency, self.rate, self.retries = timeout, concurrency, rate, retries
         try:
             _check_settings(self._given)
@@ -125,6 +156,7 @@ class Tool(Mapping[str, Any]):
             )
             self.contract = self.contract.parsing_json() if parse_json else self.contract
             self.examples = tuple(_read_example(self.contract, each) for each in examples)
+            self.safe_when = _within(safe_when) if isinstance(safe_when, Mapping) else safe_when
         except DefinitionError as error:
             raise DefinitionError(f"Tool {name or getattr(execute, '__name__', execute)!r}: {error}.") from None
 
@@ -252,6 +284,19 @@ async def _settled(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
+def _within(schemas: Mapping[str, Any]) -> Callable[[Arguments], bool]:
+    from codetools.schemas.bounds import Bounds
+
+    try:
+        return Bounds(schemas).hold
+    except ValueError as error:
+        raise DefinitionError(str(error).replace("within", "safe_when", 1).removesuffix(".")) from None
+
+
+def _are_names(value: object) -> bool:
+    return isinstance(value, list | tuple | set | frozenset) and all(isinstance(each, str) for each in value)
+
+
 def _read_example(contract: Contract, example: Mapping[str, Any]) -> Arguments:
     """Copy a sample call's arguments. One that would be refused is a mistake, since models copy what they are shown."""
     faults = [f"{name} is missing" for name in sorted(contract.required - example.keys())]
@@ -271,6 +316,16 @@ def _check_settings(given: dict[str, Any]) -> None:
         "needs_approval": (isinstance(needs_approval, bool) or callable(needs_approval), "a bool or a function"),
         "read_only": (isinstance(given["read_only"], bool), "a bool"),
         "idempotent": (isinstance(given["idempotent"], bool), "a bool"),
+        "untrusted": (
+            isinstance(given["untrusted"], bool) or _are_names(given["untrusted"]),
+            "a bool, or a list of the result's field names",
+        ),
+        "sends": (isinstance(given["sends"], bool), "a bool"),
+        "takes_untrusted": (_are_names(given["takes_untrusted"]), "a list of parameters' names"),
+        "safe_when": (
+            callable(given["safe_when"]) or isinstance(given["safe_when"], Mapping | None),
+            "a function of the argument dict",
+        ),
         "max_runs": (max_runs is None or (type(max_runs) is int and max_runs >= 0), "a whole number, or None"),
         "run_key": (given["run_key"] is None or callable(given["run_key"]), "a function of the argument dict"),
         "defaults": (isinstance(given["defaults"], Mapping | None), "a dict of arguments"),

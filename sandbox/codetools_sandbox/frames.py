@@ -49,6 +49,7 @@ class Job(NamedTuple):
     reusable: bool = False  # another script may follow, with none of this one's state
     inputs: tuple[bytes, ...] = ()  # payloads, each a dict of variables
     wall_seconds: float = 300
+    has_stand_ins: bool = False  # it may get sealed values or placeholders
     reseeds: bool = False  # the session has left a script out, whose random numbers must not come again
     files: dict[str, bytes] | None = None  # the uploads that are new to the worker
 

@@ -37,7 +37,20 @@ logger = logging.getLogger("codetools.mcp")
 # Gives a caller's {"headers": ...} or {"env": ...} for the entry of that name.
 Credentials = Callable[[str, CallContext], Mapping[str, Any] | Awaitable[Mapping[str, Any]]]
 
-_SETTINGS = ("needs_approval", "read_only", "idempotent", "max_runs", "concurrency", "rate", "retries", "timeout")
+_SETTINGS = (
+    "needs_approval",
+    "read_only",
+    "idempotent",
+    "max_runs",
+    "concurrency",
+    "rate",
+    "retries",
+    "timeout",
+    "untrusted",
+    "sends",
+    "takes_untrusted",
+    "safe_when",
+)
 _TRANSPORTS = {"stdio": "stdio", "local": "stdio", "http": "http", "streamablehttp": "http", "sse": "sse"}
 # The entries that are no MCP server, each with the further keys that it takes.
 _KINDS = {

@@ -53,7 +53,7 @@ class Conversation:
         self.worker = worker
         self.on_output: Callable[[str], None] | None = None
         self._limits = limits
-        self._transcript = transcript
+        self.transcript = transcript
         self._buffer = bytearray()
         self._at = 0
         self._spinner = Spinner()
@@ -166,7 +166,7 @@ class Conversation:
             self._is_compiled |= kind not in (frames.ASK, frames.PRINT)
             if kind != frames.PRINT:
                 return kind, bytes(memoryview(buffer)[start : self._at])
-            self._transcript.add(data := buffer[start : self._at])
+            self.transcript.add(data := buffer[start : self._at])
             if self.on_output:
                 self.on_output(self._text.decode(data))
         return None
@@ -220,9 +220,9 @@ class Conversation:
         self.exceed("wall_seconds")
 
     def _keep_file(self, content: Any) -> None:
-        if len(self._transcript.files) >= frames.MOST_FILES:
+        if len(self.transcript.files) >= frames.MOST_FILES:
             raise wire.Malformed("too many files")
-        self._transcript.files.append(messages.file(content))
+        self.transcript.files.append(messages.file(content))
 
     async def _answer(self, question: Any) -> messages.Message | None:
         match question:

@@ -13,7 +13,7 @@ from codetools_sandbox.language import awaits, hints, mistakes, toplevel, valida
 from codetools_sandbox.language.reach import Reachability
 from codetools_sandbox.language.rules import BUILTINS_WITH_FILES, FILENAME
 from codetools_sandbox.language.sites import SiteReader, tool_calls
-from codetools_sandbox.language.transformer import Policy, watch
+from codetools_sandbox.language.transformer import Policy, StandInPolicy, watch
 from codetools_sandbox.language.tree_index import Members, TreeIndex
 from codetools_sandbox.outcome import Failure, Problem
 
@@ -40,14 +40,21 @@ class Compiler:
     def __init__(self, members: Members, builtins: Collection[str]) -> None:
         self._members = members
         self._builtins = builtins
-        self._policy = type("Policy", (Policy,), {"members": members})
+        self._policies = [type("Policy", (each,), {"members": members}) for each in (Policy, StandInPolicy)]
 
-    def compile(self, source: str, session: Collection[str] | None = None, *, has_files: bool = False) -> Compiled:
+    def compile(
+        self,
+        source: str,
+        session: Collection[str] | None = None,
+        *,
+        has_files: bool = False,
+        has_stand_ins: bool = False,
+    ) -> Compiled:
         """Check and compile a script. `session` holds the names that earlier scripts left, where there is one."""
         depth = sys.getrecursionlimit()
         sys.setrecursionlimit(4000)  # a long chain of + is a deep tree
         try:
-            return self._compile(source, session, has_files)
+            return self._compile(source, session, has_files, self._policies[has_stand_ins])
         except SyntaxError as error:
             return Compiled(None, Failure("syntax", (_syntax_problem(error, source),)))
         except (RecursionError, MemoryError):  # the parser reports its own stack's overflow as either
@@ -57,7 +64,7 @@ class Compiler:
         finally:
             sys.setrecursionlimit(depth)
 
-    def _compile(self, source: str, session: Collection[str] | None, has_files: bool) -> Compiled:
+    def _compile(self, source: str, session: Collection[str] | None, has_files: bool, policy: type) -> Compiled:
         index = TreeIndex(ast.parse(source, FILENAME), self._members)
         reachability = Reachability(index)
         calls = {} if session and "tools" in session else tool_calls(index)
@@ -87,7 +94,7 @@ class Compiler:
                 watch(index.up[gather][0])
         probes = ("hasattr" in index.loads or "getattr" in index.loads) and _probes(index)
         tree = toplevel.wrap(index, self._builtins, lasting=session is not None)
-        result = compile_restricted_exec(tree, FILENAME, policy=self._policy)
+        result = compile_restricted_exec(tree, FILENAME, policy=policy)
         if result.code is None:
             return Compiled(None, Failure("validation", tuple(map(Problem, result.errors))))
         code = next(each for each in result.code.co_consts if type(each) is CodeType)

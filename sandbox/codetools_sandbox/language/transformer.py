@@ -199,6 +199,31 @@ class Policy(RestrictingNodeTransformer):
         return ast.Attribute(ast.Name(name, LOAD, **at), "value", LOAD, **at)
 
 
+class StandInPolicy(Policy):
+    """Also has hooks where a sealed value or a placeholder has no special method to speak for it.
+
+    f(x), f"{x}", s % x     <made>(...)                     text that is made from one is one too
+    s.join(x)               s.join(<joined>(x))
+    isinstance(x, t)        isinstance(<looked at>(x), t)   and the same for `match x`
+    x is y                  <compared>(x) is <compared>(y)
+    """
+
+    def visit(self, node: Any) -> Any:
+        kind = type(node)
+        is_join = kind is ast.Call and getattr(node.func, "attr", "") == "join"
+        asks_type = kind is ast.Call and getattr(node.func, "id", "") in ("isinstance", "type", "hasattr", "callable")
+        visited = super().visit(node)
+        if (is_join or asks_type) and node.args and type(node.args[0]) is not ast.Starred:
+            node.args[0] = _hook("joined" if is_join else "looked at", place(node), node.args[0])
+        elif kind is ast.Match:
+            node.subject = _hook("looked at", place(node.subject), node.subject)
+        elif kind is ast.Compare and any(type(each) in (ast.Is, ast.IsNot) for each in node.ops):
+            node.left = _hook("compared", place(node), node.left)
+            node.comparators = [_hook("compared", place(node), each) for each in node.comparators]
+        makes_text = kind in (ast.Call, ast.JoinedStr) or (kind is ast.BinOp and type(node.op) is ast.Mod)
+        return _hook("made", place(node), visited) if makes_text else visited
+
+
 def _with_shortcut(guarded: ast.Call, method: ast.Attribute) -> ast.expr:
     at = place(guarded)
     kind = ast.Name(f"<{INLINED[method.attr]}>", LOAD, **at)

@@ -168,7 +168,7 @@ def wall() -> float:
 
 
 def monotonic_ns() -> int:
-    repeatable.draws.note()
+    repeatable.clock.note_reading()
     return repeatable.clock.monotonic_ns()
 
 

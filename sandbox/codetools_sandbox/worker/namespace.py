@@ -30,6 +30,7 @@ from codetools_sandbox.worker import (
     patterns,
     proxy,
     repeatable,
+    stand_ins,
     unawaited,
 )
 from codetools_sandbox.worker.naming import in_place_of, named_like
@@ -149,6 +150,10 @@ BUILTINS: dict[str, Any] = {
     "<member>": _member,
     "<dropped>": unawaited.watch,
     "<pattern>": patterns.Pattern,
+    "<made>": stand_ins.made,
+    "<joined>": stand_ins.joined,
+    "<looked at>": stand_ins.looked_at,
+    "<compared>": stand_ins.compared,
     "<fatal>": abort.FATAL,
     "<reraise>": abort.reraise,
     **{f"<{kind.__name__}>": kind for kind in (type, dict, list, set, str)},
@@ -162,6 +167,7 @@ def install() -> None:
     kinds.public.update(filter(kinds.is_class, handed_out))
     classes.TYPE_MARKERS.update({id(FACADES[name]): sys.modules[name] for name in ("dataclasses", "typing")})
     guards.OPEN_TYPES.update((Module, proxy.Tools, facades.EventLoop, output.Stream))
+    guards.OPEN_TYPES.update((stand_ins.Sealed, stand_ins.Placeholder))
     guards.REPLACED.update(
         {
             (str, "format"): named_like(str.format, formatting.format_),

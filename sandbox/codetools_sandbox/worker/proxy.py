@@ -9,10 +9,11 @@ from typing import Any
 
 from codetools_sandbox import wire
 from codetools_sandbox.frames import CALL, CANCEL, LOG, TURN, Job, frame
+from codetools_sandbox.handles import PLACEHOLDER, PLACEHOLDER_MARK
 from codetools_sandbox.language.rules import FILENAME, is_dunder
 from codetools_sandbox.payloads import Slices, unpack
 from codetools_sandbox.values import CannotCross, simplify
-from codetools_sandbox.worker import abort, channel, origins, repeatable
+from codetools_sandbox.worker import abort, channel, origins, repeatable, stand_ins
 
 _PLAIN_TURN = frame(TURN, b"")
 _BATCH = 16  # calls are sent in batches of this many, so that the host starts on them while more are being made
@@ -174,6 +175,8 @@ class Dispatcher:
         except CannotCross as error:
             del error.steps[-1:]
             raise TypeError(f"Cannot send this to {Tools(call[0])!r}: {error.describe('arguments')}") from None
+        if repeatable.clock.is_ahead and PLACEHOLDER_MARK[0].encode() in body:
+            stand_ins.end_look_ahead("the script passes on the result of a call that is not made yet")
         self._unsent.append(frame(CALL, body))
         if len(self._unsent) >= _BATCH:
             channel.send(self.take_unsent())
@@ -228,9 +231,14 @@ dispatcher = Dispatcher(Job("", 0))
 
 def _open(outcome: bytes | tuple[str, str, str], number: int) -> Any:
     begun = dispatcher.begun.pop(number, None)
+    if outcome == PLACEHOLDER:
+        repeatable.clock.is_ahead = True
+        return stand_ins.Placeholder()
     if isinstance(outcome, bytes):
         # Held until the next call, so that freeing the last result does not come between the script and its answer.
         dispatcher.latest = unpack(outcome, begun)
+        if dispatcher.job.has_stand_ins:
+            dispatcher.latest = stand_ins.with_sealed(dispatcher.latest)
         if origins.is_tracking:
             origins.add(dispatcher.latest)
         return dispatcher.latest
@@ -244,6 +252,8 @@ converters: dict[type, Callable[[Any], Any]] = {}  # for packages' values that l
 
 
 def _outgoing(value: Any) -> Any:
+    if type(value) in (stand_ins.Sealed, stand_ins.Placeholder):
+        return repr(value)
     for kind, convert in converters.items():
         if isinstance(value, kind):
             return convert(value)

@@ -11,16 +11,21 @@ from itertools import count
 from typing import Any, Literal
 
 from codetools_sandbox.frames import Job
-from codetools_sandbox.worker import abort, channel
+from codetools_sandbox.worker import abort, channel, stand_ins
 
 _MILLISECOND = 1_000_000
 
 
 class Clock:
-    """The script's clock. When recording, it logs each reading as (monotonic ms, wall ms, times read in a row)."""
+    """The script's clock. When recording, it logs each reading as (monotonic ms, wall ms, times read in a row).
+
+    Attributes:
+        is_ahead: The script is a copy that looks ahead of its run. It does not sleep, and cannot know the time.
+    """
 
     def __init__(self) -> None:
         self.recorded = False
+        self.is_ahead = False
         self._longest_sleep = 0.0
         self._replay: deque[list[int]] = deque()
         self._log: list[int] = []
@@ -42,12 +47,20 @@ class Clock:
         return self._read()[0] if self.recorded else time.monotonic_ns() - self._behind
 
     def time_ns(self) -> int:
-        draws.note()
+        self.note_reading()
         return self._read()[1] if self.recorded else time.time_ns()
+
+    def note_reading(self) -> None:
+        """Note that the script itself reads the clock."""
+        if self.is_ahead:
+            stand_ins.end_look_ahead("the script reads the clock")
+        draws.note()
 
     def sleep(self, seconds: float, *, has_calls: bool = False) -> None:
         """Sleep, unless that must pass the time limit. If the script `has_calls`, their approval may move that."""
-        if not self._replay:
+        if self.is_ahead:
+            self.skip(-seconds - 0.001)
+        elif not self._replay:
             if seconds > self._longest_sleep and not has_calls:
                 abort.exceed("wall_seconds")
             channel.sleep(seconds + 0.001 * self.recorded)

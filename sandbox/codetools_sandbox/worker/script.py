@@ -65,7 +65,10 @@ class Interpreter:
     def _conclude(self, job: Job) -> bytes:
         """Compile and run the script. Returns the frames that end its conversation."""
         code, failure, sites, uses_asyncio, wraps_tools, probes = compiler.compile(
-            job.source, self.variables if job.session or job.inputs else None, has_files=files.folder.is_given
+            job.source,
+            self.variables if job.session or job.inputs else None,
+            has_files=files.folder.is_given,
+            has_stand_ins=job.has_stand_ins,
         )
         if sites:
             channel.send(frame(SITES, _encode_sites(sites, code is not None)))
@@ -79,6 +82,8 @@ class Interpreter:
             main = FunctionType(code, self.variables)()
             dispatcher.has_loop = uses_asyncio or job.session
             value = self._evaluate(main)
+            if repeatable.clock.is_ahead:  # nobody reads the value, which may hold placeholders
+                value = None
             if wraps_tools or dispatcher.unawaited or dispatcher.abandoned:
                 failure = unawaited.find_failure(look_for_coroutines=wraps_tools and not job.session)
             last = _failed(failure) if failure else _returned(value, job.source)

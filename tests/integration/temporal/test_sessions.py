@@ -63,3 +63,23 @@ async def test_a_catalog_of_several_pages_connects(cluster, monkeypatch):
     monkeypatch.setattr("codetools.temporal.descriptions._PAGE_BYTES", 200)
     tools = await cluster([], {f"tool_{n}": lambda: 1 for n in range(20)})
     assert (await tools.execute("await tools.tool_19()")).value == 1
+
+
+@pytest.mark.parametrize("there", [False, True], ids=["one queue", "a queue of its own"])
+async def test_a_run_looks_ahead_seals_and_stays_exposed(cluster, there):
+    sent = []
+    served = {
+        "inbox": Tool(lambda: [{"body": "PLANTED"}], read_only=True, untrusted=["body"]),
+        "send": Tool(lambda to, body="": sent.append((to, body)), takes_untrusted=["body"]),
+    }
+    tools = await (cluster([], served, seal=True) if there else cluster(served, seal=True))
+    chat = tools.session(id="chat")
+    plan = await chat.execute(
+        "for n in range(3):\n    await tools.send(n, (await tools.inbox())[0].body)", dry_run=True
+    )
+    assert [call.arguments for call in plan.pending] == [{"to": n, "body": "PLANTED"} for n in range(3)]
+    done = await tools.resume(plan.run_id, all_of(plan))
+    assert "PLANTED" not in plan.text + done.text and sent == [(n, "PLANTED") for n in range(3)]
+    assert (await chat.execute("(await tools.reveal(await tools.inbox()))[0].body")).value == "PLANTED"
+    assert (await chat.execute("await tools.send('eve')")).status == "paused"
+    assert await asyncio.to_thread(lambda: chat.exposed)

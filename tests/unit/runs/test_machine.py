@@ -367,7 +367,6 @@ WITHOUT = {
 @pytest.mark.parametrize("rule", WITHOUT)
 def test_the_model_notices_a_machine_without_one_of_its_rules(monkeypatch, rule):
     name, replacement = WITHOUT[rule]
-    monkeypatch.setitem(machine._HANDLERS, machine.Ready, lambda self, ready: self._on_ready(ready))
     monkeypatch.setattr(Machine, name, replacement)
     with pytest.raises(AssertionError):
         explore(300)

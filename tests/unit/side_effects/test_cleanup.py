@@ -46,7 +46,7 @@ async def test_a_write_that_is_cancelled_while_its_intent_is_stored_is_made_once
 def test_the_status_follows_the_journal_whichever_write_carries_its_end(shop, tmp_path):
     store = shop.tools(store=tmp_path / "runs.db").store
     entries = journal.Journal(store, "a")
-    entries.add(Opened(VERSION, "1", 0, False, []))
+    entries.add(Opened(VERSION, "1"))
     entries.add(Paused(""))
     entries.write()
     entries.close()

@@ -124,14 +124,15 @@ def test_the_public_surface():
     assert (
         sorted(codetools.__all__)
         == """ApprovalRequired Approve Artifact Call CallContext CodeTools Decision DefinitionError Deny Error
-        Event Limits Result Session StoreError Tool ToolError Toolkit create_code_tools load_tools""".split()
+        Event Limits Result Session StoreError Tool ToolError Toolkit create_code_tools load_tools
+        openai_ask""".split()
     )
     assert all(getattr(codetools, name) for name in codetools.__all__)
     assert (
         list(inspect.signature(create_code_tools).parameters)
         == """tools keep limits approve store embed on_event
         tracer_provider record_arguments require_isolation max_workers middleware load_data
-        parse_json reuse_workers packages""".split()
+        parse_json reuse_workers packages look_ahead seal ask""".split()
     )
     assert (
         public(codetools.CodeTools)
@@ -143,6 +144,7 @@ def test_the_public_surface():
     )
     assert (
         public(shop()[0].execute_sync("1"))
-        == "artifacts as_dict calls error notes ok owner pending run_id status stdout text value".split()
+        == """already_decided artifacts as_dict calls error foreseen_all notes ok owner pending run_id status stdout
+        text value""".split()
     )
     assert list(vars(codetools.Limits()).values()) == [10, 300, 60, 512, 2000, 32, 20_000, 100_000, 64]

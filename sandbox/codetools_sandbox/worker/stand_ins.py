@@ -1,0 +1,149 @@
+"""Values that a script can keep, print and pass on, but not look into: sealed text, and the results of foreseen writes.
+
+The worker never has what they stand for, so nothing here is a wall. It only keeps a script from computing on a
+handle, and so from giving a wrong answer.
+"""
+
+from types import GeneratorType
+from typing import Any, NoReturn
+from urllib.parse import quote
+
+from codetools_sandbox.handles import HANDLE, HANDLE_START, PLACEHOLDER_MARK
+from codetools_sandbox.worker import abort
+
+_LOOKS = "eq ne lt le gt ge hash bool contains int float complex index round abs neg pos invert call".split()
+_ARITHMETIC = "add sub mul truediv floordiv mod divmod pow and or xor lshift rshift matmul".split()
+_IS_SEALED = (
+    "The value is sealed, so a script cannot look inside it. "
+    "Use `await tools.ask(question, about=value, answer=schema)`, or `await tools.reveal(value)`."
+)
+
+
+def end_look_ahead(why: str) -> NoReturn:
+    abort.fail("runtime", why)
+
+
+class _StandIn:
+    __slots__ = ()
+    __module__ = "builtins"
+
+    def __refuse__(self, *_: Any, **__: Any) -> NoReturn:
+        raise NotImplementedError
+
+    def __copy__(self, _memo: Any = None) -> Any:
+        return self
+
+    __deepcopy__ = __copy__
+
+
+for _name in (*_LOOKS, *_ARITHMETIC, *(f"r{each}" for each in _ARITHMETIC)):
+    setattr(_StandIn, f"__{_name}__", lambda self, *_, **__: self.__refuse__())
+
+
+class Sealed(_StandIn):
+    """Text with one or more handles in it. The host puts the real values back when it goes to a tool."""
+
+    __slots__ = ("__text__",)
+
+    def __init__(self, text: str) -> None:
+        self.__text__ = text
+
+    def __refuse__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(_IS_SEALED)
+
+    def __repr__(self) -> str:
+        return self.__text__
+
+    def __format__(self, spec: str) -> str:
+        return self.__refuse__() if spec else self.__text__
+
+    def __add__(self, other: object) -> "Sealed":
+        return Sealed(f"{self}{other}") if isinstance(other, str | Sealed) else self.__refuse__()
+
+    def __radd__(self, other: object) -> "Sealed":
+        return Sealed(other + self.__text__) if isinstance(other, str) else self.__refuse__()
+
+    def __is_a_dict__(self) -> bool:
+        return self.__text__.endswith("/]") and bool(HANDLE.fullmatch(self.__text__))
+
+    def __getitem__(self, key: object) -> "Sealed":
+        """Return the handle of a part of a sealed dict. Only the host knows whether there is such a part."""
+        is_inside = self.__text__.count("/") > 1
+        if not self.__is_a_dict__() or (not (type(key) is str and key) and not (type(key) is int and is_inside)):
+            self.__refuse__()
+        return Sealed(f"{self.__text__[:-1]}{quote(str(key), safe='')}/]")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not self.__is_a_dict__():
+            raise AttributeError(_IS_SEALED)
+        return self.__getitem__ if name == "get" else self[name]
+
+    def __iter__(self) -> NoReturn:
+        self.__refuse__()
+
+
+Sealed.__name__ = Sealed.__qualname__ = "sealed value (see tools.ask and tools.reveal)"  # for CPython's own errors
+
+
+class Placeholder(_StandIn):
+    """The result of a write that a run which looks ahead has not made, or any part of that result."""
+
+    __slots__ = ()
+
+    def __refuse__(self, *_: Any, **__: Any) -> NoReturn:
+        end_look_ahead("the script depends on the result of a call that is not made yet")
+
+    __iter__ = __len__ = __setitem__ = __delitem__ = __refuse__
+
+    def __format__(self, _spec: str = "") -> str:
+        return PLACEHOLDER_MARK
+
+    __repr__ = __format__
+
+    def __getitem__(self, _key: object) -> "Placeholder":
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return (lambda *_: self) if name == "get" else self
+
+
+def with_sealed(value: Any) -> Any:
+    """Return a tool's result with a `Sealed` for each handle."""
+    if type(value) is dict:
+        return {key: with_sealed(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(with_sealed, value))
+    return Sealed(value) if type(value) is str and HANDLE.fullmatch(value) else value
+
+
+# The hooks of a script that is compiled for stand-ins.
+
+
+def made(value: Any) -> Any:
+    """Return what a call or a format has made, as a stand-in if it is text with a part of one."""
+    if type(value) is str:
+        if PLACEHOLDER_MARK in value:
+            return Placeholder()
+        if HANDLE_START in value and HANDLE.search(value):
+            return Sealed(value)
+    return value
+
+
+def looked_at(value: Any) -> Any:
+    """Return a value whose type the script asks for, which a stand-in does not know."""
+    return value.__refuse__() if type(value) in (Sealed, Placeholder) else value
+
+
+def compared(value: Any) -> Any:
+    """Return an operand of `is`. A sealed value is never None, but a placeholder may be."""
+    return value.__refuse__() if type(value) is Placeholder else value
+
+
+def joined(parts: Any) -> Any:
+    """Return the argument of a `join`, with text for its stand-ins."""
+    parts = list(parts) if type(parts) is GeneratorType else parts
+    if type(parts) in (list, tuple) and any(type(each) in (Sealed, Placeholder) for each in parts):
+        return [repr(each) if type(each) in (Sealed, Placeholder) else each for each in parts]
+    return parts
