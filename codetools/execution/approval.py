@@ -148,8 +148,6 @@ def report_late(record: Record, answers: Mapping[str, Answer], result: Result) -
         mine = entry_for(call.number, answer)
         if not call.decided or call.decided.approved != mine.approved or call.decided.answer not in (None, mine.answer):
             result.already_decided.append(call_id)
-    if late := result.already_decided:
-        result.notes.append(f"These answers came too late, and changed nothing: {clip_text(', '.join(late), 500)}.")
     return result
 
 

@@ -179,7 +179,7 @@ def monotonic() -> float:
 def sleep(seconds: float, /) -> None:
     if not (seconds if isinstance(seconds, float) else operator.index(seconds)) >= 0:
         raise ValueError("sleep length must be non-negative")
-    repeatable.clock.sleep(seconds, has_calls=dispatcher.is_busy())
+    repeatable.clock.sleep(seconds, has_calls=dispatcher.is_waiting())
 
 
 def now(kind: Any, tz: datetime.tzinfo | None = None) -> Any:

@@ -186,6 +186,9 @@ class Dispatcher:
     def has_called(self) -> bool:
         return self._count > 0
 
+    def is_waiting(self) -> bool:
+        return bool(self._waiting)
+
     def is_busy(self) -> bool:
         return bool(self._waiting or self._unsent)
 
