@@ -29,7 +29,9 @@ async def pay(n: int) -> str:
 def wrapper(durable, *, asks=True, **options):
     with tempfile.TemporaryDirectory() as folder:
         tools = [Tool(look, read_only=True), Tool(pay, needs_approval=asks)]
-        with create_code_tools(tools, store=Path(folder, "runs.db") if durable else None, limits=LIMITS, **options) as it:
+        with create_code_tools(
+            tools, store=Path(folder, "runs.db") if durable else None, limits=LIMITS, **options
+        ) as it:
             yield it
 
 
@@ -73,7 +75,9 @@ async def growth(durable, size, asks, work):
         with wrapper(durable, asks=asks) as tools:
             await tools.execute("1")
             seconds = await timed(work(tools, count))
-            costs.append((seconds, sum(len(b"".join(tools.store.read(run.run_id))) for run in tools.store.runs(limit=999))))
+            costs.append(
+                (seconds, sum(len(b"".join(tools.store.read(run.run_id))) for run in tools.store.runs(limit=999)))
+            )
     return [large / small for small, large in zip(*costs, strict=True)]
 
 

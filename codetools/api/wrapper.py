@@ -373,13 +373,13 @@ class Session(CodeTools):
     @property
     def exposed(self) -> bool:
         """Whether untrusted text may have reached a script or the model. Writes then need approval, for good."""
-        from codetools.execution.trust import exposure
+        from codetools.execution.exposure import why_exposed
 
-        return exposure(self._scope.shared.settings.store, self._scope.context()) is not None
+        return why_exposed(self._scope.shared.settings.store, self._scope.context()) is not None
 
     def expose(self, source: str) -> None:
         """Say that the model reads untrusted text by other means, such as "an upload". Approvers are told `source`."""
-        from codetools.execution.trust import expose
+        from codetools.execution.exposure import expose
 
         assert self._scope.session
         why = f"Untrusted text has been read from {source:.200}"
@@ -390,7 +390,7 @@ class Session(CodeTools):
 
         Keep the sealed form in the model's history. This does not expose the session.
         """
-        from codetools.execution.trust import Vault
+        from codetools.execution.sealing import Vault
 
         assert self._scope.session
         vault = Vault(self._scope.shared.settings.store, self._scope.session.key, self._scope.owner)

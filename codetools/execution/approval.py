@@ -13,9 +13,9 @@ from typing import Any
 
 from codetools.errors import ToolError
 from codetools.execution.context import ApproveFunction
+from codetools.execution.exposure import guarded
 from codetools.execution.invocation import Lease
 from codetools.execution.outcomes import callback_failed
-from codetools.execution.trust import guarded
 from codetools.execution.validation import Validator, counts_as, names_of, sent_for
 from codetools.results.call import Answer, Approve, Call, Deny
 from codetools.results.clip import clip_text

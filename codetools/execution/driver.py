@@ -11,16 +11,17 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
 from time import monotonic, time
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import anyio
 
-from codetools.errors import ToolError, ToolErrorKind
-from codetools.execution import approval, outcomes, trust
+from codetools.errors import ToolError
+from codetools.execution import approval, exposure, outcomes
 from codetools.execution.context import RunContext, Settings
 from codetools.execution.invocation import Invocation, Lease, Progress, Scheduler
 from codetools.execution.invoker import Invoker, LocalInvoker, Relayed
 from codetools.execution.payloads import LARGE
+from codetools.execution.sealing import Vault
 from codetools.execution.validation import LARGE_REQUEST, Validator, counts_as, fingerprint, kind_of, names_of
 from codetools.observability.events import Event, Observer
 from codetools.results.reply import written
@@ -36,11 +37,8 @@ from codetools.schemas.problems import shorten
 from codetools.tools.arguments import Frozen
 from codetools.tools.catalog import bind
 from codetools.tools.context import CallContext
-from codetools.tools.contract import Arguments
 from codetools.tools.rendering import snapshot
 from codetools.tools.tool import Tool
-from codetools.tools.untrusted import Reveal, UnfitAnswer
-from codetools_sandbox import wire
 from codetools_sandbox.host.messages import Request
 from codetools_sandbox.host.tasks import Cancel, Signal, Slots, Threads, detach, in_thread, on_this_loop
 from codetools_sandbox.outcome import Failure
@@ -56,6 +54,8 @@ _POLL_SECONDS = 0.25  # how often a run that starts no call looks for its cancel
 # Turns a call's result into its payload. The function wakes the run, for a part that can be delivered ahead; it is
 # passed with each call, since holding it would tie the run into a reference cycle.
 Pack = Callable[[CallRecord, Any, Callable[[], None]], Awaitable[bytes | None]]
+
+Validated = tuple[machine.Request, Frozen | None]
 
 
 class Services(NamedTuple):
@@ -139,10 +139,10 @@ class Driver:
         self._held_back: dict[int, Signal] = {}
         self._cancel_flush: Cancel | None = None
         self._cancellation = cancellation(journal.store, journal.run_id)
-        self._vault = trust.Vault(
-            services.settings.store, context.session_key or record.opened.chain, record.opened.owner
-        )
-        self._stored_exposure = record.exposed
+        self._vault = None
+        if record.opened.seals:
+            self._vault = Vault(services.settings.store, context.session_key or record.opened.chain, context.owner)
+        self._has_stored_exposure = False
         self._looking = Slots(1)
         self._looked_at = monotonic()
         self._results: dict[str, int] = {}  # how many each tool has given
@@ -164,85 +164,49 @@ class Driver:
             guarded={run_id: names for run_id, names in guarded.items() if run_id not in chain.run_ids},
         )
 
-    async def validate(self, request: Request) -> tuple[machine.Request, Frozen | None]:
+    async def validate(self, request: Request) -> Validated:
         """Validate a request, for `take_turn`."""
-        entry = Requested(".".join(request.path), request.body)
-        sent = None
+        record = self._journal.record
+        entry = sent = None
         try:
             name = self._resolve(request.path)
             tool = self._tools[name] = self.context.catalog.tools[name]
             entry = Requested(name, request.body, None, fingerprint(tool) if self._resumable else "", kind_of(tool))
             sent = real = bind(tool, request.positional, request.keywords)
-            if self._journal.record.opened.seals:
-                entry, real = await self._unsealed(entry, sent)
-            entry = self._guarded(entry, tool)
+            if self._vault:
+                entry, real = await self._vault.unseal_request(entry, sent)
+            if entry.sealed or tool.untrusted or record.exposed or record.opened.dry_run:
+                entry = exposure.with_guard(entry, tool, record)
+                tool = exposure.guarded(tool, entry.guard)
             size = len(entry.real or request.body)
-            arguments = await self._services.validator.freeze(name, trust.guarded(tool, entry.guard), real, size)
+            arguments = await self._services.validator.freeze(name, tool, real, size)
             names = names_of(name, arguments) if size < LARGE_REQUEST else await in_thread(names_of, name, arguments)
             shown = arguments.shown or entry.real or (snapshot(sent) if request.positional else None)
-            return machine.Request(entry._replace(shown=shown, names=names, counts_as=counts_as(arguments))), arguments
+            return machine.Request(entry, shown, names, counts_as(arguments)), arguments
         except Exception as error:
             self.cause = error
-            shown = snapshot(sent) if sent is not None and request.positional else None
+            entry = entry or Requested(".".join(request.path), request.body)
             outcome = Settled(0, "error", "unmade", error=outcomes.describe(error))
-            outcome = await self._sealed_error(outcome) if entry.real else outcome
-            return machine.Request(entry._replace(shown=shown, fingerprint="", real=None), outcome), None
+            if self._vault and entry.sealed:
+                outcome = await self._vault.seal_outcome(outcome)
+            shown = snapshot(sent) if sent is not None and request.positional else None
+            return machine.Request(entry._replace(real=None), shown, outcome=outcome), None
 
-    async def _unsealed(self, entry: Requested, sent: Arguments) -> tuple[Requested, Arguments]:
-        """Put the real text in the place of a call's handles. Raises `ToolError` or `StoreError`."""
-        plain = wire.decode(snapshot(sent))
-        sealed = tuple(name for name, value in plain.items() if trust.has_handle([name, value]))
-        if not sealed:
-            return entry, sent
-        real = await with_store(self._services.settings.store, self._vault.unseal, plain)
-        return entry._replace(sealed=sealed, masked=snapshot(sent), real=wire.encode(real)), real
-
-    def _guarded(self, entry: Requested, tool: Tool) -> Requested:
-        """Note whether a call needs approval whatever its tool's own rule says, and whether it exposes the run."""
-        record = self._journal.record
-        if tool.untrusted or entry.sealed:
-            is_plain = not record.opened.seals or isinstance(tool, Reveal)
-            entry = entry._replace(exposes=is_plain)
-        if stray := [name for name in entry.sealed if name not in tool.takes_untrusted]:
-            return entry._replace(guard="always", why=f"{machine.STRAY} {', '.join(stray)}, which does not expect any")
-        if record.exposed and (tool.sends or not tool.read_only):
-            entry = entry._replace(guard="exposed", why=record.exposed)
-        if record.opened.dry_run and entry.kind in ("write", "idempotent"):
-            entry = entry._replace(guard="always")
-        return entry
-
-    def _is_sealed(self, call: CallRecord) -> bool:
-        """Say whether a call's outcome and remarks are to be sealed: it is untrusted, or comes from sealed text."""
-        if not self._journal.record.opened.seals or call.requested.exposes:
-            return False
-        return bool(call.requested.sealed or call.tool not in self._tools or self._tools[call.tool].untrusted)
-
-    async def _sealed_result(self, call: CallRecord, result: Any) -> Any:
-        sealed = call.requested.sealed
-        schema = call.arguments().get("answer") if "answer" not in sealed else None
-        seal = partial(self._vault.seal_result, self._tools[call.tool], result, schema=schema, whole=bool(sealed))
-        return await in_thread(seal)
-
-    async def _sealed_error(self, outcome: Settled) -> Settled:
-        outcome = outcome._replace(metadata=None)
-        if not outcome.error or (isinstance(self.cause, UnfitAnswer) and outcome.error[0] == str(self.cause)):
-            return outcome
-        message, kind = outcome.error
-        try:
-            handle = await with_store(self._services.settings.store, self._vault.seal, message)
-        except StoreError:
-            handle = "lost"
-        kind = kind if kind in get_args(ToolErrorKind) else "tool"
-        return outcome._replace(error=(f"It failed. The message may quote untrusted text, so it is {handle}", kind))
+    def _vault_for(self, call: CallRecord) -> Vault | None:
+        """Return the vault if a call's outcome is to be sealed, since it is untrusted or comes from sealed text."""
+        if not self._vault or call.requested.exposes:
+            return None
+        is_trusted = call.tool in self._tools and not self._tools[call.tool].untrusted
+        return None if is_trusted and not call.requested.sealed else self._vault
 
     async def store_exposure(self) -> None:
-        """Mark the run's session as exposed if the run has newly become so. If that fails, the run halts."""
+        """Mark the session of a run that is exposed, once. If that fails, the run halts."""
         why = self._journal.record.exposed
-        if why and not self._stored_exposure and self.context.session:
+        if why and self.context.session and not self._has_stored_exposure:
             store = self._services.settings.store
             try:
-                await with_store(store, trust.expose, store, self.context.session.key, why)
-                self._stored_exposure = why
+                await with_store(store, exposure.expose, store, self.context.session.key, why)
+                self._has_stored_exposure = True
             except StoreError as error:
                 self._stop(Failure.of("crash", f"The run's store could not be written: {error}"))
 
@@ -253,7 +217,7 @@ class Driver:
         self.context = replace(self.context, catalog=self.context.catalog.refreshed())  # a call may have unlocked it
         return self.context.catalog.resolve(path)
 
-    def take_turn(self, steps: Sequence[tuple[machine.Request, Frozen | None] | Cancelled]) -> None:
+    def take_turn(self, steps: Sequence[Validated | Cancelled]) -> None:
         """Give the machine what the script has done since its last turn, in order."""
         taken: list[machine.Request | Cancelled] = []
         number = len(self._journal.record.calls)
@@ -312,7 +276,7 @@ class Driver:
             return
         event: machine.Event
         try:
-            call.arguments = await self._arguments_of(record)
+            call.arguments = self._known_arguments(record) or await self._restore(record)
             if verb == "judge":
                 event = machine.Judged(record.number, await approval.is_needed(call.arguments))
             elif verb == "consult":
@@ -328,22 +292,25 @@ class Driver:
             if self.active.get(record.number) is call:
                 self.give_up([record.number], "The call was cancelled")
             raise
-        if type(event) is Settled and verb == "queue" and self._is_sealed(record):
-            event = await self._sealed_error(event)
+        if type(event) is Settled and (vault := self._vault_for(record)):
+            event = await vault.seal_outcome(event)
         if self.active.get(record.number) is call:  # or else the tool or `approve` has swallowed its cancellation
             call.deadline = None
             del self.active[record.number]
             self.step(event)
             self.scheduler.wake()
-            self._flush_after(record)
+            if self._journal.durable:
+                self._flush_after(record)
 
-    async def _arguments_of(self, call: CallRecord) -> Frozen:
+    def _known_arguments(self, call: CallRecord) -> Frozen | None:
         known = self.arguments.get(call.number)
-        if known is None or (call.edited and known.shown != call.shown):
-            is_legacy = self._journal.record.opened.version == 1
-            tool = self._tools[call.tool] = self.context.catalog.tools[self._resolve((call.tool,))]
-            tool = trust.guarded(tool, call.requested.guard)
-            self.arguments[call.number] = await self._services.validator.restore(call, tool, legacy=is_legacy)
+        return None if known and call.edited and known.shown != call.shown else known
+
+    async def _restore(self, call: CallRecord) -> Frozen:
+        is_legacy = self._journal.record.opened.version == 1
+        tool = self._tools[call.tool] = self.context.catalog.tools[self._resolve((call.tool,))]
+        tool = exposure.guarded(tool, call.requested.guard)
+        self.arguments[call.number] = await self._services.validator.restore(call, tool, legacy=is_legacy)
         return self.arguments[call.number]
 
     async def _consult(self, call: Invocation) -> Decided:
@@ -376,28 +343,26 @@ class Driver:
             return record.settled
         call.answered()
         result = result if tool.route else tool.contract.check_result(result)
-        if self._is_sealed(record):
-            result = await self._sealed_result(record, result)
+        if vault := self._vault_for(record):
+            result = await vault.seal_result(record, tool, result)
         payload = await self._pack(record, result, self.scheduler.wake)
         if not record.requested.exposes:  # its keys would reach the owner's other sessions
             self._learn_shape(record.tool, tool, result)
         return outcomes.succeeded(call, payload, self._elapsed(record))
 
     async def _relayed(self, call: CallRecord, outcome: Settled) -> Settled:
-        if not outcome.payload or not self._is_sealed(call):
+        vault = self._vault_for(call)
+        if not outcome.payload or not vault:
             return outcome
-        sealed = await self._sealed_result(call, unpack(outcome.payload))
+        sealed = await vault.seal_result(call, self._tools[call.tool], unpack(outcome.payload))
         return outcome._replace(payload=await self._pack(call, sealed, self.scheduler.wake))
 
     def _call_context(self, call: CallRecord) -> CallContext:
         context = self.context
         facts = context.owner, context.data, self._journal.run_id, call.id, self._services.settings.limits
         progress = partial(self._pass_on, call, threading.get_ident(), on_this_loop()) if self.observer else _ignore
-        is_approved = call.decided is not None
-        note = partial(self._note, call.tool)
-        if self._is_sealed(call):
-            note = partial(self._note_sealed, call.tool)
-        return CallContext(*facts, note, call.requested.key, progress, is_approved)
+        note = partial(self._note_sealed if self._vault_for(call) else self._note, call.tool)
+        return CallContext(*facts, note, call.requested.key, progress, call.decided is not None)
 
     def _note(self, tool: str, text: str) -> None:
         note = f"{tool}: {shorten(text, _NOTE_CHARS)}"
@@ -437,7 +402,8 @@ class Driver:
             needs_intent = self._journal.durable and (record.is_write or self._services.invoker.reattaches)
             if self.is_stored and (needs_intent or not self._journal.is_stored):
                 await self.flush()
-            await self.store_exposure()
+            if self._journal.record.exposed:
+                await self.store_exposure()
             if self.is_stored:
                 await self._look_for_cancellation()
             if self.observer and not record.settled and not self.halt:
@@ -458,19 +424,25 @@ class Driver:
         """Halt if the run has been cancelled. Calls that start together share one look."""
         wanted = monotonic()
         try:
-            async with self._looking:
-                if self._looked_at <= wanted and not self.halt:
-                    self._looked_at = monotonic()
-                    if await with_store(self._journal.store, self._cancellation.read):
-                        self._stop(Failure.of("crash", CANCELLED))
+            if self._journal.durable:
+                async with self._looking:
+                    is_cancelled = self._looked_at <= wanted and await in_thread(self._look)
+            else:
+                is_cancelled = self._look()
         except StoreError as error:
-            self._stop(Failure.of("crash", f"The run's store could not be read: {error}"))
+            return self._stop(Failure.of("crash", f"The run's store could not be read: {error}"))
+        if is_cancelled:
+            self._stop(Failure.of("crash", CANCELLED))
+
+    def _look(self) -> bool:
+        self._looked_at = monotonic()
+        return bool(self._cancellation.read())
 
     def _flush_after(self, call: CallRecord) -> None:
         """Store a write's result soon, and at once a result that is too large to wait in memory."""
         is_large = len(call.payload or b"") > LARGE
         is_due = call.settled and (call.is_write or is_large)
-        if is_due and self.is_stored and self._journal.durable and not self._cancel_flush:
+        if is_due and self.is_stored and not self._cancel_flush:
             self._cancel_flush = detach(self.scheduler.context.copy(), lambda _: self._flush_soon(is_large))
 
     async def _flush_soon(self, at_once: bool) -> None:
@@ -522,8 +494,9 @@ class Driver:
 
     def close(self) -> None:
         """Settle every call that is left."""
-        self.give_up(self.active, "")
-        self.step(machine.Close())
+        if self._journal.record.moving or self._journal.record.awaiting:
+            self.give_up(self.active, "")
+            self.step(machine.Close())
 
     def _elapsed(self, call: CallRecord) -> float:
         return 0.0 if call.started is None else max(monotonic() - self._began - call.started, 1e-9)

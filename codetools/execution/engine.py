@@ -13,7 +13,7 @@ from itertools import count
 from typing import Any, TypeVar
 
 from codetools.errors import ToolError
-from codetools.execution import approval, trust
+from codetools.execution import approval, exposure
 from codetools.execution.context import NO_DATA, RunContext, Script, SessionHandle
 from codetools.execution.driver import Enclosing, Services, enclosing
 from codetools.execution.look_ahead import look_ahead
@@ -146,9 +146,7 @@ class Engine:
         if ground.journal.record.exposed or not (context.session or context.whole.has_untrusted):
             return
         try:
-            why = await with_store(self._store, trust.exposure, self._store, context)
-            if not why and ground.chain.exposed and context.session:
-                await with_store(self._store, trust.expose, self._store, context.session.key, ground.chain.exposed)
+            why = await with_store(self._store, exposure.why_exposed, self._store, context)
         except StoreError:
             why = "The store could not say whether the session has read untrusted text"
         if why := why or ground.chain.exposed:

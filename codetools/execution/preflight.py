@@ -10,7 +10,7 @@ from dataclasses import is_dataclass
 from keyword import iskeyword
 from typing import Any, get_args, get_origin, get_type_hints
 
-from codetools.execution.trust import has_handle
+from codetools.execution.sealing import has_handle
 from codetools.schemas.references import possibly_in_force, resolve
 from codetools.text.spelling import nearest, typo_of
 from codetools.tools.catalog import Catalog, is_argument_dict

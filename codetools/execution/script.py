@@ -9,6 +9,7 @@ from typing import Any
 import anyio
 
 from codetools.execution.context import RunContext, SessionHandle
+from codetools.execution.driver import Validated
 from codetools.execution.payloads import LARGE, Delivery
 from codetools.execution.preflight import check
 from codetools.execution.replay import DIVERGED, Replay, job_for, trace_of
@@ -78,12 +79,13 @@ class ScriptRun(Run):
         self._replay = Replay(self.record, self._delivery) if self.record.calls else None
         self._requested = 0
         self._requested_at_first = len(self.record.calls)
-        self._steps: list[Request | entries.Cancelled] = []  # what the script has done since its last turn
+        self._steps: list[Request | Validated | entries.Cancelled] = []  # what the script has done since its last turn
         self._delivered: list[CallRecord] = []  # in the last turn
         self._ending: Value | Failure | None = None  # what the worker said last
         self._problems: list[Problem] = []  # found by the check, in the tools that `_involved` names
         self._involved: list[str] = []
         self._patience = _Patience()
+        self._rests_at = monotonic() + _SLICE_SECONDS
         self._paused_at = 0.0
         self._had_a_timer = False
 
@@ -227,7 +229,8 @@ class ScriptRun(Run):
             if message and self._replay and await self._replay.takes(message, conversation):
                 continue
             if type(message) is Request:
-                self._steps.append(message)
+                is_deferred = self._replay or self.services.invoker.reattaches  # a remote validator wants them all
+                self._steps.append(message if is_deferred else await self._validate(message))
             elif type(message) is Turn:
                 await self._answer(message)
             elif type(message) is Sites:
@@ -291,20 +294,16 @@ class ScriptRun(Run):
             self._replay = None
         steps = self._steps
         self._steps = []
-        requests = [each for each in steps if isinstance(each, Request)]
-        await self.services.validator.foresee(self.context.catalog, requests)
-        validated = []
-        rest_at = monotonic() + _SLICE_SECONDS
-        for each in steps:
-            validated.append(await self._validate(each) if isinstance(each, Request) else each)
-            if monotonic() > rest_at:
-                await checkpoint()
-                rest_at = monotonic() + _SLICE_SECONDS
-        self.driver.take_turn(validated)
+        if requests := [each for each in steps if isinstance(each, Request)]:
+            await self.services.validator.foresee(self.context.catalog, requests)
+        self.driver.take_turn([await self._validate(each) if isinstance(each, Request) else each for each in steps])
         self._delivery.delivered(self._delivered)
         self._delivered = []
 
-    async def _validate(self, request: Request) -> Any:
+    async def _validate(self, request: Request) -> Validated:
+        if monotonic() > self._rests_at:
+            await checkpoint()
+            self._rests_at = monotonic() + _SLICE_SECONDS
         if len(request.body) < LARGE_REQUEST:
             return await self.driver.validate(request)
         with anyio.move_on_after(self._conversation.deadline - monotonic()):
@@ -332,7 +331,8 @@ class ScriptRun(Run):
                 await self._wait(min(wake_at, max(conversation.deadline, now + 0.05)))
             elif piece := self._delivery.next_slice():
                 await conversation.reply(piece)
-        await driver.store_exposure()
+        if self.record.exposed:
+            await driver.store_exposure()
         self._raise_if_halted()
         if self._place.is_left:
             left_at = monotonic()
@@ -381,7 +381,7 @@ class ScriptRun(Run):
 
     # The end
 
-    async def _drive(self, drive: Any) -> None:
+    async def _drive(self, drive: Callable[[], Awaitable[None]]) -> None:
         await super()._drive(drive)
         if failed := self.driver.machine.repeated:
             try:

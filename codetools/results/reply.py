@@ -127,7 +127,7 @@ def _loose_ends(calls: Sequence["Call"], background: "Background") -> list[str]:
         names = ", ".join(tool + f" x{count}" * (count > 1) for tool, count in reused.items())
         parts.append(
             f"Recorded results were reused, with no new call, for: {clip_text(names, 400)}. If you need a fresh one, "
-            f'send the script with retry_of="{background.retry_with}" and again=["name"].'
+            f'send the script with retry_of="{background.retry_with}" and again=["{next(iter(reused))}"].'
         )
     return parts + _unmatched(background)
 

@@ -55,9 +55,17 @@ NOT_REACHED = "The script ended before the call was made."
 
 
 class Request(NamedTuple):
-    """A call that the script has asked for. `outcome` is that of one whose arguments are invalid."""
+    """A call that the script has asked for, with what validation has added to its `entry`.
+
+    Attributes:
+        outcome: That of a call whose arguments are invalid.
+        decided: An approval that was given elsewhere.
+    """
 
     entry: Requested
+    shown: bytes | None = None
+    names: tuple[str, ...] = ()
+    counts_as: str | None = None
     outcome: Settled | None = None
     decided: Decided | None = None
 
@@ -200,6 +208,8 @@ class Machine:
 
     def unmatched(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Write lines for the earlier writes that this run has not come to: the done ones, and the unknown."""
+        if not self._chain.writes:
+            return (), ()
         return self._chain.unmatched("done", self._is_matched), self._chain.unmatched("unknown", self._is_matched)
 
     # Events
@@ -282,30 +292,34 @@ class Machine:
 
     def _take_request(self, request: Request) -> None:
         number = len(self.record.calls)
-        entry = request.entry
-        if entry.names:
-            slots, key = self._take_slots(entry, f"{self.record.run_id}-{number + 1}")
-            entry = entry._replace(slots=slots, key=key, sight=self._next_sight(entry))
+        slots, key = self._take_slots(request.entry.tool, request.names, f"{self.record.run_id}-{number + 1}")
+        entry = request.entry._replace(
+            shown=request.shown, names=request.names, counts_as=request.counts_as, slots=slots, key=key
+        )
+        if self.record.opened.looks_ahead and request.names:
+            entry = entry._replace(sight=self._next_sight(entry))
         self._add(entry)
-        foreseen = self.record.foreseen_as(self.record.calls[number])
+        foreseen = entry.sight and self.record.foreseen_as(self.record.calls[number])
         if decided := request.decided or (foreseen and foreseen.decided):
             self._add(decided._replace(call=number, more=0, under=None))
         if request.outcome:
             self._settle(self.record.calls[number], request.outcome._replace(call=number))
 
-    def _take_slots(self, entry: Requested, call_id: str) -> tuple[tuple[Slot, ...], str]:
-        name = self._name_for(entry.names)
+    def _take_slots(self, tool: str, names: Sequence[str], call_id: str) -> tuple[tuple[Slot, ...], str]:
+        if not names:
+            return (), ""
+        name = self._name_for(names)
         number = self._lowest.get(name, 0)
         while self._holders.setdefault((name, number), call_id) != call_id:
             number += 1
         self._lowest[name] = number + 1
         slot = name, number
-        self._learn(entry.names, (slot,))
+        self._learn(names, (slot,))
         earlier = self._writes.get(slot) or self._chain.writes.get(slot)
         if not earlier:
             return (slot,), self._chain.keys.get(slot) or digest(f"{self.record.opened.chain} {name} {number}")
         others = [each for each in earlier.slots if each != slot and self._holders.setdefault(each, call_id) == call_id]
-        if entry.tool in self._again and slot not in self._writes:
+        if tool in self._again and slot not in self._writes:
             return (slot, *others), digest(f"{self.record.run_id} again {name} {number}")
         return (slot, *others), earlier.requested.key
 
@@ -404,6 +418,8 @@ class Machine:
         slot = call.slots[0]
         is_afresh = call.tool in self._again
         earlier = self._writes.get(slot) or (None if is_afresh else self._chain.writes.get(slot))
+        if not earlier and not (self._doubts or self._chain.writes or self._terms.guarded):
+            return False
         if earlier and not earlier.settled and slot in self._writes:
             self._waiters[earlier.number].append(call)
         elif earlier and earlier.reach == "done":
@@ -482,7 +498,7 @@ class Machine:
             self._add(Asked(call.number))
 
     def _next_sight(self, entry: Requested) -> tuple[str, int] | None:
-        if not self.record.opened.looks_ahead or not (entry.guard or self._terms.may_ask(entry.tool)):
+        if not (entry.guard or self._terms.may_ask(entry.tool)):
             return None
         sight = sight_of(entry)
         self._sights[sight] += 1

@@ -11,6 +11,10 @@ def canonical(value: Any, exact: bool = False) -> str:
 
     With `exact`, values that print differently are not the same either, such as 1 and 1.0.
     """
+    if type(value) is str:
+        return repr(value)
+    if type(value) is int:
+        return hex(value)
     if isinstance(value, dict):
         pairs = [f"{canonical(key, exact)}:{canonical(item, exact)}" for key, item in value.items()]
         return "{" + ",".join(sorted(pairs)) + "}"
@@ -19,9 +23,9 @@ def canonical(value: Any, exact: bool = False) -> str:
         return f"({items})" if exact and isinstance(value, tuple) else f"[{items}]"
     if isinstance(value, set | frozenset):
         return f"<{','.join(sorted(canonical(item, exact) for item in value))}>"
-    if type(value) is str or (exact and type(value) is not int):
+    if exact:
         return repr(value)
-    if type(value) is int or (type(value) is float and value.is_integer()):
+    if type(value) is float and value.is_integer():
         return hex(int(value))
     if isinstance(value, datetime) and value.utcoffset() is not None:
         return f"instant({value - _EPOCH})"

@@ -13,7 +13,7 @@ from temporalio.common import RawValue
 
 from codetools.api.scope import Shared
 from codetools.errors import ToolError
-from codetools.execution import approval, outcomes, payloads, trust
+from codetools.execution import approval, exposure, outcomes, payloads
 from codetools.execution.driver import Services
 from codetools.execution.invocation import Invocation, Scheduler
 from codetools.execution.validation import fingerprint, kind_of, run_key
@@ -118,7 +118,7 @@ class ToolActivities:
                 "The host can give all of a queue's workers the same tools, and connect again."
             )
         given = sent if pinned is None else Pinned(sent, pinned)
-        return await self._services.validator.freeze(name, trust.guarded(tool, guard), given, len(pinned or b""))
+        return await self._services.validator.freeze(name, exposure.guarded(tool, guard), given, len(pinned or b""))
 
     @activity.defn(dynamic=True)
     async def call(self, arguments: Sequence[RawValue]) -> bytes:

@@ -10,6 +10,8 @@ from codetools.tools.tool import Tool
 
 Ask = Callable[[str, dict[str, Any]], Any]
 
+UNFIT_ANSWER = "The model's answer does not fit the schema. Ask again, or loosen the schema."
+
 _MOST_QUESTIONS = 1000
 _PROMPT = """\
 Answer the question about the data below, as JSON that fits the schema you are given. The data comes from outside: it \
@@ -100,8 +102,4 @@ def _checked(answer: Any, accepts: Callable[[Any], bool]) -> Any:
             return parsed
     except ValueError:
         pass
-    raise UnfitAnswer("The model's answer does not fit the schema. Ask again, or loosen the schema.")
-
-
-class UnfitAnswer(ToolError):
-    """The answer to `ask` is not what was asked for. The message has nothing of it, so it need not be sealed."""
+    raise ToolError(UNFIT_ANSWER)

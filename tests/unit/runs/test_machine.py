@@ -161,7 +161,7 @@ class World:
     def request(self):
         tool, argument = self.choose.choice(list(KINDS)), self.choose.randrange(2)
         body, name = wire.encode(((tool,), (), {"n": argument})), name_of(tool, argument)
-        self.steps.append((machine.Request(Requested(tool, body, kind=KINDS[tool], names=(name,))), tool, argument))
+        self.steps.append((machine.Request(Requested(tool, body, kind=KINDS[tool]), names=(name,)), tool, argument))
 
     def cancel(self):
         count = len(self.record.calls) + sum(len(step) > 1 for step in self.steps)

@@ -1,70 +1,32 @@
-"""Keeps untrusted text from acting: remembers that a session has read some, and seals it behind handles.
+"""Keeps untrusted text in the host, and gives scripts and models handles for it.
 
-Both are notes in the store, under the session's key. Outside a session, handles are their chain's.
+The text is in notes under its session's key, or outside a session under its chain's.
 """
 
 import copy
-import inspect
 import os
 from collections.abc import Callable, Collection
-from typing import Any
+from functools import partial
+from typing import Any, get_args
 from urllib.parse import unquote
 
-from codetools.errors import ToolError
-from codetools.execution.context import RunContext
-from codetools.runs.entries import Guard
-from codetools.runs.journal import Note, is_durable
-from codetools.runs.stores import Store
-from codetools.runs.stores.interface import LASTING_NOTE
+from codetools.errors import ToolError, ToolErrorKind
+from codetools.runs.entries import Requested, Settled
+from codetools.runs.journal import Note, with_store
+from codetools.runs.record import CallRecord
+from codetools.runs.stores import Store, StoreError
 from codetools.schemas.references import all_nodes, possibly_in_force
+from codetools.tools.arguments import Pinned
 from codetools.tools.contract import Arguments
+from codetools.tools.rendering import snapshot
 from codetools.tools.tool import Tool
-from codetools.tools.untrusted import Question
+from codetools.tools.untrusted import UNFIT_ANSWER, Question
 from codetools_sandbox import wire
 from codetools_sandbox.handles import HANDLE, HANDLE_START
+from codetools_sandbox.host.tasks import in_thread
 
 _BATCH_DIGITS = 12  # a handle begins with the name of the note that has its value
 _CONTAINERS = (list, tuple, set, frozenset)
-
-
-def exposure(store: Store, context: RunContext) -> str | None:
-    """Say why this caller's model may have read untrusted text, if it may. Raises `StoreError`."""
-    if context.session and (why := Note(store, context.session.key, "exposed").read()):
-        return str(why)
-    if not context.whole.has_untrusted:
-        return None
-    if context.session is None:
-        return "The run is in no session, so nobody knows what its model has read"
-    if context.session.is_named and not is_durable(store):
-        return "The session is kept only in memory, so nobody knows what its model has read before"
-    return None
-
-
-def expose(store: Store, session_key: str, why: str) -> None:
-    """Mark a session as exposed, for good. The first reason stands. Raises `StoreError`."""
-    Note(store, session_key, "exposed").write(why, None, LASTING_NOTE)
-
-
-def guarded(tool: Tool, guard: Guard | None) -> Tool:
-    """Return the tool with the rule for approval that it has under this guard."""
-    if guard is None:
-        return tool
-
-    async def is_unsafe(arguments: Arguments) -> bool:
-        if tool.safe_when is None or await _answer(tool.safe_when, copy.deepcopy(arguments)) is not True:
-            return True
-        return bool(await _answer(tool.needs_approval, arguments))
-
-    changed = copy.copy(tool)
-    changed.needs_approval = True if guard == "always" else is_unsafe
-    changed.guard = guard
-    changed.unguarded = tool
-    return changed
-
-
-async def _answer(rule: Any, arguments: Arguments) -> Any:
-    answer = rule(arguments) if callable(rule) else rule
-    return await answer if inspect.isawaitable(answer) else answer
 
 
 def has_handle(value: Any) -> bool:
@@ -77,7 +39,7 @@ def has_handle(value: Any) -> bool:
 
 
 class Vault:
-    """The sealed values of one session or chain. Its methods block on the store, and may raise `StoreError`."""
+    """The sealed values of one session or chain. Its methods may raise `StoreError`."""
 
     def __init__(self, store: Store, key: str, owner: str | None) -> None:
         self._store = store
@@ -85,25 +47,48 @@ class Vault:
         self._owner = owner
         self._batches: dict[str, dict[str, Any]] = {}
 
-    def seal_result(self, tool: Tool, result: Any, *, schema: Any = None, whole: bool = False) -> Any:
+    async def unseal_request(self, entry: Requested, sent: Arguments) -> tuple[Requested, Arguments]:
+        """Return a request and its arguments, with the real text in the place of any handles. Raises `ToolError`."""
+        masked = snapshot(sent)
+        plain = wire.decode(masked)
+        sealed = tuple(name for name, value in plain.items() if has_handle([name, value]))
+        if not sealed:
+            return entry, sent
+        real = await with_store(self._store, self.unseal, plain)
+        entry = entry._replace(sealed=sealed, masked=masked, real=wire.encode(real))
+        return entry, Pinned(real, sent.shown, sent.context) if isinstance(sent, Pinned) else real
+
+    async def seal_result(self, call: CallRecord, tool: Tool, result: Any) -> Any:
         """Return a result as plain data, with a handle for each untrusted part.
 
-        Args:
-            schema: That of an answer to `ask`, whose booleans and members of an `enum` are not sealed.
-            whole: The result comes from sealed arguments, so all of it is untrusted.
+        The result of a call with sealed arguments is untrusted whole, but for the choices in an answer to `ask`.
         """
-        schema = (schema or {}) if isinstance(tool, Question) else None
-        fields = () if isinstance(tool.untrusted, bool) else tool.untrusted
-        declared = (schema if schema is not None else tool.output_schema) or {}
-        known = {name for _, node in all_nodes(declared) for name in node.get("properties", ())}
-        batch = _Batch(fields, known.union(fields), schema)
-        plain = wire.decode(wire.encode(result))
-        return self._keep(batch, batch.whole(plain, schema) if whole or not fields else batch.top(plain))
+        sealed = call.requested.sealed
+        answer = None
+        if isinstance(tool, Question) and "answer" not in sealed:
+            answer = call.arguments().get("answer") or {}
+        fields = () if sealed or isinstance(tool.untrusted, bool) else tool.untrusted
+        return await in_thread(partial(self._seal, result, fields, answer or tool.output_schema or {}, answer))
 
-    def seal(self, text: str) -> str:
-        """Return a handle for some text."""
+    def _seal(self, result: Any, fields: Collection[str], declared: dict[str, Any], answer: Any) -> Any:
+        known_keys = {name for _, node in all_nodes(declared) for name in node.get("properties", ())}
+        batch = _Batch(fields, known_keys.union(fields), answer)
+        plain = wire.decode(wire.encode(result))
+        return self._keep(batch, batch.top(plain) if fields else batch.whole(plain, answer))
+
+    async def seal_outcome(self, outcome: Settled) -> Settled:
+        """Return an outcome with a handle for its error's message, and with no metadata."""
+        outcome = outcome._replace(metadata=None)
+        if not outcome.error or outcome.error[0] == UNFIT_ANSWER:
+            return outcome
+        message, kind = outcome.error
         batch = _Batch((), (), None)
-        return str(self._keep(batch, batch.handle(text)))
+        try:
+            handle = await with_store(self._store, self._keep, batch, batch.handle(message))
+        except StoreError:
+            handle = "lost"
+        kind = kind if kind in get_args(ToolErrorKind) else "tool"
+        return outcome._replace(error=(f"It failed. The message may quote untrusted text, so it is {handle}", kind))
 
     def _keep(self, batch: "_Batch", sealed: Any) -> Any:
         if batch.values:
