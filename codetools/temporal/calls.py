@@ -52,6 +52,7 @@ class CallInput(NamedTuple):
     edited: bool
     key: str = ""
     guard: Guard | None = None
+    most_bytes: float = math.inf  # of its result, for which the history has room
 
 
 def largest_payload(client: Client) -> float:
@@ -146,7 +147,7 @@ class ToolActivities:
         async with heartbeating(self._heartbeat_seconds, _BEGUN):
             settled = await _Attempt(self._services, call, CallContext(*facts, approved=bool(given.decided))).outcome()
         answer = _answer(settled, notes[:10])
-        if len(answer) > largest_payload(self._client):
+        if len(answer) > min(largest_payload(self._client), given.most_bytes):
             too_large = f"It ran, but its result is too large. {NEEDS_STORAGE}"
             return _answer(settled._replace(status="error", payload=None, metadata=None, error=(too_large, "limit")))
         return answer

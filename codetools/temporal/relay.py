@@ -23,7 +23,7 @@ from codetools_sandbox import wire
 
 _PART_BYTES = 900_000
 _MOST_EVENTS, _MOST_BYTES = 48_000, 45 * 2**20  # Temporal ends a workflow at 51,200 events or 50 MB
-_LARGEST_RESULT = 2_000_000
+_LEAST_SHARE = 1_200_000  # bytes for a result, so that 32 calls can run at once
 _READ_ATTEMPTS = 3  # of a read whose worker is lost
 
 
@@ -48,6 +48,7 @@ class Relay:
         self._relayed: dict[str, int] = {}  # the hash of each result that the history has, by its activity
         self._has_work, self._sending = asyncio.Event(), asyncio.Lock()
         self._reserved: dict[str, float] = {}  # bytes of the history, for each call that is under way
+        self._wanting = 0  # calls that have yet to reserve
         self._has_room = asyncio.Event()
         self._size_at_least = 0  # of the history, once the entries so far are in it
         self._unscheduled: dict[str, int] = {}  # bytes of the calls that the workflow has been sent, and not started
@@ -69,30 +70,45 @@ class Relay:
 
     def room(self) -> float:
         """Return how many more bytes the history can take, beside all that is on its way there."""
-        if largest_payload(self._client) == math.inf:
-            return _MOST_BYTES - self._history.size if self._history.size > _MOST_BYTES else math.inf
+        if largest_payload(self._client) == math.inf:  # the history has only references to what is large
+            return math.inf if self._history.size < _MOST_BYTES else 0
         return _MOST_BYTES - max(self._history.size, self._size_at_least) - sum(self._reserved.values())
 
     async def __call__(self, call: Invocation, context: CallContext, supervisor: Supervisor) -> Relayed:
         name = activity_id(call.record.id)
-        start = None if name in self._history.activities else self._start(call, context)
+        if name in self._history.activities:
+            return await self._relay(call, context, supervisor, None)
+        given = self._input(call, context)
         try:
-            if start:
-                await self._reserve(name, len(start[1]))
-            return await self._relay(call, context, supervisor, start)
+            given = given._replace(most_bytes=await self._reserve(name, len(pack(given))))
+            return await self._relay(call, context, supervisor, (self._start(call, context), pack(given)))
         finally:
             if self._reserved.pop(name, None):
                 self._has_room.set()
 
-    async def _reserve(self, name: str, size: int) -> None:
-        """Wait until the history has room for a call's arguments and for the largest result. Raises `ToolError`."""
-        needed = 2 * size + min(largest_payload(self._client), _LARGEST_RESULT)
-        while self.room() < needed and self._reserved:
-            self._has_room.clear()
-            await self._has_room.wait()
-        if self.room() < needed or self._history.events > _MOST_EVENTS:
-            raise ToolError(f"The call was not made, since {HISTORY_IS_FULL}", kind="limit")
-        self._reserved[name] = needed
+    async def _reserve(self, name: str, size: int) -> float:
+        """Take room in the history for a call's arguments and result, and return how large that result may be.
+
+        The calls of a `gather` share the room, and wait for each other where their shares would be too small.
+        Raises `ToolError`.
+        """
+        largest = largest_payload(self._client)
+        if size > largest:
+            raise ToolError(f"The call was not made, since its arguments are too large. {NEEDS_STORAGE}", kind="limit")
+        least = 2 * size + min(largest, _LEAST_SHARE)
+        self._wanting += 1
+        try:
+            await asyncio.sleep(0)  # the other calls of a `gather` come meanwhile
+            while self.room() < least and self._reserved:
+                self._has_room.clear()
+                await self._has_room.wait()
+            if self.room() < least or self._history.events > _MOST_EVENTS:
+                raise ToolError(f"The call was not made, since {HISTORY_IS_FULL}", kind="limit")
+            share = min(max(self.room() / self._wanting, least) - 2 * size, largest)
+        finally:
+            self._wanting -= 1
+        self._reserved[name] = 2 * size + share
+        return share
 
     async def _relay(
         self, call: Invocation, context: CallContext, supervisor: Supervisor, start: tuple[dict[str, Any], bytes] | None
@@ -117,17 +133,16 @@ class Relay:
             context.note(note)
         return Relayed(settled)
 
-    def _start(self, call: Invocation, context: CallContext) -> tuple[dict[str, Any], bytes]:
-        record, tool, limits = call.record, call.arguments.tool, context.limits
+    @staticmethod
+    def _input(call: Invocation, context: CallContext) -> CallInput:
+        record = call.record
+        tool = call.arguments.tool
         facts = record.number, record.tool, _version(tool), sent_for(record, tool), call.arguments.shown
-        decided = record.decided and record.decided[:5]
-        given = pack(
-            CallInput(
-                context.run_id, context.owner, *facts, decided, record.edited, context.key, record.requested.guard
-            )
-        )
-        if len(given) > largest_payload(self._client):
-            raise ToolError(f"The call was not made, since its arguments are too large. {NEEDS_STORAGE}", kind="limit")
+        approval = record.decided and record.decided[:5], record.edited
+        return CallInput(context.run_id, context.owner, *facts, *approval, context.key, record.requested.guard)
+
+    def _start(self, call: Invocation, context: CallContext) -> dict[str, Any]:
+        record, tool, limits = call.record, call.arguments.tool, context.limits
         return {
             "id": activity_id(record.id),
             "tool": record.tool,
@@ -136,7 +151,7 @@ class Relay:
             "run": limits.wall_seconds + self._heartbeat_seconds,
             "heartbeat": self._heartbeat_seconds,
             "attempts": _READ_ATTEMPTS if record.requested.kind == "read" else 1,
-        }, given
+        }
 
     async def listen(self, events: AsyncIterator[None]) -> None:
         """Wake each call as its activity ends, for as long as this is the run's driver. Raises `Superseded`."""

@@ -54,7 +54,7 @@ BOMBS = {
     "a path as a time zone": "F(frames.VALUE, b'r' + wire.encode(('time', '00:00', 0, '../../canary')))",
     "a pickle": "F(frames.VALUE, __import__('pickle').dumps(1))",
     "a forged kind of failure": "F(frames.FAILED, wire.encode(('denied', (('', '', None, ''),), (), -1, False)))",
-    "a timer that is not a number": "F(frames.TURN, wire.encode((float('nan'), False, [], [])))",
+    "a timer that is not a number": "F(frames.TURN, wire.encode((float('nan'), False)))",
     "a flood of empty frames": "F(frames.PRINT, b'') * 10**6",
 }
 
@@ -96,7 +96,7 @@ def test_the_gate_checks_every_call_again(hostile):
     assert len(hostile(calls(*requests)).calls) == 4
     assert made == [2]
     assert hostile(calls(*[("pay", {"amount": 1})] * 9)).error.kind == "limit"
-    assert len(made) == LIMITS.max_calls
+    assert made == []  # no write starts before a turn
 
 
 def test_the_hosts_loop_runs_while_a_large_value_is_read():
@@ -116,7 +116,8 @@ def test_the_hosts_loop_runs_while_a_large_value_is_read():
 _NEARLY_RIGHT = st.sampled_from(
     [
         (frames.CALL, (("pay",), (), {"amount": 1})),
-        (frames.TURN, (0.0, True, [0, 7], [1, 2, 3])),
+        (frames.TURN, (0.0, True)),
+        (frames.LOG, ([1, 2, 3], True)),
         (
             frames.SITES,
             (((("pay",), "1 0 1 5", 0, 1, (("amount", "1 0 1 2", "x"),), (), ((("a",), "1 0 1 1"),)),), True),
@@ -124,7 +125,7 @@ _NEARLY_RIGHT = st.sampled_from(
         (frames.FAILED, ("runtime", (("oops", "hint", (1, 0, 1, 5), "pay"),), ((1, "f"), (2, "g")), 0, True)),
         (frames.ASK, ("has", ("pay",))),
         (frames.ASK, ("zone", "UTC")),
-        (frames.ASK, ("cancelled", 0)),
+        (frames.CANCEL, 0),
         (frames.EXCEEDED, "memory_mb"),
     ]
 )

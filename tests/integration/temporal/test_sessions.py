@@ -52,10 +52,10 @@ async def test_a_running_and_a_paused_run_are_cancelled(cluster, shop):
 
 
 async def test_gathered_large_arguments_and_results_end_no_workflow(cluster):
-    tools = await cluster({"upload": lambda text: len(text), "download": Tool(lambda: "x" * 1_800_000, read_only=True)})
+    tools = await cluster({"upload": lambda text: len(text), "download": Tool(lambda: "x" * 1_150_000, read_only=True)})
     gathered = "import asyncio\nfound = await asyncio.gather(*[{} for n in range({})], return_exceptions=True)\n"
     assert (await tools.execute(gathered.format("tools.upload(str(n) * 800_000)", 8) + "sum(found)")).value == 6_400_000
-    result = await tools.execute(gathered.format("tools.download()", 30) + "str(found[-1])[:200]")
+    result = await tools.execute(gathered.format("tools.download()", 48) + "str(found[-1])[:200]")
     assert "history in Temporal is full" in result.value
 
 
