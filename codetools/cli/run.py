@@ -11,6 +11,7 @@ from pathlib import Path
 from codetools.cli import artifacts, options
 from codetools.cli.outcome import report, settle
 from codetools.cli.terminal import Progress, UsageError, claim_stdout, remark
+from codetools.execution import uploads
 from codetools.integrations.textfiles import decode_text, read_text
 from codetools.observability.events import Event
 from codetools.runs.journal import is_durable
@@ -23,12 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--retry-of", metavar="RUN", help="do not repeat the calls that this stored run completed")
     parser.add_argument("--again", action="append", default=[], metavar="TOOL", help="call this tool afresh in a retry")
     parser.add_argument("--session", metavar="ID", help="run in this stored session, whose variables last")
-    parser.add_argument("--artifacts", type=Path, metavar="FOLDER", help="save the images and files that it returns")
+    parser.add_argument("--file", action="append", default=[], type=Path, help="a file that it can open by its name")
+    parser.add_argument("--artifacts", type=Path, metavar="FOLDER", help="save the images and files that it gives")
     options.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     output, code = claim_stdout(), _read(arguments.script)
+    files = _read_files(arguments.file) or None
     if arguments.artifacts:
         artifacts.make_folder(arguments.artifacts)
     progress, finished = Progress("Running"), 0
@@ -43,14 +46,30 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.session is not None and not is_durable(opened.store):
             raise UsageError("A session would end with this command; give the --store that is to keep it.")
         tools = opened if arguments.session is None else opened.session(id=arguments.session)
+        try:
+            files = files and uploads.checked(files, tools.limits)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
         with progress:
-            result = tools.execute_sync(code, retry_of=arguments.retry_of, again=arguments.again)
+            result = tools.execute_sync(code, retry_of=arguments.retry_of, again=arguments.again, files=files)
         status = report(output, tools, result := settle(tools, result), as_json=arguments.json)
     if arguments.artifacts:
         artifacts.save(result.artifacts, arguments.artifacts)
     elif result.artifacts and not arguments.json:
         remark("Its images and files were not saved. Give --artifacts FOLDER for that, or --json.", "yellow")
     return status
+
+
+def _read_files(paths: list[Path]) -> dict[str, bytes]:
+    files = {}
+    for path in paths:
+        if path.name in files:
+            raise UsageError(f"Two files are named {path.name}, and a script knows them by name alone. Rename one.")
+        try:
+            files[path.name] = path.read_bytes()
+        except OSError as error:
+            raise UsageError(f"Cannot read {path}: {error.strerror}. Give --file the path of a file.") from None
+    return files
 
 
 def _read(script: str) -> str:

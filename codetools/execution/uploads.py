@@ -70,7 +70,7 @@ class Uploads:
 
     def read(self, first: int = 0) -> list[Upload]:
         """Return the uploads from this number on, oldest first."""
-        notes = (self._note(f"upload{number}").read() for number in count(first))
+        notes = (self._note(number).read() for number in count(first))
         return [Upload(*each) for each in iter(notes.__next__, None)]
 
     def sizes(self) -> dict[str, int]:
@@ -97,7 +97,7 @@ class Uploads:
         """Return the files of these uploads. Of two with one name, the later stands."""
         files: Files = {}
         for digest in digests:
-            stored = self._note(f"files{digest}").read()
+            stored = self._content(digest).read()
             if stored is None:
                 raise StoreError("One of the session's uploads is no longer in the store. Start a new session.")
             files |= stored
@@ -105,8 +105,12 @@ class Uploads:
 
     def _write(self, number: int, upload: Upload, files: Files) -> bool:
         """Store an upload under this number, and say whether it was the first to take it."""
-        self._note(f"files{upload.digest}").write(files, self._owner)
-        return Upload(*self._note(f"upload{number}").write(tuple(upload), self._owner)) == upload
+        self._content(upload.digest).write(files, self._owner)
+        return Upload(*self._note(number).write(tuple(upload), self._owner)) == upload
 
-    def _note(self, name: str) -> Note:
-        return Note(self._store, self._key, name)
+    def _note(self, number: int) -> Note:
+        return Note(self._store, self._key, f"upload{number}")
+
+    def _content(self, digest: str) -> Note:
+        """Return the note with an upload's files. It stands apart, since Temporal reads a key's notes all at once."""
+        return Note(self._store, self._key + digest, "files")

@@ -1,5 +1,6 @@
 """The service's API: a table of routes, and what each does once a request has passed the guards."""
 
+import base64
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass
 from typing import Any, get_args
@@ -10,7 +11,7 @@ from starlette.responses import Response
 
 from codetools.api.wrapper import scope_of
 from codetools.errors import ApprovalRequired, DefinitionError, ToolError, ToolErrorKind
-from codetools.execution import approval
+from codetools.execution import approval, uploads
 from codetools.results.call import Answer, Approve, Deny
 from codetools.results.json_form import call_as_json, jsonable
 from codetools.results.result import Result
@@ -28,6 +29,7 @@ from codetools.tools.catalog import Catalog, bind
 from codetools.tools.rendering import MASK
 from codetools_sandbox import wire
 from codetools_sandbox.host.tasks import in_thread
+from codetools_sandbox.limits import Limits
 from codetools_sandbox.values import CannotCross
 
 
@@ -43,6 +45,23 @@ class Script(Document):
     """Tools to call afresh, whatever the run's chain has recorded of them."""
     session: str | None = None
     """The id of a session, whose variables last from script to script."""
+    files: dict[str, str] | None = None
+    """Files for the script to open: each one's content in Base64, by its name."""
+
+    def decoded_files(self, limits: Limits) -> dict[str, bytes] | None:
+        if self.files is None:
+            return None
+        try:
+            return uploads.checked({name: _decoded(name, text) for name, text in self.files.items()}, limits)
+        except ValueError as error:
+            raise Refusal("arguments", str(error)) from None
+
+
+def _decoded(name: str, text: str) -> bytes:
+    try:
+        return base64.b64decode("".join(text.split()), validate=True)
+    except ValueError:
+        raise ValueError(f"The file {name!r:.80} is not in Base64. Encode its bytes, even if they are text.") from None
 
 
 class Verdict(Document):
@@ -122,7 +141,10 @@ class Api:
         except DefinitionError as error:
             raise Refusal("arguments", str(error)) from None
         key = _key(request)
-        return _run(await tools.execute(body.code, retry_of=body.retry_of, again=body.again, idempotency_key=key))
+        files = body.decoded_files(tools.limits)
+        return _run(
+            await tools.execute(body.code, retry_of=body.retry_of, again=body.again, idempotency_key=key, files=files)
+        )
 
     async def list_runs(self, request: Request) -> Any:
         """List the caller's stored runs, newest first."""

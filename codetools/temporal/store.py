@@ -16,6 +16,7 @@ from codetools.runs import entries
 from codetools.runs.journal import Overtaken
 from codetools.runs.stores import Claim, RunInfo, StoreError
 from codetools.runs.stores.interface import check_status
+from codetools.temporal.calls import NEEDS_STORAGE, largest_payload
 from codetools.temporal.history import History, pack, unreachable
 from codetools.temporal.workflows import CANCEL, LINK, NOTE, NOTES, ORDER, RUN
 from codetools_sandbox import wire
@@ -42,6 +43,8 @@ class Runs:
                 order = pack((("resume", {}), None, (), (), None))
                 await self._client.get_workflow_handle(relative).signal(ORDER, args=[CANCEL, order])
             return
+        if len(value) > largest_payload(self._client):
+            raise StoreError(f"The file is too large. {NEEDS_STORAGE}")
         history = History(self._client, f"{relative}-notes")
         start: dict[str, Any] = {"start_signal": NOTE, "start_signal_args": [name, value]}
         await self._client.start_workflow(NOTES, id=history.run_id, task_queue=self._task_queue, **start)

@@ -22,7 +22,7 @@ def from_pandas(value: Any) -> Any:
         return _rows(value)
     if isinstance(value, pandas.Series):
         index = value.index
-        if index.names == [None] and _is_positions(index) and index.equals(pandas.RangeIndex(len(index))):
+        if _is_positions(index):
             return cells(value)
         if index.is_unique and index.nlevels == 1 and len(set(map(_as_it_arrives, keys := cells(index)))) == len(keys):
             return dict(zip(keys, cells(value), strict=True))
@@ -53,16 +53,18 @@ def _as_it_arrives(key: Any) -> Any:
 
 
 def _is_positions(index: Any) -> bool:
-    """Say whether an index only numbers the rows. Any other holds data, such as the labels that `describe` gives."""
-    return index.name is None and index.dtype.kind in "iu"
+    """Say whether an index only counts the rows from 0. Any other holds data, such as years or row numbers."""
+    is_plain = index.names == [None] and (index.dtype.kind in "iu" or not len(index))
+    return is_plain and bool(index.equals(sys.modules["pandas"].RangeIndex(len(index))))
 
 
 def _rows(frame: Any) -> list[dict[Any, Any]]:
     names = ["_".join(filter(None, map(str, each))) if type(each) is tuple else each for each in cells(frame.columns)]
     columns = [cells(column) for _, column in frame.items()]
-    for level in reversed([frame.index.get_level_values(at) for at in range(frame.index.nlevels)]):
+    levels = [] if _is_positions(frame.index) else map(frame.index.get_level_values, range(frame.index.nlevels))
+    for level in reversed(list(levels)):
         name, values = "index" if level.name is None else level.name, cells(level)
-        if not _is_positions(level) and not (name in names and columns[names.index(name)] == values):
+        if not (name in names and columns[names.index(name)] == values):
             names, columns = [name, *names], [values, *columns]
     keys = distinct(names)
     return [dict(zip(keys, row)) for row in zip(*columns)] if columns else [{} for _ in frame.index]  # noqa: B905

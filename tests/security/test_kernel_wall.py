@@ -17,19 +17,22 @@ from codetools_sandbox.host.pool import Pool
 from codetools_sandbox.outcome import PROTECTIONS
 from security import walls
 from security.oracle import CANARY_TEXT
-from support.programs import unavailable
+from support.programs import LIBRARIES, unavailable
 
 LIBC = "libc = ctypes.CDLL(None, use_errno=True)\n"
 WITHOUT_SECCOMP = "from codetools_sandbox import confine\nconfine.seccomp.Filter.install = lambda _: False\n"
 WITHOUT_LANDLOCK = "from codetools_sandbox import confine\nconfine.landlock.restrict = lambda: False\n"
 WITHOUT_RLIMITS = "from codetools_sandbox import confine\nconfine.rlimits.lock_worker = lambda: False\n"
-PACKAGES = packages.prelude(("matplotlib", "numpy", "pandas"))
+PACKAGES = {"with packages": ["matplotlib", "pandas"], "with libraries": LIBRARIES}
+WITH_LIBRARIES = pytest.param("with libraries", marks=pytest.mark.long)
 
 
-@pytest.fixture(scope="module", params=["every protection", "seccomp alone", "with packages"])
+@pytest.fixture(scope="module", params=["every protection", "seccomp alone", "with packages", WITH_LIBRARIES])
 def unrestricted(request):
-    preludes = {"seccomp alone": WITHOUT_LANDLOCK + WITHOUT_RLIMITS, "with packages": PACKAGES}
-    with walls.wrapper(preludes.get(request.param, "") + walls.NO_LANGUAGE_WALL) as tools:
+    prelude = WITHOUT_LANDLOCK + WITHOUT_RLIMITS if request.param == "seccomp alone" else ""
+    if request.param in PACKAGES:
+        prelude = packages.prelude(packages.checked(PACKAGES[request.param]))
+    with walls.wrapper(prelude + walls.NO_LANGUAGE_WALL) as tools:
         if "seccomp" not in tools.isolation():
             unavailable("this kernel has no seccomp")
         assert tools.execute_sync("return os.getpid() > 0").value is True
@@ -227,11 +230,11 @@ def through_packages(targets):
     }
 
 
-@pytest.fixture(scope="module")
-def with_packages():
+@pytest.fixture(scope="module", params=["with packages", WITH_LIBRARIES])
+def with_packages(request):
     if "seccomp" not in create_code_tools([]).isolation():
         unavailable("this kernel has no seccomp")
-    with create_code_tools([], packages=["numpy", "pandas", "matplotlib"]) as tools:
+    with create_code_tools([], packages=PACKAGES[request.param]) as tools:
         yield tools
 
 

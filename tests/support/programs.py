@@ -9,6 +9,8 @@ import pytest
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "codetools-tests"
 
+LIBRARIES = "PIL dateutil docx openpyxl plotly scipy seaborn sklearn statsmodels".split()  # that scripts can have
+
 
 def need(name: str) -> str:
     """The path of a program. Without it the test is skipped, or fails under CODETOOLS_REQUIRE_PROGRAMS=1."""

@@ -232,6 +232,10 @@ class Conversation:
                 await self.reply(await in_thread(zones.data, key))
             case ("zones",):
                 await self.reply(await in_thread(zones.keys))
+            case "file", str(path) if self.worker.library:
+                await self.reply(await in_thread(self.worker.library.read, path))
+            case "code", str(path) if self.worker.library:
+                await self.reply(await in_thread(self.worker.library.code, path))
             case _:
                 raise wire.Malformed("not a question")
         return None

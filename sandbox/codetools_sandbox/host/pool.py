@@ -11,9 +11,13 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from codetools_sandbox.frames import HEADER, HELLO, JOB, frame
 from codetools_sandbox.host.launcher import NO_SIGNAL, ForkServer, Spawner
+
+if TYPE_CHECKING:
+    from codetools_sandbox.host.library import Library
 
 SPARES = 4
 LINGER_SECONDS = 3.0
@@ -25,7 +29,10 @@ busy: set[object] = set()  # the runs that have a worker now
 class Worker:
     """A process that runs one script or one session. `pid` and `protections` are known once it has said hello."""
 
-    def __init__(self, launcher: ForkServer | Spawner, on_close: Callable[["Worker"], None]) -> None:
+    def __init__(
+        self, launcher: ForkServer | Spawner, on_close: Callable[["Worker"], None], library: "Library | None"
+    ) -> None:
+        self.library = library
         self._launcher, self._on_close = launcher, on_close
         self.pid: int | None = None
         self.protections: frozenset[str] = frozenset()
@@ -94,9 +101,15 @@ class Worker:
 
 
 class Pool:
-    """Hands out workers. `prelude` is Python that they run before they are confined, for tests to take a wall away."""
+    """Hands out workers. `prelude` is Python that they run before they are confined, for tests to take a wall away.
 
-    def __init__(self, prelude: str = "", *, forks: bool = hasattr(os, "fork")) -> None:
+    `library` serves them their packages' files.
+    """
+
+    def __init__(
+        self, prelude: str = "", *, forks: bool = hasattr(os, "fork"), library: "Library | None" = None
+    ) -> None:
+        self._library = library
         self._prelude = prelude
         self._kind = ForkServer if forks else Spawner
         self._most_spares = SPARES if forks else 1  # without fork, each is a whole interpreter
@@ -195,13 +208,13 @@ class Pool:
     def _launch(self) -> Worker:
         if self._launcher:
             try:
-                return Worker(self._launcher, self._release)
+                return Worker(self._launcher, self._release, self._library)
             except ConnectionError:
                 self._launcher.close()
                 self._launcher = None
         self._lingers = time.monotonic() - self._stopped_at < LINGER_SECONDS
         self._launcher = self._kind(self._prelude)
-        return Worker(self._launcher, self._release)
+        return Worker(self._launcher, self._release, self._library)
 
     def _disown(self) -> None:
         for worker in (*self._spares, *self._taken):

@@ -10,7 +10,7 @@ from codetools_sandbox.language.modules import MODULES
 from codetools_sandbox.language.rules import words
 from codetools_sandbox.language.tree_index import Members
 
-_ALIASES = {"np": "numpy", "pd": "pandas", "plt": "matplotlib.pyplot"}
+_ALIASES = {"np": "numpy", "pd": "pandas", "plt": "matplotlib.pyplot", "px": "plotly.express", "sns": "seaborn"}
 _NAMES = {
     "true": "Python writes True.",
     "false": "Python writes False.",

@@ -155,7 +155,9 @@ class Policy(RestrictingNodeTransformer):
     def _import(self, node: ast.Import) -> Any:
         at = place(node)
         modules = [(each.asname, each.name if each.asname else each.name.partition(".")[0]) for each in node.names]
-        return [_assign(name or module, _hook("module", at, module), at) for name, module in modules]
+        below = [each.name for each in node.names if "." in each.name and each.name in self.members]
+        loads = [ast.Expr(_hook("module", at, module), **at) for module in below]  # a package's may not be loaded yet
+        return [*loads, *(_assign(name or module, _hook("module", at, module), at) for name, module in modules)]
 
     def _import_from(self, node: ast.ImportFrom) -> Any:
         at, module = place(node), "." * node.level + (node.module or "")

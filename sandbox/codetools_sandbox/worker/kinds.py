@@ -1,6 +1,7 @@
 """Which classes and functions are the script's own, and which classes it may hold."""
 
 import sys
+from collections.abc import Iterable
 from types import FunctionType, GenericAlias, ModuleType
 from typing import Any
 
@@ -16,6 +17,13 @@ _opaque_classes: dict[type, type] = {}
 _real_classes: dict[Any, type] = {}
 
 
+def open_to_packages(standard: Iterable[str]) -> None:
+    """Count third-party packages as open to scripts, and with them the packages of these standard modules."""
+    global has_packages
+    has_packages = True
+    _NOT_PACKAGES.difference_update(standard)
+
+
 def is_script_class(kind: type) -> bool:
     return kind.__module__ == "__main__"
 
@@ -28,7 +36,7 @@ def is_from_a_package(value: Any) -> bool:
     """Whether this is a module, a class or an instance of a third-party package, in a worker that has some."""
     if not has_packages or type(value) is Opaque:
         return False
-    home = value.__name__ if type(value) is ModuleType else (value if is_class(value) else type(value)).__module__
+    home = value.__name__ if isinstance(value, ModuleType) else (value if is_class(value) else type(value)).__module__
     return type(home) is str and home.partition(".")[0] not in _NOT_PACKAGES
 
 

@@ -10,6 +10,7 @@ import functools
 import importlib
 import sys
 import typing
+from collections.abc import Collection
 from types import FunctionType
 from typing import Any
 
@@ -72,7 +73,7 @@ FACADES = {name: _facade(name) for name in MODULES}
 for _name, _child in FACADES.items():
     if "." in _name:
         setattr(FACADES[_name.partition(".")[0]], _name.partition(".")[2], _child)
-MEMBERS = {name: frozenset(vars(facade)) - {"__name__"} for name, facade in FACADES.items()}
+MEMBERS: dict[str, Collection[str]] = {name: frozenset(vars(facade)) - {"__name__"} for name, facade in FACADES.items()}
 
 
 _TOOLS = proxy.Tools()

@@ -10,6 +10,7 @@ import os
 import sys
 import time
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 from codetools_sandbox.worker import abort
@@ -18,6 +19,8 @@ _LAZY_MODULES = """_ast_unparse _colorize _pylong _sha2 _strptime array copyreg 
     tomllib._re unicodedata weakref""".split()
 _ENCODINGS = """ascii cp1250 cp1251 cp1252 cp437 idna iso8859_15 latin_1 mac_roman punycode raw_unicode_escape
     unicode_escape utf_16 utf_16_be utf_16_le utf_32 utf_32_be utf_32_le utf_7 utf_8 utf_8_sig""".split()
+
+afterwards: list[Callable[[], object]] = []  # with which packages undo some of this
 
 
 def preload() -> None:
@@ -33,6 +36,8 @@ def preload() -> None:
     warnings.simplefilter("ignore")
     sys.unraisablehook = lambda _: None
     sys.meta_path[:] = [_NoMoreImports(frozenset(name.partition(".")[0] for name in _files(encodings.__path__[0])))]
+    for step in afterwards:
+        step()
 
 
 def _files(folder: str) -> list[str]:

@@ -22,7 +22,9 @@ _OUR_FRAMES = 12  # beneath the script's first, so that it can recurse as deep a
 
 compiler = Compiler(namespace.MEMBERS, namespace.BUILTINS)
 starters: list[Callable[[], object]] = []  # with which a package forgets the last script of a session
-finishers: list[Callable[[Any], Any]] = []  # with which a package changes a script's value, as `plt.show` must
+preparers: list[Callable[[str], str]] = []  # with which it changes a script's source, and no line's number
+finishers: list[Callable[[Any], Any]] = []  # with which it changes a script's value
+closers: list[Callable[[], object]] = []  # with which it sends what a script has left, once that value is packed
 
 
 class Interpreter:
@@ -46,6 +48,8 @@ class Interpreter:
         dispatcher.begin(job)
         for start in starters:
             start()
+        for prepare in preparers:
+            job = job._replace(source=prepare(job.source))
         namespace.forget_import_of_tools(self.variables)
         try:
             for payload in job.inputs:
@@ -136,9 +140,12 @@ def _returned(value: Any, source: str) -> bytes:
     for finish in finishers:
         value = finish(value)
     try:
-        return frame(VALUE, pack(value))
+        packed = pack(value)
     except CannotCross as error:
         return _failed(report.uncrossable(error, source))
+    for close in closers:
+        close()
+    return frame(VALUE, packed)
 
 
 def _encode_sites(sites: Any, runs: bool) -> bytes:

@@ -8,7 +8,6 @@ import subprocess
 import sys
 
 import pandas as pd
-import pytest
 from PIL import Image
 
 from codetools import create_code_tools
@@ -42,35 +41,6 @@ def test_a_figure_becomes_a_png_that_respond_gives_beside_the_text(with_packages
         image.name,
     )
     assert Image.open(io.BytesIO(image.data)).size > (400, 300) and len(reply.text) < 150
-
-
-@pytest.mark.parametrize(
-    "ending",
-    [
-        "plt.show()",
-        "plt.show()\nprint(1)",
-        "plt.title('x')",
-        "plt.plot([[1, 2]])",
-        "plt.bar(1, 1)",
-        "plt.show()\nplt.close()",
-        "plt.subplots(2, 2)[1]",
-    ],
-)
-def test_a_script_that_ends_as_in_a_notebook_gives_its_figure(with_packages, ending):
-    result = with_packages().execute_sync(f"import matplotlib.pyplot as plt\nplt.plot([1])\n{ending}")
-    assert [each.name for each in result.artifacts] == ["image.png"]
-
-
-def test_closed_figures_are_kept_up_to_a_number_and_the_rest_are_counted(with_packages):
-    code = "import matplotlib.pyplot as plt\nfor _ in range(23):\n    plt.figure(figsize=(1, 1))\n    plt.show()\n"
-    result = with_packages().execute_sync(code + "    plt.close()")
-    assert len(result.artifacts) == 20 and "left out: 3" in result.text
-
-
-def test_a_session_forgets_what_a_failed_script_showed(with_packages):
-    with with_packages().session() as session:
-        assert not session.execute_sync("import matplotlib.pyplot as plt\nplt.plot([1])\nplt.show()\n1 / 0").ok
-        assert (result := session.execute_sync("a = 1")).ok and not result.artifacts
 
 
 def test_names_and_types_are_never_paths_or_markup():

@@ -7,6 +7,7 @@ import io
 import pytest
 
 from codetools import Limits, Tool, create_code_tools
+from support.serving import command
 
 UPLOADS = {"a.txt": b"one\r\ntwo\nthr\xc3\xa9e", "b.csv": b"x,y\n1,2\n"}
 AS_ON_A_DISK = r"""
@@ -159,3 +160,13 @@ def test_an_upload_outlasts_a_script_that_is_stopped():
         assert chat.execute_sync("open('a').read()").value == "kept"
         with pytest.raises(ValueError, match="max_transfer_mb"):
             chat.add_file("b", bytes(2**20))
+
+
+def test_run_brings_files_by_their_names(tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/a.txt").write_text("text")
+    (tmp_path / "script.py").write_text("open('b.txt', 'w').write(open('a.txt').read().upper())")
+    assert command(tmp_path, "run", "script.py", "--file", "in/a.txt", "--artifacts", "out").returncode == 0
+    assert (tmp_path / "out/b.txt").read_text() == "TEXT"
+    assert "Cannot read in" in command(tmp_path, "run", "script.py", "--file", "in").stderr
+    assert "Two files" in command(tmp_path, "run", "script.py", "--file", "in/a.txt", "--file", "a.txt").stderr

@@ -68,13 +68,17 @@ def test_tables_arrive_as_they_were(with_packages, tmp_path, is_stored):
     [
         (
             FRAME[["float", "text", "nullable", "when", "size"]].iloc[[1]],
-            [dict.fromkeys("float text nullable when size".split())],
+            [{"index": 1} | dict.fromkeys("float text nullable when size".split())],
         ),
         (FRAME[["month", "band"]].head(1), [{"month": "2024-03", "band": "(0, 4]"}]),
         (FRAME[["int"]].set_index(DAYS).head(1), [{"day": dt.datetime(2024, 3, 30), "int": 1}]),
         (FRAME[["int"]].set_index("int", drop=False).head(1), [{"int": 1}]),
         (FRAME[["int"]].describe().head(1), [{"index": "count", "int": 3.0}]),
-        (TABLES[5].head(1), [{"int": 3, "int.1": 3}]),
+        (TABLES[5].head(1), [{"index": 2, "int": 3, "int.1": 3}]),
+        (pd.DataFrame({2023: {"sum": 5}, 2024: {"sum": 7}}).T, [{"index": 2023, "sum": 5}, {"index": 2024, "sum": 7}]),
+        (pd.DataFrame({"n": [5, 7]}).groupby([1, 2]).sum(), [{"index": 1, "n": 5}, {"index": 2, "n": 7}]),
+        (pd.DataFrame({"n": [5, 7]}, [0, 1]), [{"n": 5}, {"n": 7}]),
+        (pd.Series([5], [["a"], [3]]), [{"index": "a", "index.1": 3, "value": 5}]),
         (TABLES[6].head(1), [{"object": "a", "int_min": 1, "int_max": 1}]),
         (FRAME.nullable, [2**62 + 1, None, 3]),
         (FRAME.groupby("object").int.sum(), {"a": 1, "b": 2, "c": 3}),
@@ -172,13 +176,24 @@ def test_a_wrong_package_is_refused_at_once(packages):
     [
         ("pd.DataFrame()", "`import pandas as pd`"),
         ("plt.plot()", "`import matplotlib.pyplot as plt`"),
-        ("import pandas\npandas.Series([1]).to_csv('out.csv')", "io.BytesIO"),
+        ("import pandas\npandas.Series([1]).to_csv('out/a.csv')", "Use a plain name, such as 'a.csv'"),
+        ("import pandas\npandas.read_csv('/mnt/data/a.csv')", "the script has no files"),
+        ("import pandas\npandas.read_parquet('a.parquet')", "pandas.read_parquet(path)"),
+        ("import pandas\npandas.read_cvs('a.csv')", "Did you mean read_csv?"),
+        ("from pandas.io.formats.style import Nothing", "cannot import name 'Nothing'"),
+        ("import os", "Forbidden import: os"),
         ("import pandas\npandas.DataFrame({'a': [1]}).dtypes", '{"a": "int64"}'),
         ("import io\n{'type': 'file', 'mime_type': 'text/csv', 'data': io.BytesIO(b'a')}", "file.csv"),
     ],
 )
 def test_a_first_attempt_works_or_is_told_the_remedy(with_packages, code, said):
     assert said in with_packages().execute_sync(code).text
+
+
+@pytest.mark.parametrize("name", ["pyarrow", "polars"])
+def test_a_package_that_needs_threads_is_refused_with_the_way_round(name):
+    with pytest.raises(DefinitionError, match=r"needs threads.*read_parquet"):
+        create_code_tools([], packages=["pandas", name])
 
 
 def test_workers_with_packages_are_not_reused():

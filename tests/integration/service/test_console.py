@@ -354,6 +354,19 @@ def test_an_image_is_shown_and_a_page_is_only_a_download(page, service):
     assert (download.value.suggested_filename, download.value.path().read_text()) == ("a.html", MARKUP)
 
 
+def test_a_script_opens_the_files_that_were_added_until_they_are_removed(page, service):
+    enter(page, service, "Script")
+    with page.expect_file_chooser() as chooser:
+        button(page, "Add files").click()
+    contents = {"a.bin": bytes([0, 255, 7]), "empty.txt": b""}
+    chooser.value.set_files([{"name": name, "mimeType": "", "buffer": data} for name, data in contents.items()])
+    run(page, "open('a.bin', 'rb').read().hex() + open('empty.txt').read()")
+    expect(shown(page).locator(".outcome .block:visible")).to_have_text(["00ff07"])
+    button(page, "Remove a.bin").click()
+    run(page, "open('a.bin')")
+    expect(page.get_by_role("alert")).to_contain_text("the script's files are 'empty.txt'")
+
+
 def test_markup_stays_text_and_a_dead_service_is_said_to_be(page, tmp_path):
     def check():
         expect(shown(page)).to_contain_text(MARKUP)

@@ -30,6 +30,16 @@ def test_an_unchanged_list_is_not_sent_again(service):
     assert service.http.get("/tools", headers={"If-None-Match": '"old"'}).status_code == 200
 
 
+def test_a_run_takes_files_in_base64(service):
+    def post(files):
+        return service.http.post(
+            "/runs", json={"code": "open('b.txt', 'w').write(open('a').read() * 2)", "files": files}
+        )
+
+    assert post({"a": "aGk="}).json()["artifacts"] == [{"name": "b.txt", "mime_type": "text/plain", "data": "aGloaQ=="}]
+    assert [error(post(each))[1] for each in ({"a": "hi!"}, {"a": "é"}, {"../a": ""}, {"a": 1})] == ["arguments"] * 4
+
+
 def test_tools_and_meta_tools_give_results(service):
     assert service.invoke("add", a=2, b=3).json() == {"result": 5}
     assert service.invoke("execute_tools", code="await tools.add(20, 22)").json() == {"result": "42"}

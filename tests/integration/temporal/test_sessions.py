@@ -4,12 +4,32 @@ import asyncio
 
 import pytest
 
-from codetools import Tool
+from codetools import StoreError, Tool
 from codetools.api.wrapper import scope_of
 from codetools.temporal import connect
 from support.effects import all_of
 
 pytestmark = pytest.mark.anyio
+
+
+@pytest.mark.long
+async def test_files_reach_a_script_and_last_in_a_session(cluster, queue, shop):
+    tools = await cluster(shop.definitions())
+    result = await tools.execute("open('b', 'wb').write(open('a', 'rb').read() * 3_000_000)", files={"a": b"x"})
+    assert [(each.name, len(each.data)) for each in result.artifacts] == [("b", 3_000_000)], result.text
+    chat = tools.session(id="chat", files={"a": b"1"})
+    assert (await chat.execute("open('a', 'a').write('2')")).artifacts[0].data == b"12"
+    await cluster.workers.pop().__aexit__()
+    await cluster(shop.definitions())
+    chat = (await connect(cluster.client, queue)).session(id="chat")
+    await asyncio.to_thread(chat.add_file, "b", b"3")
+    assert (await chat.execute("open('a').read() + open('b').read()")).value == "123"
+    chat.add_file("c", b"4")
+    assert "'a' (1 bytes), 'b' (1 bytes), 'c'" in chat["execute_tools"].description
+    with pytest.raises(StoreError, match="too large"):
+        chat.add_file("d", bytes(3_000_000))
+    with pytest.raises(ValueError, match="too large"):
+        await chat.execute("1", files={"d": bytes(3_000_000)})
 
 
 async def test_a_session_outlasts_its_worker_and_pauses(cluster, queue, shop):

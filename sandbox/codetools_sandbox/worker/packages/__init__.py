@@ -1,82 +1,73 @@
 """Loads third-party packages into a fork server, and opens the guards to their public names.
 
 Such packages can evaluate text and unpickle, so the language wall does not hold around them. The kernel wall is
-unchanged: whatever they would read from a file is loaded before it goes up.
+unchanged. `disk` gives them files, `imports` modules, `notebook` and `charts` a notebook's ways, and `adapters` what
+one package alone needs.
 """
 
-import contextlib
 import importlib
 import io
 import os
-import pkgutil
 import random
-import re
 import sys
 import tempfile
+import threading
+import time
 import warnings
-from types import ModuleType
+import zipfile
+from types import SimpleNamespace
+from typing import NoReturn
 
-from codetools_sandbox.language import modules, validator
-from codetools_sandbox.worker import kinds, namespace, proxy, repeatable
-from codetools_sandbox.worker.packages import adapters, files
+from codetools_sandbox.worker import files, kinds, namespace, preload, proxy, repeatable
+from codetools_sandbox.worker.packages import adapters, disk, imports, notebook
 
 _ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),  # a worker has one thread
+    "JOBLIB_MULTIPROCESSING": "0",
     "MPLBACKEND": "agg",
     "MPL_IGNORE_SYSTEM_FONTS": "1",
+    "SOURCE_DATE_EPOCH": str(adapters.EPOCH),  # the date in an SVG or a PDF
 }
-# Unless they are named, these are kept out. The others would use them if they could, and they need threads or a screen.
-_OPTIONAL = "IPython numba numexpr pyarrow pytest tkinter xlsxwriter".split()
-_NOT_LOADED = re.compile(
-    r"""\.(__\w+|tests?|_?testing|conftest|setup|_pyinstaller|f2py|distutils|sphinxext|clipboard)$
-    | ^matplotlib\.backends\.(?!backend_(agg|mixed|pdf|svg)$)""",
-    re.VERBOSE,
-)
+_STANDARD = ("gzip", "warnings", "xml", "xml.etree", "xml.etree.ElementTree", "zipfile")
 
 
-class _Hider:
-    """Makes packages look as if they were not installed."""
-
-    def __init__(self, names: frozenset[str]) -> None:
-        self._names = names
-
-    def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name in self._names:
-            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
-
-
-def load(names: tuple[str, ...], folders: list[str]) -> None:
-    """Import the packages with all their submodules, since a worker can import nothing."""
-    sys.path += [folder for folder in dict.fromkeys(folders) if folder not in sys.path]
-    sys.meta_path.insert(0, _Hider(frozenset(_OPTIONAL).difference(names)))
+def load(names: tuple[str, ...], folders: list[str], records: tuple[str, ...]) -> None:
+    """Import the packages, and prepare workers to use them. `records` list the files that the host serves."""
+    sys.path += [folder for folder in folders if folder not in sys.path]
+    imports.hide_all_but(names)
     warnings.simplefilter("ignore")
+    _have_one_processor()
     with tempfile.TemporaryDirectory() as empty:  # so that no settings of the user's are read, and no cache is left
         os.environ.update(_ENVIRONMENT, MPLCONFIGDIR=empty)
+        disk.install(records)
         for name in names:
-            _import_below(importlib.import_module(name))
+            imports.load_ahead(name)
         for name, adapt in adapters.ADAPTERS.items():
-            if name in sys.modules:
-                adapt()
-    files.install()
+            if name in sys.modules or (name in adapters.EVEN_IF_UNUSED and imports.is_served(name)):
+                adapt(importlib.import_module(name))
+    imports.import_later()
+    imports.open_to_scripts(names, _STANDARD)
+    notebook.install()
+    kinds.open_to_packages(_STANDARD)
+    preload.afterwards.append(lambda: os.environ.update(_ENVIRONMENT))
+    type.__setattr__(threading.Thread, "start", _refuse_thread)
+    files.folder.is_given = True
+    namespace.BUILTINS["open"] = io.open
     proxy.converters[io.BytesIO] = io.BytesIO.getvalue
+    _be_repeatable()
+
+
+def _have_one_processor() -> None:
+    """Answer the probes from which libraries decide how many threads to start."""
+    vars(os).update(cpu_count=lambda: 1, process_cpu_count=lambda: 1, sched_getaffinity=lambda _: {0})
+
+
+def _refuse_thread(_: threading.Thread) -> NoReturn:
+    raise RuntimeError("can't start new thread: a script has only one. Leave out the option that asks for more")
+
+
+def _be_repeatable() -> None:
     vars(os)["urandom"] = vars(random)["_urandom"] = repeatable.random_bytes
     repeatable.on_begin.append(repeatable.seed_once)
-    kinds.has_packages = True
-    _make_importable((*names, *["mpl_toolkits"] * ("matplotlib" in names)))
-    hint = f"{modules.IMPORT_HINT} They also have these packages: {', '.join(names)}."
-    vars(validator)["IMPORT_HINT"] = vars(namespace)["IMPORT_HINT"] = hint
-
-
-def _import_below(package: ModuleType) -> None:
-    for found in pkgutil.iter_modules(getattr(package, "__path__", ()), f"{package.__name__}."):
-        if not _NOT_LOADED.search(found.name):
-            with contextlib.suppress(Exception, SystemExit):  # it needs something that is not installed
-                _import_below(importlib.import_module(found.name))
-
-
-def _make_importable(names: tuple[str, ...]) -> None:
-    for name, module in list(sys.modules.items()):
-        if module and name.partition(".")[0] in names and "._" not in name:
-            modules.MODULES[name] = ""
-            namespace.FACADES[name] = module  # type: ignore[assignment]
-            namespace.MEMBERS[name] = frozenset(each for each in vars(module) if each[0] != "_")
+    clock = SimpleNamespace(time=lambda: adapters.EPOCH, localtime=time.gmtime, gmtime=time.gmtime)
+    vars(zipfile)["time"] = clock  # workbooks and documents are zip files, which date their parts
