@@ -87,13 +87,13 @@ async def answer(
             given = meta_tools.read_arguments(name, arguments)
             script = given["code"], given.get("retry_of"), key
             return Reply.of(await scope.execute(*script, again=given.get("again"), outlasts_cancel=outlasts_cancel))
-        value, record = await scope.call(name, arguments, approval, key)
+        value, record, remarks = await scope.call(name, arguments, approval, key)
     except ApprovalRequired as pause:
         return Reply.of(pause.result)
     except (ToolError, StoreError) as error:
         return Reply(clip(f"Error: {error}", limit), failed=True)
     described, artifacts = _without_images(value)
-    remarks = [*(edits([record.public()]) if record.edited else ()), *for_a_model(artifacts)[1]]
+    remarks = [*remarks, *(edits([record.public()]) if record.edited else ()), *for_a_model(artifacts)[1]]
     notes = "".join(f"\n\n{note}" for note in remarks)
     text = clip(render(described, max(limit - len(notes), 0)) + notes, limit)
     return Reply(text, value=value, artifacts=artifacts)

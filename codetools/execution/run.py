@@ -4,7 +4,7 @@ A call to one tool from outside any script is a run too, of one call and with no
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from enum import Enum
@@ -226,6 +226,7 @@ class Called(NamedTuple):
 
     value: Any
     record: CallRecord
+    notes: Sequence[str]
 
 
 class Deferred(Exception):
@@ -351,7 +352,7 @@ def outcome(record: Record, result: Result, sent: Arguments, value: Any = _NO_VA
     """Return a direct run's outcome as its caller wants it. Raises `ToolError`, `ApprovalRequired` or `Deferred`."""
     call = record.calls[0] if record.calls else None
     if call and value is not _NO_VALUE:
-        return Called(value, call)
+        return Called(value, call, result.notes)
     if result.status == "paused":
         raise ApprovalRequired(result)
     if call and call.reach == "deferred":
@@ -362,4 +363,4 @@ def outcome(record: Record, result: Result, sent: Arguments, value: Any = _NO_VA
     if result.error or not call:
         kind: Any = "limit" if result.error and result.error.kind == "limit" else "tool"
         raise ToolError(result.error.message if result.error else "The call was not made.", kind=kind)
-    return Called(result.value, call)
+    return Called(result.value, call, result.notes)

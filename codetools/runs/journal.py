@@ -47,7 +47,7 @@ def relative_of(session: str | None, retry_of: object) -> str | None:
 
 def new_id(relative: str | None = None) -> str:
     """Return a random id for a run, in the family of `relative` if there is one."""
-    return family_of(relative) + os.urandom(6).hex() if relative else os.urandom(8).hex()
+    return family_of(relative) + os.urandom(8).hex() if relative else os.urandom(8).hex()
 
 
 def keyed_id(key: object, what: object, retry_of: object, scope: str, relative: str | None = None) -> str:

@@ -136,7 +136,7 @@ async def test_kept_tools_pause_and_count_across_an_agent_run(cluster, shop, the
 
 async def test_what_is_not_supported_is_refused(cluster, shop):
     tools = await cluster(shop.definitions())
-    with pytest.raises(ValueError, match="inputs are too large"):
+    with pytest.raises(ValueError, match="are too large"):
         await tools.execute("x", inputs={"x": "x" * 10**6})
     for attempt in lambda: tools.session(on_event=print), tools.isolation, lambda: tools.scoped("a", data=1):
         with pytest.raises(DefinitionError, match="on Temporal"):

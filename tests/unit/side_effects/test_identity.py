@@ -223,3 +223,11 @@ def test_a_resume_without_the_scopes_data_is_refused_and_the_run_stays_paused(sh
     paused = mine.execute_sync("await tools.refund(1)")
     assert "load_data" in tools.resume_sync(paused.run_id, all_of(paused)).text and shop.made == []
     assert mine.resume_sync(paused.run_id, all_of(paused)).ok
+
+
+def test_a_kept_tools_remark_reaches_the_model():
+    def orders(context: CallContext) -> list[int]:
+        context.note("There is a next page.")
+        return [1]
+
+    assert create_code_tools([orders]).call_sync("orders") == "[1]\n\norders: There is a next page."
