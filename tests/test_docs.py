@@ -1,4 +1,4 @@
-"""The manual is true: its Python runs, its excerpts are in their examples, and its links lead somewhere."""
+"""The manual is true: its Python runs and prints what is shown, its excerpts are real, and its links lead somewhere."""
 
 import json
 import re
@@ -81,6 +81,11 @@ def test_the_python_runs(page, tmp_path):
         [sys.executable, "-c", RUNNER], input=given, cwd=tmp_path, capture_output=True, text=True, timeout=120
     )
     assert done.returncode == 0, done.stderr
+    printed = done.stdout
+    for found in FENCE.finditer(page.read_text(encoding="utf-8")):
+        for part in map(str.strip, found["code"].split("...")) if found["language"] == "output" else ():
+            assert part in printed, f"{part!r} is not in {printed!r}"
+            printed = printed.partition(part)[2]
 
 
 @pages(lambda block: block.example)
