@@ -1,7 +1,7 @@
 """Answers a model's tool call with text, and says also whether the call failed or awaits a person."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -27,9 +27,11 @@ class Reply(NamedTuple):
 
     Attributes:
         text: What the model reads.
-        pending: The `id`, `tool` and `arguments` of each call that awaits a person, as JSON holds them.
+        pending: The `id`, `tool` and `arguments` of each call that awaits a person, as JSON holds them, with any
+            `foreseen`, `why` and `untrusted`. It is for an approver and not for the model, since it has sealed text.
         result: The run, if the call ran a script or has paused.
         artifacts: The images and files in the value.
+        outlook: What an approver is told beside `pending`: the run's `foreseen_all` and `notes`.
     """
 
     text: str
@@ -39,6 +41,7 @@ class Reply(NamedTuple):
     value: Any = None
     result: Result | None = None
     artifacts: Sequence[Artifact] = ()
+    outlook: Mapping[str, Any] = {}
 
     @property
     def images(self) -> list[Artifact]:
@@ -53,9 +56,9 @@ class Reply(NamedTuple):
     @classmethod
     def of(cls, result: Result) -> "Reply":
         pending = [shown(call) for call in result.pending] if result.status == "paused" else []
-        return cls(
-            result.text, result.error is not None, result.run_id, pending, result.value, result, result.artifacts
-        )
+        outlook = {"foreseen_all": result.foreseen_all, "notes": list(result.notes)} if pending else {}
+        failed = result.error is not None
+        return cls(result.text, failed, result.run_id, pending, result.value, result, result.artifacts, outlook)
 
 
 def shown(call: Call) -> dict[str, Any]:

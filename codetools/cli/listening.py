@@ -30,11 +30,11 @@ def url_of(listener: socket.socket, host: str) -> str:
     return f"http://{bracketed(host)}:{listener.getsockname()[1]}"
 
 
-def choose_token() -> tuple[str, bool]:
+def choose_token(variable: str = "CODETOOLS_TOKEN") -> tuple[str, bool]:
     """Return the server's token, and whether it was made here. Call it before loading tools, which must not get it."""
-    given = os.environ.get("CODETOOLS_TOKEN", "").strip()
+    given = os.environ.get(variable, "").strip()
     if not fits_a_header(given):
-        raise UsageError("CODETOOLS_TOKEN must be printable ASCII, since it is sent in a header. Choose another.")
+        raise UsageError(f"{variable} must be printable ASCII, since it is sent in a header. Choose another.")
     token = given or secrets.token_urlsafe(24)
     OWN_TOKENS.add(token)
     return token, not given

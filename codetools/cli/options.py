@@ -19,10 +19,11 @@ if TYPE_CHECKING:
     from temporalio.client import Client
 
 _LIMITS = [field.name for field in fields(Limits)]
+_WRAPPER_OPTIONS = "--limit, --package, --store, --look-ahead, --seal"
 
 
 def add_tools(parser: argparse.ArgumentParser, *, required: bool = False, runs: bool = True) -> None:
-    """Add `--tools`, and for a command that `runs` them, `--store`, `--limit` and `--package`."""
+    """Add `--tools`, and for a command that `runs` them, the options of their wrapper."""
     parser.add_argument(
         "--tools",
         action="append",
@@ -31,7 +32,7 @@ def add_tools(parser: argparse.ArgumentParser, *, required: bool = False, runs: 
         metavar="SOURCE",
         help="path.py:name, module:name, an mcpServers file, an OpenAPI document or a tool service's URL; repeatable",
     )
-    parser.set_defaults(store=None, limit=[], package=[], temporal=None)
+    parser.set_defaults(store=None, limit=[], package=[], temporal=None, look_ahead=False, seal=False)
     if runs:
         parser.add_argument(
             "--package", action="append", default=[], metavar="NAME", help="let scripts import this, such as pandas"
@@ -40,6 +41,8 @@ def add_tools(parser: argparse.ArgumentParser, *, required: bool = False, runs: 
         parser.add_argument(
             "--limit", action="append", default=[], metavar="NAME=VALUE", help=f"set one of {', '.join(_LIMITS)}"
         )
+        parser.add_argument("--look-ahead", action="store_true", help="at a pause, also ask about the calls to come")
+        parser.add_argument("--seal", action="store_true", help="keep untrusted text from scripts and the model")
 
 
 def add_temporal(parser: argparse.ArgumentParser, *, serves: bool = False) -> None:
@@ -98,14 +101,18 @@ def read_limits(settings: list[str]) -> Limits:
         raise UsageError(str(error)) from None
 
 
+def _sets_up_a_wrapper(arguments: argparse.Namespace) -> bool:
+    switches = arguments.limit, arguments.package, arguments.look_ahead, arguments.seal
+    return any(switches) or arguments.store is not None
+
+
 def open_tools(arguments: argparse.Namespace, **settings: Any) -> CodeTools:
     """Give the tools of Temporal's workers if there is a `--temporal`, and else those of `--tools`."""
     if arguments.temporal is None:
         return open_local_tools(arguments, **settings)
-    if arguments.tools or arguments.limit or arguments.package or arguments.store is not None:
+    if arguments.tools or _sets_up_a_wrapper(arguments):
         raise UsageError(
-            "With --temporal, the workers have the tools, limits and runs. "
-            "Leave out --tools, --limit, --package and --store."
+            f"With --temporal, the workers have the tools, limits and runs. Leave out {_WRAPPER_OPTIONS} and --tools."
         )
     from codetools.integrations.loop import submit
     from codetools.temporal import connect
@@ -135,10 +142,10 @@ def open_local_tools(arguments: argparse.Namespace, **settings: Any) -> CodeTool
             remark(f"codetools: a source is left out: {error}", "yellow")
             continue
         if isinstance(found, CodeTools):
-            if len(arguments.tools) > 1 or arguments.limit or arguments.package or arguments.store is not None:
+            if len(arguments.tools) > 1 or _sets_up_a_wrapper(arguments):
                 raise UsageError(
                     f"{source} is a CodeTools, with tools, limits and a store of its own. "
-                    "Set them there, and leave out --limit, --package, --store and any other --tools."
+                    f"Set them there, and leave out {_WRAPPER_OPTIONS} and any other --tools."
                 )
             return found
         if twice := tools.keys() & found.keys():
@@ -147,4 +154,5 @@ def open_local_tools(arguments: argparse.Namespace, **settings: Any) -> CodeTool
     for name, kit in tools.items():
         if isinstance(kit, Toolkit) and kit.problem:
             remark(f"codetools: {name} is not available: {kit.problem}", "yellow")
+    settings |= {"look_ahead": arguments.look_ahead, "seal": arguments.seal}
     return create_code_tools(tools, limits=limits, store=arguments.store, packages=arguments.package, **settings)

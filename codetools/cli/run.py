@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_temporal(parser)
     parser.add_argument("--retry-of", metavar="RUN", help="do not repeat the calls that this stored run completed")
     parser.add_argument("--again", action="append", default=[], metavar="TOOL", help="call this tool afresh in a retry")
+    parser.add_argument("--dry-run", action="store_true", help="make no write, and list those that it would make")
     parser.add_argument("--session", metavar="ID", help="run in this stored session, whose variables last")
     parser.add_argument("--file", action="append", default=[], type=Path, help="a file that it can open by its name")
     parser.add_argument("--artifacts", type=Path, metavar="FOLDER", help="save the images and files that it gives")
@@ -51,8 +52,12 @@ def run(arguments: argparse.Namespace) -> int:
         except ValueError as error:
             raise UsageError(str(error)) from None
         with progress:
-            result = tools.execute_sync(code, retry_of=arguments.retry_of, again=arguments.again, files=files)
-        status = report(output, tools, result := settle(tools, result), as_json=arguments.json)
+            result = tools.execute_sync(
+                code, retry_of=arguments.retry_of, again=arguments.again, dry_run=arguments.dry_run, files=files
+            )
+        if not arguments.dry_run:
+            result = settle(tools, result)
+        status = report(output, tools, result, as_json=arguments.json)
     if arguments.artifacts:
         artifacts.save(result.artifacts, arguments.artifacts)
     elif result.artifacts and not arguments.json:

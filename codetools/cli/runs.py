@@ -2,10 +2,11 @@
 
   codetools runs --store runs.db                      list the runs
   codetools runs show RUN --store runs.db             its script, its calls and their whole arguments
-  codetools runs approve RUN --store runs.db          approve every call that it awaits now
+  codetools runs approve RUN --store runs.db          approve every call that it awaits now, or foresees
   codetools runs deny CALL CALL --store runs.db       deny these calls
   codetools runs deny RUN --reason "Too much" --by kim --store runs.db
   codetools runs approve CALL --arguments '{"order": 7, "amount": 50}' --store runs.db --tools shop.py:tools
+  codetools runs approve CALL --more 199 --within '{"amount": {"maximum": 50}}' --store runs.db
   codetools runs resume RUN --store runs.db --tools shop.py:tools
   codetools runs cancel RUN --store runs.db           stop it, in whichever process it is
   codetools runs export --since 7d --store runs.db    every write and decision, as JSON Lines
@@ -28,13 +29,14 @@ from codetools.api.runs import Runs
 from codetools.api.wrapper import CodeTools
 from codetools.cli import options
 from codetools.cli.call import read_object
-from codetools.cli.outcome import report, written
+from codetools.cli.outcome import outlook, report, report_late, written
 from codetools.cli.terminal import Output, Progress, UsageError, claim_stdout
-from codetools.execution.approval import InvalidEdit, store_only
+from codetools.execution import approval
 from codetools.results.call import Answer, Approve, Deny
 from codetools.results.json_form import call_as_json
 from codetools.runs import journal
 from codetools.runs.owned import OwnedStore
+from codetools.runs.record import CallRecord, Record
 from codetools.runs.states import RunState
 from codetools.runs.stores import Store, StoreError, open_store
 from codetools.runs.stores.interface import STATUSES
@@ -54,6 +56,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--by", metavar="NAME", help="who decides, for the record")
     parser.add_argument("--reason", help="why the calls are denied; the model reads it")
     parser.add_argument("--arguments", metavar="JSON", help="approve one call with these arguments in place of its own")
+    parser.add_argument("--more", type=int, default=0, metavar="N", help="also approve so many later calls of the tool")
+    parser.add_argument("--within", metavar="JSON", help="their bounds: a JSON Schema for each of some parameters")
     parser.add_argument("-n", dest="count", type=int, default=100, help="list at most so many (default: 100)")
     parser.add_argument("--older-than", type=_age, metavar="AGE", help="what to prune, such as 30d, 12h or 0s")
     parser.add_argument("--unfinished", action="store_true", help="prune paused and interrupted runs too")
@@ -79,7 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
                 return _decide(output, store, tools, arguments)
             actions = {"list": _list, "show": _show, "cancel": _cancel, "export": _export, "forget": _forget}
             actions.get(arguments.action, _prune)(output, store, arguments)
-        except (LookupError, InvalidEdit) as error:
+        except (LookupError, approval.InvalidEdit) as error:
             raise UsageError(str(error)) from None
     return 0
 
@@ -103,6 +107,8 @@ def _check(arguments: argparse.Namespace) -> None:
         "--reason goes with deny.": arguments.reason is not None and action != "deny",
         "--arguments goes with approve, and needs the --tools that check them.": arguments.arguments is not None
         and not (action == "approve" and _has_tools(arguments)),
+        "--more goes with approve.": arguments.more and action != "approve",
+        "--within bounds later calls; say how many with --more.": arguments.within is not None and not arguments.more,
         "-n must be from 1 to 1000000000.": not 1 <= arguments.count <= 10**9,
     }
     for message, broken in rules.items():
@@ -131,29 +137,39 @@ def _list(output: Output, store: Store, arguments: argparse.Namespace) -> None:
 
 def _awaiting(store: Store, run_id: str) -> list[str]:
     try:
-        return [call.tool for call in journal.read(store, run_id).awaiting.values()]
+        return [call.tool for call in journal.read(store, run_id).undecided()]
     except (StoreError, LookupError):  # one damaged or newly pruned run must not hide the others
         return ["(unreadable)"]
 
 
 def _show(output: Output, store: Store, arguments: argparse.Namespace) -> None:
     record = journal.read(store, arguments.ids[0].partition("-")[0])
-    result, awaiting = record.result(), [call.id for call in record.awaiting.values()]
+    result = record.result()
+    awaiting = [call.id for call in record.undecided()]
     if arguments.json:
-        return output.json(
-            result.as_dict() | {"status": record.state.value, "code": record.opened.code, "awaiting": awaiting}
-        )
+        facts = {"status": record.state.value, "code": record.opened.code, "awaiting": awaiting}
+        return output.json(result.as_dict(for_an_approver=True) | facts)
     output.say(
         f"Run {record.run_id}: {record.state.value}" + (f", owned by {result.owner}" if result.owner else ""), "bold"
     )
     output.say(f"\n{record.opened.code.rstrip()}\n", "cyan")
-    for call in record.calls:
-        decided = "denied" if call.is_denied else "approved" if call.decided else "pending"
-        state = call.settled.status if call.settled else decided
-        state += f" ({decided} by {call.decided.by})" if call.decided and call.decided.by else ""
-        output.say(f"{call.id}  {state}  {written(call.public())}", "yellow" if call.id in awaiting else None)
+    for call in (*record.calls, *record.never_came()):
+        line = f"{call.id}  {_state(call, record)}  {written(call.public(unsealed=True))}"
+        output.say(line, "yellow" if call.id in awaiting else None)
     if record.state is RunState.FINISHED:
-        output.say(f"\n{result.text}", "green" if result.ok else "red")
+        return output.say(f"\n{result.text}", "green" if result.ok else "red")
+    for note in outlook(result):
+        output.say(note, "yellow")
+
+
+def _state(call: CallRecord, record: Record) -> str:
+    decided = "denied" if call.is_denied else "approved" if call.decided else "pending"
+    by = f" ({decided} by {call.decided.by})" if call.decided and call.decided.by else ""
+    if call.settled:
+        return call.settled.status + by
+    if call.started is not None:
+        return "may have been made" + by
+    return ("not made" if record.state is RunState.FINISHED else decided) + by
 
 
 def _cancel(output: Output, store: Store, arguments: argparse.Namespace) -> None:
@@ -189,35 +205,59 @@ def _say_deleted(output: Output, count: int, how: str, *, as_json: bool) -> None
 def _answer(arguments: argparse.Namespace, calls: int) -> Answer:
     if arguments.action == "deny":
         return Deny(arguments.reason, by=arguments.by)
-    if arguments.arguments is not None and calls > 1:
-        raise UsageError("--arguments is for one call; name it by its id.")
-    return Approve(None if arguments.arguments is None else read_object(arguments.arguments), by=arguments.by)
+    if calls > 1 and (arguments.arguments is not None or arguments.more):
+        raise UsageError(f"{'--more' if arguments.more else '--arguments'} is for one call; name it by its id.")
+    edit = None if arguments.arguments is None else read_object(arguments.arguments)
+    within = None if arguments.within is None else read_object(arguments.within)
+    try:
+        return Approve(edit, by=arguments.by, more=arguments.more, within=within)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"--{error}") from None
+
+
+def _chosen(record: Record, ids: list[str]) -> list[str]:
+    """Return the ids of the calls to decide. A run's own id stands for all that wait or are foreseen."""
+    undecided = record.undecided()
+    awaiting = [call.id for call in undecided]
+    chosen = awaiting if record.run_id in ids else ids
+    if not chosen or not set(map(record.find, chosen)) <= set(undecided):
+        raise UsageError(
+            f"The calls that run {record.run_id} awaits are: {', '.join(awaiting) or 'none'}. "
+            "A decision cannot be changed, and `codetools runs resume` acts on those that are stored."
+        )
+    return chosen
 
 
 def _decide(output: Output, store: Store, tools: CodeTools | None, arguments: argparse.Namespace) -> int:
-    run_id, decisions = arguments.ids[0].partition("-")[0], {}
+    run_id = arguments.ids[0].partition("-")[0]
     answers: dict[str, Answer] = {}
     if arguments.action != "resume":
-        awaiting = [call.id for call in journal.read(store, run_id).awaiting.values()]
-        chosen = awaiting if run_id in arguments.ids else arguments.ids
-        if not chosen or not set(chosen) <= set(awaiting):
-            raise UsageError(
-                f"The calls that run {run_id} awaits are: {', '.join(awaiting) or 'none'}. "
-                "A decision cannot be changed, and `codetools runs resume` acts on those that are stored."
-            )
-        decisions = dict.fromkeys(chosen, arguments.action == "approve")
+        chosen = _chosen(journal.read(store, run_id), arguments.ids)
         answers = dict.fromkeys(chosen, _answer(arguments, len(chosen)))
-        if tools is None or (arguments.arguments is None and arguments.temporal is None):
-            left = [call.id for call in store_only(store, run_id, answers).awaiting.values()]
-    if tools:
-        with Progress("Running"):
-            result = tools.resume_sync(run_id, answers)
-        return report(output, tools, result, as_json=arguments.json)
+    if tools is None:
+        return _store_decisions(output, store, run_id, answers, arguments)
+    needs_checking = arguments.arguments is not None or arguments.within is not None
+    if answers and not needs_checking and arguments.temporal is None:
+        approval.store_only(store, run_id, answers)
+    with Progress("Running"):
+        result = tools.resume_sync(run_id, answers)
+    status = report(output, tools, result, as_json=arguments.json)
+    report_late(result)
+    return 1 if result.already_decided else status
+
+
+def _store_decisions(
+    output: Output, store: Store, run_id: str, answers: dict[str, Answer], arguments: argparse.Namespace
+) -> int:
+    record = approval.store_only(store, run_id, answers)
+    result = approval.report_late(record, answers, record.result())
+    approved = arguments.action == "approve"
+    decided = {key: approved for key in answers if key not in result.already_decided}
+    left = [call.id for call in (*record.awaiting.values(), *record.expected.values())]
     if arguments.json:
-        output.json({"run_id": run_id, "decided": decisions, "awaiting": left})
+        output.json({"run_id": run_id, "decided": decided, "awaiting": left})
     else:
-        output.say(
-            f"{'Approved' if arguments.action == 'approve' else 'Denied'} {len(decisions)}; {len(left)} undecided."
-        )
+        output.say(f"{'Approved' if approved else 'Denied'} {len(decided)}; {len(left)} undecided.")
         output.say(f"Nothing has run. To go on: codetools runs resume {run_id}, with --store and --tools.")
-    return 0
+    report_late(result)
+    return 1 if result.already_decided else 0

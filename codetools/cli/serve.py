@@ -2,13 +2,12 @@
 
 codetools serve --tools shop.py:tools --port 8000
 
-Requests need the token in CODETOOLS_TOKEN; if that is not set, one is made and printed. If CODETOOLS_OPERATOR_TOKEN is
-set, only that token can approve calls and save the agent. On SIGTERM, requests under way finish first.
+Agents need the token in CODETOOLS_TOKEN. Only the one in CODETOOLS_OPERATOR_TOKEN can approve calls, list runs and save
+the agent. If either is not set, it is made and printed. On SIGTERM, requests under way finish first.
 """
 
 import argparse
 import contextlib
-import os
 import signal
 from typing import Any
 
@@ -43,10 +42,12 @@ def run(arguments: argparse.Namespace) -> int:
 
     output = claim_stdout()
     token, made = choose_token()
+    operator_token, made_operators = choose_token("CODETOOLS_OPERATOR_TOKEN")
     with options.open_tools(arguments) as tools:
         app = create_app(
             tools,
             token=token,
+            operator_token=operator_token,
             hosts=[arguments.host, *arguments.allow_host],
             config=arguments.config,
             max_body_bytes=arguments.max_body_bytes,
@@ -61,10 +62,10 @@ def run(arguments: argparse.Namespace) -> int:
             output.say(f"Serving {count} tool{'s' * (count != 1)} at {url}", "bold")
             if made:
                 output.say(f"CODETOOLS_TOKEN={token}")
-            if os.environ.get("CODETOOLS_OPERATOR_TOKEN", "").strip():
-                output.say(f"Console: {url}/ (sign in with CODETOOLS_OPERATOR_TOKEN)")
+            if made_operators:
+                output.say(f"Console: {url}/#token={operator_token}")
             else:
-                output.say(f"Console: {url}/" + (f"#token={token}" if made else ""))
+                output.say(f"Console: {url}/ (sign in with CODETOOLS_OPERATOR_TOKEN)")
             server.run([listener])
     return 0
 

@@ -109,12 +109,14 @@ def _unmatched(background: "Background") -> list[str]:
 
 
 def _pause(result: "Result", pending: Sequence["Call"]) -> str:
-    waiting = listing(
-        f"Run {result.run_id} is paused. These calls await a person's approval, and have not been made:", pending
-    )
     done = _section("These calls completed:", [call for call in result.calls if call.completed])
+    unmade = [call for call in pending if call.started is None]
+    if started := [call for call in pending if call.started is not None]:
+        title = f"Run {result.run_id} has not finished. These calls were started, and may have had their effect:"
+        return "\n\n".join([listing(title, started), *_section("These calls have not been made:", unmade), *done])
+    title = f"Run {result.run_id} is paused. These calls await a person's approval, and have not been made:"
     advice = "You cannot approve them. Do not send them again: tell the user, and the run goes on once they decide."
-    return "\n\n".join([waiting, *done, advice])
+    return "\n\n".join([listing(title, unmade), *done, advice])
 
 
 def _loose_ends(calls: Sequence["Call"], background: "Background") -> list[str]:

@@ -631,6 +631,8 @@ _HANDLERS: dict[type, str] = {
 
 def abandoned(call: CallRecord) -> Settled:
     """Return the outcome of a call that nobody will go on with."""
+    if call.is_denied:
+        return Settled(call.number, "denied", "skipped", error=("The call was denied, and was not made.", "denied"))
     if call.state is not CallState.STARTED:
         return Settled(call.number, "error", "skipped", error=(NOT_REACHED, "tool"))
     if call.is_write:

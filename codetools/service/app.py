@@ -51,8 +51,8 @@ def create_app(
     Args:
         tools: A `CodeTools`, or anything that `create_code_tools` takes.
         token: What callers send as a bearer token. CODETOOLS_TOKEN if left out.
-        operator_token: Where there is one, only it can list all runs, decide calls and edit `config`.
-            CODETOOLS_OPERATOR_TOKEN if left out.
+        operator_token: Decides calls and reads sealed text, which `token` never does. Where there is one, only it can
+            list all runs and edit `config`. CODETOOLS_OPERATOR_TOKEN if left out.
         hosts: The names that the service answers to, besides localhost and IP addresses.
         config: The file of the agent that the console edits.
         max_body_bytes: The longest body of a request.

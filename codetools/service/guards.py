@@ -33,7 +33,7 @@ Authenticate = Callable[[Request], CodeTools | Awaitable[CodeTools | None] | Non
 
 
 class Access:
-    """Who may ask. Without an operator's token, the one token is the operator's too."""
+    """Who may ask. Where nobody can be the operator, agents reach the operator's routes, but still as agents."""
 
     def __init__(
         self, tools: CodeTools, token: str, operator_token: str, hosts: Iterable[str], authenticate: Authenticate | None
@@ -46,7 +46,8 @@ class Access:
             raise DefinitionError("A token must be printable ASCII, since it is sent in a header. Choose another.")
         if token and token == operator_token:
             raise DefinitionError("The operator's token is the same as the agents'. Change it, or leave it out.")
-        self.token, self.operator_token = token, operator_token or token
+        self.token = token
+        self.operator_token = operator_token
         self._tools, self._authenticate = tools, authenticate
         self._hosts = ["localhost", *map(_host_name, [hosts] if isinstance(hosts, str) else hosts)]
 
@@ -61,21 +62,22 @@ class Access:
         if role == "anyone":
             return Caller(self._tools, "anyone")
         caller = await self._identify(request)
-        if get_args(Role).index(caller.role) < get_args(Role).index(role):
+        has_operator = self.operator_token or self._authenticate
+        if has_operator and get_args(Role).index(caller.role) < get_args(Role).index(role):
             raise Refusal("forbidden", "This needs the operator's token, the service's CODETOOLS_OPERATOR_TOKEN.")
         return caller
 
     async def _identify(self, request: Request) -> Caller:
-        is_operator = bool(self.operator_token) and bears(request.scope, self.operator_token)
-        # A token that serves everyone must not outrank what `authenticate` says of its bearer.
-        if self._authenticate and (not is_operator or self.operator_token == self.token):
-            if (scope := await self._scope_of(request, self._authenticate)) is not None:
-                return Caller(scope, "operator" if scope is self._tools else "owner")
-            if not is_operator:
+        if self.operator_token and bears(request.scope, self.operator_token):
+            return Caller(self._tools, "operator")
+        if self._authenticate:
+            scope = await self._scope_of(request, self._authenticate)
+            if scope is None:
                 raise Refusal("token", "The service does not know this caller. Send the credentials that it asks for.")
-        if not is_operator and not bears(request.scope, self.token):
+            return Caller(scope, "operator" if scope is self._tools else "owner")
+        if not bears(request.scope, self.token):
             raise Refusal("token", "The token is missing or wrong. Send the service's as 'Authorization: Bearer ...'.")
-        return Caller(self._tools, "operator" if is_operator else "agent")
+        return Caller(self._tools, "agent")
 
     async def _scope_of(self, request: Request, authenticate: Authenticate) -> CodeTools | None:
         is_async = inspect.iscoroutinefunction(authenticate)

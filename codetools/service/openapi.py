@@ -11,23 +11,64 @@ _AT = "#/components/schemas/"
 _TEXT, _FLAG, _NUMBER, _OBJECT = ({"type": name} for name in ("string", "boolean", "number", "object"))
 
 
-def _object(**properties: Any) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(properties)}
+def _object(optional: dict[str, Any] | None = None, /, **properties: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": properties | (optional or {}), "required": list(properties)}
+
+
+def _or_null(schema: dict[str, Any]) -> dict[str, Any]:
+    return schema | {"type": [schema["type"], "null"]}
+
+
+def _about(description: str, schema: dict[str, Any]) -> dict[str, Any]:
+    return schema | {"description": description}
 
 
 def _list(items: Any) -> dict[str, Any]:
     return {"type": "array", "items": items}
 
 
-_CALLS = _list(_object(id=_TEXT, tool=_TEXT, arguments=_OBJECT, status=_TEXT))
+_CALL = {"$ref": f"{_AT}Call"}
+_CALLS = _list(_CALL)
+_DECIDED = _object(
+    asked=_about("The arguments before any edit.", _OBJECT),
+    foreseen_as=_about("The id that the call had while it was only foreseen.", _or_null(_TEXT)),
+)
 _TYPES = _OBJECT | {"additionalProperties": _TEXT}
 _REPLIES = {
     "Health": _object(status=_TEXT),
-    "Caller": _object(role=_TEXT, owner={"type": ["string", "null"]}),
+    "Caller": _object(role=_TEXT, owner=_or_null(_TEXT)),
+    "Store": _object(durable=_FLAG, process=_or_null(_TEXT)),
     "Tools": _list(_object(name=_TEXT, description=_TEXT, parameters=_TYPES, input_schema=_OBJECT)),
     "Matches": _list(_object(name=_TEXT, signature=_TEXT, score=_NUMBER)),
     "Result": _object(result={}),
+    "Call": _object(
+        id=_TEXT,
+        tool=_TEXT,
+        arguments=_about("Sealed text is a handle here, except in the operator's `pending` and `decided`.", _OBJECT),
+        status=_TEXT,
+        error=_or_null(_TEXT),
+        metadata={},
+        started=_about("Seconds into the run. A pending call that has started may have been made.", _or_null(_NUMBER)),
+        seconds=_NUMBER,
+        reused=_FLAG,
+        completed=_FLAG,
+        read_only=_FLAG,
+        decision=_or_null(_object(approved=_FLAG, by=_or_null(_TEXT), reason=_or_null(_TEXT), at=_or_null(_TEXT))),
+        edited=_FLAG,
+        run_id=_TEXT,
+        owner=_or_null(_TEXT),
+        at=_or_null(_TEXT),
+        foreseen=_about("The script has yet to ask for the call; a copy that looked ahead has.", _FLAG),
+        why=_about("What untrusted text has to do with the call's need for approval.", _or_null(_TEXT)),
+        untrusted=_about("The parameters that hold sealed text.", _list(_TEXT)),
+    ),
     "Run": _object(
+        {
+            "already_decided": _about("After a resume, the ids for which another answer came first.", _list(_TEXT)),
+            "code": _TEXT,
+            "interrupted": _about("The run's host has died, and a resume goes on with it.", _FLAG),
+        },
+        owner=_or_null(_TEXT),
         ok=_FLAG,
         run_id=_TEXT,
         status=_TEXT,
@@ -37,11 +78,24 @@ _REPLIES = {
         error={"type": ["object", "null"]},
         calls=_CALLS,
         pending=_CALLS,
+        decided=_list({"allOf": [_CALL, _DECIDED]}),
+        foreseen_all=_about("Looking ahead came to the script's end. If it stopped, `notes` says why.", _FLAG),
+        notes=_list(_TEXT),
         text=_TEXT,
     ),
     "Runs": _list(_object(run_id=_TEXT, status=_TEXT, created=_NUMBER, updated=_NUMBER, tools=_list(_TEXT))),
     "Config": _object(model=_TEXT, tools=_list({"$ref": f"{_AT}Choice"}), revision=_TEXT, path=_TEXT),
-    "Error": _object(error=_object(kind=_TEXT | {"enum": list(ERRORS)}, message=_TEXT)),
+    "Error": _object(
+        error=_object(
+            {
+                "run_id": _TEXT,
+                "pending": _CALLS,
+                "call": _about("The call whose decision is invalid.", _or_null(_TEXT)),
+            },
+            kind=_TEXT | {"enum": list(ERRORS)},
+            message=_TEXT,
+        )
+    ),
 }
 
 

@@ -1,6 +1,7 @@
 """The service's API: a table of routes, and what each does once a request has passed the guards."""
 
 import base64
+import os
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass
 from typing import Any, get_args
@@ -12,12 +13,13 @@ from starlette.responses import Response
 from codetools.api.wrapper import scope_of
 from codetools.errors import ApprovalRequired, DefinitionError, ToolError, ToolErrorKind
 from codetools.execution import approval, uploads
-from codetools.results.call import Answer, Approve, Deny
+from codetools.integrations.verdicts import FIELDS, read_verdict, whole_edit
+from codetools.results.call import Answer
 from codetools.results.json_form import call_as_json, jsonable
 from codetools.results.result import Result
 from codetools.runs import journal
 from codetools.runs.owned import OwnedStore
-from codetools.runs.record import CallRecord
+from codetools.runs.record import CallRecord, Record
 from codetools.runs.stores import RunInfo, StoreError
 from codetools.runs.stores.interface import STATUSES
 from codetools.service.documents import Document
@@ -25,12 +27,12 @@ from codetools.service.editor import Editor, Selection
 from codetools.service.guards import Caller, Role
 from codetools.service.listing import Listing
 from codetools.service.replies import Refusal, reply
-from codetools.tools.catalog import Catalog, bind
-from codetools.tools.rendering import MASK
-from codetools_sandbox import wire
+from codetools.tools.catalog import Catalog
 from codetools_sandbox.host.tasks import in_thread
 from codetools_sandbox.limits import Limits
 from codetools_sandbox.values import CannotCross
+
+_PROCESS = os.urandom(8).hex()
 
 
 class Invocation(Document):
@@ -45,6 +47,8 @@ class Script(Document):
     """Tools to call afresh, whatever the run's chain has recorded of them."""
     session: str | None = None
     """The id of a session, whose variables last from script to script."""
+    dry_run: bool = False
+    """Pauses before the first write, with every write that can be foreseen pending."""
     files: dict[str, str] | None = None
     """Files for the script to open: each one's content in Base64, by its name."""
 
@@ -73,18 +77,21 @@ class Verdict(Document):
     reason: str | None = None
     """Why a call is denied. The model reads it."""
     by: str | None = None
+    more: int | None = None
+    """With an approval, so many later calls of the same tool are approved too."""
+    within: dict[str, Any] | None = None
+    """The bounds of those calls: a JSON Schema for each of some parameters, such as {"amount": {"maximum": 50}}."""
 
-    def answer(self, call: CallRecord | None, catalog: Catalog) -> Answer:
-        if (self.reason if self.approved else self.arguments) is not None:
-            raise Refusal("arguments", "Give arguments only with an approval, and a reason only with a denial.")
-        if not self.approved:
-            return Deny(self.reason, by=self.by)
-        if self.arguments is None or call is None or call.tool not in catalog.tools:
-            return Approve(self.arguments, by=self.by)
-        known = {name: each for name, each in call.public().arguments.items() if MASK not in repr(each)}
-        known |= bind(catalog.tools[call.tool], *wire.decode(call.requested.request)[1:])
-        wanted = {*self.keep, *self.arguments}
-        return Approve({name: each for name, each in known.items() if name in wanted} | self.arguments, by=self.by)
+    def answer(self, call_id: str, record: Record, catalog: Catalog) -> Answer:
+        """Return what this says of a run's call. Raises `Refusal`."""
+        fields = {name: getattr(self, name) for name in FIELDS}
+        call = record.find(call_id)
+        if call and self.arguments is not None:
+            fields["arguments"] = whole_edit(call, catalog, self.arguments, self.keep)
+        try:
+            return read_verdict(fields)
+        except ValueError as error:
+            raise Refusal("arguments", f"Nothing was decided: {error}", call=call_id) from None
 
 
 class Decisions(Document):
@@ -99,6 +106,7 @@ class Api:
         self._tools, self._role, self._editor, self._listings = caller.tools, caller.role, editor, listings
         self._scope = scope_of(caller.tools)
         self._store = self._scope.shared.settings.store
+        self._is_approver = caller.role == "operator"  # nobody else decides a call, or reads sealed text
 
     async def health(self, request: Request) -> Any:
         """Say that the service is up."""
@@ -107,6 +115,11 @@ class Api:
     async def show_caller(self, request: Request) -> Any:
         """Say whether the caller is an agent, an owner or the operator."""
         return {"role": self._role, "owner": self._scope.owner}
+
+    async def show_store(self, request: Request) -> Any:
+        """Say whether runs and idempotency keys outlast a restart. If not, `process` changes when they are lost."""
+        durable = journal.is_durable(self._store)
+        return {"durable": durable, "process": None if durable else _PROCESS}
 
     async def list_tools(self, request: Request) -> Response:
         """List the tools. With If-None-Match, an unchanged list gives 304."""
@@ -127,7 +140,7 @@ class Api:
                 "result": jsonable(await self._tools.invoke(body.tool, body.parameters, idempotency_key=_key(request)))
             }
         except ApprovalRequired as pause:
-            pending = [call_as_json(call) for call in pause.result.pending]
+            pending = pause.result.as_dict(for_an_approver=self._is_approver)["pending"]
             raise Refusal("approval", str(pause), run_id=pause.result.run_id, pending=pending) from None
         except ToolError as error:
             raise Refusal(error.kind if error.kind in get_args(ToolErrorKind) else "tool", str(error)) from None
@@ -142,9 +155,10 @@ class Api:
             raise Refusal("arguments", str(error)) from None
         key = _key(request)
         files = body.decoded_files(tools.limits)
-        return _run(
-            await tools.execute(body.code, retry_of=body.retry_of, again=body.again, idempotency_key=key, files=files)
+        result = await tools.execute(
+            body.code, retry_of=body.retry_of, again=body.again, dry_run=body.dry_run, idempotency_key=key, files=files
         )
+        return self._run(result, await self._reread(result))
 
     async def list_runs(self, request: Request) -> Any:
         """List the caller's stored runs, newest first."""
@@ -158,31 +172,31 @@ class Api:
 
     async def show_run(self, request: Request) -> Any:
         """Give a run's script, and its result so far."""
-        try:
-            record = await self._scope.read(request.path_params["run_id"])
-        except LookupError as error:
-            raise Refusal("missing", str(error)) from None
+        record = await self._read(request.path_params["run_id"])
         interrupted = await in_thread(journal.is_interrupted, self._store, record)
         facts = {"status": record.state.value, "code": record.opened.code, "interrupted": interrupted}
-        return record.result(self._tools.limits.max_output_chars).as_dict() | facts
+        return self._run(record.result(self._tools.limits.max_output_chars), record) | facts
 
     async def resume_run(self, request: Request, body: Decisions) -> Any:
         """Decide a paused run's calls and go on with it, or go on with a run that was interrupted."""
+        if body.decisions and not self._is_approver:
+            remedy = "Pass operator_token=... to create_app, or set CODETOOLS_OPERATOR_TOKEN, and decide with that."
+            raise Refusal("forbidden", f"The agents' token decides no call, and the service has no other. {remedy}")
+        record = await self._read(request.path_params["run_id"])
+        answers = {
+            key: each.answer(key, record, self._scope.catalog()) if isinstance(each, Verdict) else each
+            for key, each in body.decisions.items()
+        }
         try:
-            record = await self._scope.read(run_id := request.path_params["run_id"])
-            awaiting = {call.id: call for call in record.awaiting.values()}
-            answers = {
-                key: each.answer(awaiting.get(key), self._scope.catalog()) if isinstance(each, Verdict) else each
-                for key, each in body.decisions.items()
-            }
             approval.undecided(record, answers)
         except LookupError as error:
             raise Refusal("missing", str(error)) from None
         try:
-            late = [key for key in answers if key not in awaiting]
-            return _run(await self._tools.resume(run_id, answers)) | {"already_decided": late}
+            result = await self._tools.resume(record.run_id, answers)
         except approval.InvalidEdit as error:
-            raise Refusal("arguments", str(error)) from None
+            faulty = next((key for key in answers if f" {key} " in str(error)), None)
+            raise Refusal("arguments", str(error), call=faulty) from None
+        return self._run(result, await self._reread(result)) | {"already_decided": result.already_decided}
 
     async def show_config(self, request: Request) -> Any:
         """Give the agent's settings and selected tools."""
@@ -191,6 +205,36 @@ class Api:
     async def save_config(self, request: Request, body: Selection) -> Any:
         """Save the agent's settings and selected tools."""
         return await in_thread(self._edit().save, body, self._scope.catalog(), _own_url(request))
+
+    async def _read(self, run_id: str) -> Record:
+        try:
+            return await self._scope.read(run_id)
+        except LookupError as error:
+            raise Refusal("missing", str(error)) from None
+
+    async def _reread(self, result: Result) -> Record | None:
+        """Read the record behind a result that may have decisions. The result is sent even if that fails."""
+        if result.status != "paused" and not any(call.decision for call in result.calls):
+            return None
+        try:
+            return await self._scope.read(result.run_id)
+        except (LookupError, StoreError):
+            return None
+
+    def _run(self, result: Result, record: Record | None) -> dict[str, Any]:
+        """Write a run as this caller may see it."""
+        decided = []
+        if record:
+            decided = [self._decided(call, record) for call in (*record.calls, *record.never_came()) if call.decided]
+        status = "finished" if result.ok or result.error else "paused"
+        return result.as_dict(for_an_approver=self._is_approver) | {"status": status, "decided": decided}
+
+    def _decided(self, call: CallRecord, record: Record) -> dict[str, Any]:
+        """Write a decided call, with the arguments that were `asked` for and the id under which it was foreseen."""
+        asked = call.as_asked() if self._is_approver else call.as_waiting()
+        foreseen = record.foreseen_as(call)
+        facts = {"asked": jsonable(asked.arguments), "foreseen_as": foreseen and foreseen.id}
+        return call_as_json(call.public(unsealed=self._is_approver)) | facts
 
     def _edit(self) -> Editor:
         if self._editor is None:
@@ -209,10 +253,6 @@ class Api:
             "error": record.error and record.error.kind,
             "interrupted": journal.is_interrupted(self._store, record),
         }
-
-
-def _run(result: Result) -> dict[str, Any]:
-    return result.as_dict() | {"status": "finished" if result.ok or result.error else "paused"}
 
 
 def _key(request: Request) -> str | None:
@@ -258,6 +298,7 @@ class Endpoint:
 ENDPOINTS = (
     Endpoint("GET", "/health", "anyone", Api.health, "Health"),
     Endpoint("GET", "/caller", "agent", Api.show_caller, "Caller"),
+    Endpoint("GET", "/store", "agent", Api.show_store, "Store"),
     Endpoint("GET", "/tools", "agent", Api.list_tools, "Tools"),
     Endpoint("GET", "/tools/search", "agent", Api.search_tools, "Matches", query=("query", "limit")),
     Endpoint("POST", "/tools/invoke", "agent", Api.invoke, "Result", Invocation, headers=("Idempotency-Key",)),

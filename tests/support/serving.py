@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from typing import Any
 import httpx
 
 TOKEN = "token-of-the-agents"
+OPERATOR = "token-of-the-operator"
 ROOT = Path(__file__).parents[2]
 TOOLS = f"{Path(__file__).with_name('service_tools.py')}:tools"
 DESK = f"{ROOT / 'examples' / 'order_desk.py'}:tools"
@@ -26,7 +28,8 @@ COMMAND = [sys.executable, "-c", "import sys; from codetools.cli import main; sy
 
 def environment(**changes: str) -> dict[str, str]:
     own = {key: value for key, value in os.environ.items() if not key.startswith(("OPENAI_", "CODETOOLS_"))}
-    return own | {"CODETOOLS_TOKEN": TOKEN, "NO_PROXY": "127.0.0.1,localhost"} | changes
+    tokens = {"CODETOOLS_TOKEN": TOKEN, "CODETOOLS_OPERATOR_TOKEN": OPERATOR}
+    return own | tokens | {"NO_PROXY": "127.0.0.1,localhost"} | changes
 
 
 def command(folder: Path, *words: str, program: list[str] = COMMAND, **env: str) -> subprocess.CompletedProcess:
@@ -44,6 +47,7 @@ class Served:
     folder: Path
     printed: str
     http: httpx.Client
+    operator: httpx.Client
 
     def invoke(self, tool: str, /, **parameters: Any) -> httpx.Response:
         return self.http.post("/tools/invoke", json={"tool": tool, "parameters": parameters})
@@ -63,8 +67,9 @@ def serve(folder: Path, *options: str, **env: str) -> Iterator[Served]:
                 printed += (line := process.stdout.readline())
                 assert line, "the service did not start"
             url, headers = re.search(r"http://\S+", printed)[0], {"Authorization": f"Bearer {TOKEN}"}
-            with httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=60) as http:
-                yield Served(process, url, folder, printed, http)
+            client = partial(httpx.Client, base_url=url, trust_env=False, timeout=60)
+            with client(headers=headers) as http, client(headers={"Authorization": f"Bearer {OPERATOR}"}) as operator:
+                yield Served(process, url, folder, printed, http, operator)
         finally:
             process.kill()
 

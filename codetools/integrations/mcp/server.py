@@ -2,7 +2,6 @@
 
 import contextlib
 import hmac
-import json
 import os
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -19,12 +18,11 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from codetools.api.descriptions import server_instructions
 from codetools.api.replies import Reply, answer
 from codetools.api.wrapper import CodeTools, scope_of
-from codetools.integrations.mcp import resends
+from codetools.integrations.mcp import form, resends
 from codetools.integrations.mcp.passthrough import Passthrough
 from codetools.integrations.outbound.calls import lost, resume
 from codetools.results.artifacts import Artifact
 from codetools.results.call import Deny
-from codetools.results.display import printable
 from codetools.runs.stores import MemoryStore
 from codetools.schemas.canonical import canonical
 from codetools.tools.catalog import META_TOOLS
@@ -119,12 +117,12 @@ class _Handlers:
             reply = await answer(self._scope, request.name, request.arguments, key=f"mcp {key}", outlasts_cancel=True)
         else:
             # The client is calling again with its answers. The script is resumed, and never run again.
-            decisions = _decisions((request.input_responses or {}).get(_QUESTION), asked.call_ids)
+            decisions = form.decisions((request.input_responses or {}).get(_QUESTION), asked.call_ids)
             reply = await resume(self._scope, asked.run_id, decisions, outlasts_cancel=True)
             if not decisions:
                 return await self._last_word(reply)
         while reply.pending and reply.run_id and _can_ask(context) and rounds < _MOST_ROUNDS:
-            question, ids = _question(reply), [call["id"] for call in reply.pending]
+            question, ids = form.question(reply), [call["id"] for call in reply.pending]
             if context.protocol_version not in HANDSHAKE_PROTOCOL_VERSIONS:
                 requests = {_QUESTION: types.ElicitRequest(params=question)}
                 state = self._sealed(" ".join([key, reply.run_id, str(rounds + 1), *ids]))
@@ -135,7 +133,7 @@ class _Handlers:
                 )
             except MCPError:
                 break
-            if not (decisions := _decisions(given, ids)):
+            if not (decisions := form.decisions(given, ids)):
                 break
             reply = await resume(self._scope, reply.run_id, decisions, outlasts_cancel=True)
         return await self._last_word(reply)
@@ -172,23 +170,6 @@ async def _report_progress(context: Any) -> None:
 def _can_ask(context: Any) -> bool:
     offer = getattr(context.session.client_capabilities, "elicitation", None)
     return offer is not None and (offer.form is not None or offer.url is None)
-
-
-def _question(reply: Reply) -> types.ElicitRequestFormParams:
-    lines, boxes = ["A script wants to make these calls. Tick each one that you approve."], {}
-    for number, call in enumerate(reply.pending, 1):
-        lines.append(printable(f"{number}. {call['tool']} {json.dumps(call['arguments'], ensure_ascii=False)}"))
-        boxes[call["id"]] = {"type": "boolean", "title": lines[-1], "default": False}
-    return types.ElicitRequestFormParams(
-        message="\n".join(lines), requested_schema={"type": "object", "properties": boxes}
-    )
-
-
-def _decisions(given: Any, ids: Sequence[str]) -> dict[str, bool]:
-    """Declining denies every call. Dismissing the question decides nothing, and the run stays paused."""
-    if not isinstance(given, types.ElicitResult) or given.action == "cancel":
-        return {}
-    return {each: given.action == "accept" and (given.content or {}).get(each) is True for each in ids}
 
 
 def _result(reply: Reply) -> types.CallToolResult:

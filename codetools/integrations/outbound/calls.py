@@ -13,12 +13,13 @@ from codetools.errors import ToolError
 from codetools.execution import approval
 from codetools.execution.approval import InvalidEdit
 from codetools.execution.run import Deferred
-from codetools.results.call import Answer
+from codetools.results.call import Answer, Deny
+from codetools.results.clip import clip_text
 from codetools.results.json_form import jsonable
+from codetools.runs import journal
 from codetools.runs.stores import StoreError
 from codetools.schemas.canonical import canonical
 from codetools.tools.arguments import freeze
-from codetools_sandbox.language.source import extract_code
 
 DENIED = Reply("Error: The call was denied, and was not made.", failed=True)
 
@@ -49,6 +50,11 @@ class Answers:
                 del self._cut_off[next(iter(self._cut_off))]
             raise
         return reply._replace(text=f"{_SENT_AGAIN}\n\n{reply.text}") if earlier else reply
+
+
+def denied(reason: str | None) -> Reply:
+    """Return the reply to a kept tool's call that a person has denied."""
+    return DENIED._replace(text=f"{DENIED.text} Reason: {reason}") if reason else DENIED
 
 
 def may_write(scope: Scope, name: str) -> bool:
@@ -90,30 +96,55 @@ async def kept_call(
 
 
 async def resume(scope: Scope, run_id: str, decisions: Mapping[str, Answer], *, outlasts_cancel: bool = False) -> Reply:
+    """Go on with a run. An edit that does not fit decides nothing, and the reply asks again."""
     try:
-        return Reply.of(await scope.resume(run_id, decisions, outlasts_cancel=outlasts_cancel))
-    except (LookupError, StoreError, InvalidEdit) as error:
+        result = await scope.resume(run_id, decisions, outlasts_cancel=outlasts_cancel)
+    except InvalidEdit as error:
+        return await ask_again(scope, run_id, error)
+    except (LookupError, StoreError) as error:
         return lost(str(error))
+    reply = Reply.of(result)
+    if not result.already_decided:
+        return reply
+    late = clip_text(", ".join(result.already_decided), 400)
+    text = f"{reply.text}\n\nTell the user that their answer came too late for {late}, and an earlier one stands."
+    return reply._replace(text=text, outlook={**reply.outlook, "already_decided": result.already_decided})
+
+
+async def ask_again(scope: Scope, run_id: str, fault: ValueError) -> Reply:
+    """Return a run's pause with the fault of an answer. Only its approver reads that, as it may quote sealed text."""
+    reply = await resume(scope, run_id, {})
+    return reply._replace(outlook={**reply.outlook, "error": str(fault)})
 
 
 async def approve_first_pause(scope: Scope, key: str, arguments: dict[str, Any]) -> Reply:
-    """Act on a yes that names no calls. One for a second pause could not be told from the first yes sent twice."""
+    """Approve only the first pause, with the calls foreseen there, so that a resent yes cannot approve later ones."""
     try:
         record = await scope.read(_run_id(scope, key, arguments))
     except (LookupError, StoreError) as error:
         return lost(str(error))
-    return await resume(
-        scope, record.run_id, {call.id: True for call in record.calls[: record.first_pause] if call.asked}
-    )
+    first = [call for call in record.calls[: record.first_pause] if call.asked]
+    has_moved = any(call.decided for call in first)
+    return await resume(scope, record.run_id, {call.id: True for call in (first if has_moved else record.undecided())})
 
 
-async def is_edited(scope: Scope, run_id: str, code: object) -> bool:
-    """Say whether an approver has put another script in the place of the run's."""
-    try:
-        record = await scope.read(run_id)
-    except (LookupError, StoreError):  # resuming it will say so
-        return False
-    return not isinstance(code, str) or extract_code(code) != record.opened.code
+async def deny_and_stop(scope: Scope, key: str, arguments: dict[str, Any], denial: Deny) -> str:
+    """Deny all that a script's run awaits, end the run, and return what the model is to read of it.
+
+    Raises `LookupError` or `StoreError`.
+    """
+    settings = scope.shared.settings
+    record = await scope.read(_run_id(scope, key, arguments))
+    denials = {call.id: denial for call in record.undecided()}
+    if scope.shared.remote:  # only its workflow adds to such a run, so the script hears of the denial
+        reply = await resume(scope, record.run_id, denials)
+        while reply.pending:
+            reply = await resume(scope, record.run_id, {call["id"]: denial for call in reply.pending})
+        return reply.text
+    if denials:
+        await journal.with_store(settings.store, approval.store_only, settings.store, record.run_id, denials)
+    await journal.with_store(settings.store, journal.cancel, settings.store, record)
+    return (await scope.read(record.run_id)).result(settings.limits.max_output_chars).text
 
 
 def lost(reason: str) -> Reply:

@@ -15,9 +15,11 @@ from agents.tool_context import ToolContext
 from codetools.api.replies import answer
 from codetools.api.scope import Scope
 from codetools.api.wrapper import CodeTools, scope_of
+from codetools.execution.trust import exposure, has_handle
 from codetools.integrations.context import AGENTS_CONTEXT, providing
 from codetools.integrations.outbound.calls import DENIED, must_ask, timed_out, within
 from codetools.integrations.outbound.forms import Form, for_openai, forms
+from codetools.runs.journal import with_store
 
 _runs: dict[int, object] = {}
 
@@ -36,6 +38,8 @@ def _tool(scope: Scope, form: Form) -> FunctionTool:
     async def needs_approval(context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
         if context.is_tool_approved(form.name, call_id) is not None:  # nothing is judged again after an answer
             return True
+        if has_handle(arguments):  # an interruption would show the handle, and a paused run shows the text
+            return False
         with providing(AGENTS_CONTEXT, context):
             return await must_ask(scope, form.tool, arguments)
 
@@ -47,6 +51,8 @@ def _tool(scope: Scope, form: Form) -> FunctionTool:
         approved = context.is_tool_approved(form.name, context.tool_call_id) if asks else None
         if approved is False:
             return DENIED.text
+        if approved and context.is_tool_approved(form.name, ""):  # `always_approve`, so nobody has seen this call
+            approved = not await _is_exposed(scope) and not has_handle(json.loads(text or "{}", strict=False))
         key = keys[context] = os.urandom(16).hex() if is_script else None
         with within(scope, _run_of(context), providing(AGENTS_CONTEXT, context)):
             reply = await answer(scope, form.tool, text, approval="granted" if approved else "here", key=key)
@@ -64,6 +70,11 @@ def _tool(scope: Scope, form: Form) -> FunctionTool:
         needs_approval=needs_approval if asks else False,
         timeout_error_function=after_timeout,
     )
+
+
+async def _is_exposed(scope: Scope) -> bool:
+    store = scope.shared.settings.store
+    return await with_store(store, exposure, store, scope.context()) is not None
 
 
 def _takes_images(model: Any) -> bool:

@@ -71,7 +71,7 @@ def test_max_runs_counts_across_turns_and_many_tools_are_not_listed():
 
 
 def test_the_token_does_not_go_to_a_url_that_only_the_file_names(service):
-    service.http.put("/config", json={"model": "m", "tools": [{"name": "add"}]})
+    service.operator.put("/config", json={"model": "m", "tools": [{"name": "add"}]})
     file = service.folder / "agent.json"
     assert selected_tools(AgentConfig.load(file)).call_sync("add", {"a": 1}) == "2"
     with stub(lambda seen: (401, {})) as elsewhere:

@@ -164,6 +164,6 @@ def test_the_example_client_uses_the_example_service(tmp_path):
 def test_a_retry_does_not_ask_again_for_a_call_that_waits_at_the_service(service):
     tools = create_code_tools(load_tools(service.url))
     failed = tools.execute_sync("await tools.pay('once')")
-    waiting = service.http.get("/runs").json()
+    waiting = service.operator.get("/runs").json()
     assert "Not made" in tools.execute_sync("await tools.pay('once')", retry_of=failed.run_id).text
-    assert service.http.get("/runs").json() == waiting
+    assert service.operator.get("/runs").json() == waiting

@@ -90,24 +90,24 @@ def test_a_reader_never_sees_half_a_file_and_links_and_modes_stay(tmp_path):
     ],
 )
 def test_the_console_saves_only_served_tools_with_fitting_defaults(service, tool, status):
-    assert service.http.put("/config", json={"model": "m", "tools": [tool]}).status_code == status
+    assert service.operator.put("/config", json={"model": "m", "tools": [tool]}).status_code == status
     assert not (service.folder / "agent.json").exists()
 
 
 def test_a_save_never_loses_an_edit_by_hand(service):
     file, body = service.folder / "agent.json", {"model": "m", "tools": [{"name": "add"}]}
-    revision = service.http.put("/config", json=body).json()["revision"]
+    revision = service.operator.put("/config", json=body).json()["revision"]
     edited = json.loads(file.read_text())
     edited["tools"].append({"name": "mine", "source": "mine.py:tools"})
     file.write_text(json.dumps(edited))
-    assert service.http.put("/config", json=body | {"revision": revision}).status_code == 409
+    assert service.operator.put("/config", json=body | {"revision": revision}).status_code == 409
 
-    revision = service.http.get("/config").json()["revision"]
-    assert service.http.put("/config", json={"model": "n", "revision": revision}).is_success
+    revision = service.operator.get("/config").json()["revision"]
+    assert service.operator.put("/config", json={"model": "n", "revision": revision}).is_success
     assert json.loads(file.read_text())["tools"] == [{"name": "mine", "source": "mine.py:tools"}]
 
     file.write_text('{"version": 2}')
-    assert "Upgrade" in service.http.put("/config", json=body).json()["error"]["message"]
+    assert "Upgrade" in service.operator.put("/config", json=body).json()["error"]["message"]
     assert file.read_text() == '{"version": 2}'
 
 
@@ -115,9 +115,9 @@ def test_a_save_never_loses_an_edit_by_hand(service):
 def test_a_signed_address_is_this_services_own_only_if_it_serves_those_tools(service, name, moved):
     file, url = service.folder / "agent.json", "http://127.0.0.1:1"
     AgentConfig.read({"model": "m", "tools": [{"name": name, "source": url}], "signatures": {url: "s"}}).save(file)
-    view = service.http.get("/config").json()
+    view = service.operator.get("/config").json()
     assert [each["name"] for each in view["tools" if moved else "others"]] == [name]
-    assert service.http.put("/config", json={"model": "m", "revision": view["revision"]}).is_success
+    assert service.operator.put("/config", json={"model": "m", "revision": view["revision"]}).is_success
     saved = AgentConfig.load(file)
     assert ([each.name for each in saved.tools], url in saved.signatures) == ([] if moved else [name], not moved)
     file.unlink()

@@ -229,7 +229,7 @@ def test_a_run_that_was_approved_elsewhere_says_so(page, service, denies):
     if denies:
         page.route(f"**/runs/{paused['run_id']}", lambda route: route.abort())
     decisions = {paused["pending"][0]["id"]: {"approved": True, "by": "lee"}}
-    service.http.post(f"/runs/{paused['run_id']}/resume", json={"decisions": decisions})
+    service.operator.post(f"/runs/{paused['run_id']}/resume", json={"decisions": decisions})
     if denies:
         button(page, "Deny").click()
         expect(page.get_by_role("alert")).to_contain_text("too late. pay was already approved by lee, and was made")

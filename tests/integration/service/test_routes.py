@@ -122,9 +122,9 @@ def test_unknown_routes_methods_runs_and_queries_give_json_errors(service):
     assert error(service.http.get("/nothing")) == (404, "missing")
     assert error(service.http.get("/tools/invoke")) == (405, "method")
     assert error(service.http.get("/runs/abc")) == (404, "missing")
-    assert error(service.http.post("/runs/abc/resume", json={})) == (404, "missing")
-    assert error(service.http.get("/runs?status=asleep")) == (422, "arguments")
-    assert error(service.http.get("/runs?limit=-1")) == (422, "arguments")
+    assert error(service.operator.post("/runs/abc/resume", json={})) == (404, "missing")
+    assert error(service.operator.get("/runs?status=asleep")) == (422, "arguments")
+    assert error(service.operator.get("/runs?limit=-1")) == (422, "arguments")
 
 
 def test_a_caller_cannot_approve_its_own_call(service):
@@ -138,9 +138,9 @@ def test_a_caller_cannot_approve_its_own_call(service):
 def test_an_approved_call_is_made_once_however_often_it_is_resumed(service):
     paused = service.invoke("pay", text="once").json()["error"]
     path, call = f"/runs/{paused['run_id']}/resume", paused["pending"][0]["id"]
-    assert error(service.http.post(path, json={"decisions": {call: "false"}})) == (422, "arguments")
+    assert error(service.operator.post(path, json={"decisions": {call: "false"}})) == (422, "arguments")
     with ThreadPoolExecutor() as threads:
-        replies = threads.map(lambda _: service.http.post(path, json={"decisions": {call: True}}), range(4))
+        replies = threads.map(lambda _: service.operator.post(path, json={"decisions": {call: True}}), range(4))
     assert [reply.json()["value"] for reply in replies] == ["recorded once"] * 4
     assert service.effects() == ["once"]
 
@@ -165,6 +165,6 @@ def test_the_openapi_document_is_valid_and_real_replies_fit_it(service):
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
             body = bodies.get(path, {}) if "requestBody" in operation else None
-            reply = service.http.request(method, path.format(run_id=run), json=body)
+            reply = service.operator.request(method, path.format(run_id=run), json=body)
             schema = operation["responses"][str(reply.status_code)]["content"]["application/json"]["schema"]
             jsonschema.validate(reply.json(), schema | {"components": document["components"]})

@@ -10,7 +10,7 @@ import httpx
 from mcp import Client, StdioServerParameters
 
 from support.commands import COMMAND, TOOLS, codetools, effects
-from support.serving import TOKEN, serve
+from support.serving import OPERATOR, serve
 
 
 def test_a_worker_serves_run_runs_serve_and_mcp(server, queue, tmp_path, monkeypatch):
@@ -26,7 +26,9 @@ def test_a_worker_serves_run_runs_serve_and_mcp(server, queue, tmp_path, monkeyp
             paused = json.loads(codetools("run", "-", *where, "--json", stdin="await tools.refund(1)").stdout)
             with serve(tmp_path, *where) as service:
                 shown = httpx.get(
-                    f"{service.url}/runs?status=paused", headers={"Authorization": f"Bearer {TOKEN}"}, trust_env=False
+                    f"{service.url}/runs?status=paused",
+                    headers={"Authorization": f"Bearer {OPERATOR}"},
+                    trust_env=False,
                 )
             assert [(run["run_id"], run["tools"]) for run in shown.json()] == [(paused["run_id"], ["refund"])]
             assert codetools("runs", "approve", paused["run_id"], "--by", "kim", *where).stdout == "refund 1\n"
