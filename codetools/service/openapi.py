@@ -90,7 +90,7 @@ _REPLIES = {
             {
                 "run_id": _TEXT,
                 "pending": _CALLS,
-                "call": _about("The call whose decision is invalid.", _or_null(_TEXT)),
+                "call": _about("The call whose verdict is wrong.", _or_null(_TEXT)),
             },
             kind=_TEXT | {"enum": list(ERRORS)},
             message=_TEXT,

@@ -144,7 +144,7 @@ async def _decide(scope: Scope, shown: dict[str, Any], code: object) -> Reply:
 def _answer(marked: dict[str, Any], record: Record, scope: Scope) -> Answer:
     """Return the decision on one call of the metadata, with any change to its arguments. Raises `ValueError`."""
     fields = {name: marked.get(name) for name in FIELDS}
-    shown = fields["arguments"]
+    shown: Any = fields["arguments"]
     call = record.find(marked["id"])
     asked = jsonable(call.as_asked().arguments) if call else shown
     if shown == asked or not marked["approved"]:
@@ -163,7 +163,7 @@ async def _record_denials(scope: Scope, context: sdk.RunContext[Any], definition
 
     The SDK enters no tool for a denial, but it prepares every tool before it next asks the model.
     """
-    denials = {}
+    denials: dict[str, sdk.ToolReturnPart] = {}
     for message in reversed(context.messages):
         if message.kind == "response":
             scripts = [call for call in message.tool_calls if call.tool_name == "execute_tools"]

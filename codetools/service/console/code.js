@@ -32,6 +32,7 @@ function coloured(text) {
 export const textBlock = (text) => h("pre.block", { tabindex: 0 }, text);
 export const codeBlock = (text) => textBlock(coloured(spelledOut(text)));
 export const valueBlock = (value) => (typeof value === "string" ? textBlock(value) : codeBlock(pretty(value)));
+export const inlineValue = (value, write = pretty) => h("code.inline", coloured(spelledOut(write(value))));
 
 /** A transparent textarea over its coloured copy. Tab is left alone, so the keyboard is never trapped. */
 export function editor(label, onchange) {

@@ -32,6 +32,7 @@ export const newId = () => `id-${++ids}`;
 export const tag = (text, tone = "plain") => h(`span.tag.${tone}`, text);
 export const empty = (title, advice) => h("div.empty", h("strong", title), h("p", advice));
 export const problem = (error) => h("pre.problem", { role: "alert" }, error.message ?? error);
+export const resentHint = (reply) => reply.resent && h("p.hint", "You sent this before and got no reply. Both are one run, so nothing was repeated.");
 export const section = (title, ...content) => h("section", h("h2", title), ...content);
 export const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 export const when = (date) =>

@@ -13,6 +13,7 @@ export function field(label, control, { notes, hint } = {}) {
     fill(fault, message && problem(message));
     control.ariaInvalid = message ? "true" : null;
   };
+  element.insist = (message) => (element.complain(message), control.focus(), about.scrollIntoView({ block: "center" }));
   element.control = control;
   control.addEventListener("input", () => element.complain());
   return element;
@@ -29,7 +30,7 @@ function resolved(node, root, depth = 0) {
 const written = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
 /** Reads a number as people write it, such as .5, +3 or 007, and keeps its digits. */
-function number(text) {
+export function number(text) {
   const [, sign, whole, fraction, exponent = ""] = text.match(/^([+-]?)(?=\.?\d)0*(\d*)(?:\.(\d*))?(e[+-]?\d+)?$/i) ?? [];
   if (sign === undefined) throw new Error("Enter a number, such as 12 or 0.5.");
   return parse(`${sign === "-" ? sign : ""}${whole || 0}${fraction ? `.${fraction}` : ""}${exponent}`);

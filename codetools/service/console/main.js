@@ -1,7 +1,7 @@
 // Signs in, and switches between the views.
 
 import { agentView } from "./agent.js";
-import { api, caller, token } from "./api.js";
+import { api, caller, forgetKept, kept, token } from "./api.js";
 import { attempt, fill, h, ignoreRepeats } from "./dom.js";
 import { runsView } from "./runs.js";
 import { scriptView } from "./script.js";
@@ -9,6 +9,7 @@ import { toolsView } from "./tools.js";
 
 const find = (selector) => document.querySelector(selector);
 const signIn = find("#sign-in");
+const signedIn = kept("caller");
 let views;
 
 async function start() {
@@ -17,7 +18,9 @@ async function start() {
     throw error.kind === "token" ? new Error("The service refused that token.") : error;
   });
   // Whoever signs in again finds their work as they left it, and anyone else finds none of it.
-  if (views && (who.role !== caller.role || who.owner !== caller.owner)) return location.reload();
+  const identity = JSON.stringify([who.role, who.owner]), given = token.get();
+  if (![null, identity].includes(signedIn.get())) return forgetKept(), token.set(given), location.reload();
+  signedIn.set(identity);
   Object.assign(caller, who);
   views ??= { tools: toolsView(tools), script: scriptView(tools), runs: runsView(find("#waiting")), agent: agentView(tools) };
   fill(find("#views"), Object.values(views));
@@ -48,12 +51,12 @@ function takeToken() {
 function navigate() {
   if (takeToken()) return location.reload();
   if (!views) return;
-  const name = Object.hasOwn(views, location.hash.slice(1)) ? location.hash.slice(1) : "tools";
+  const [wanted, subject] = location.hash.slice(1).split("/"), name = Object.hasOwn(views, wanted) ? wanted : "tools";
   for (const [each, view] of Object.entries(views)) {
     view.hidden = each !== name;
     find(`nav [href="#${each}"]`).ariaCurrent = each === name ? "page" : null;
   }
-  views[name].open?.();
+  views[name].open?.(subject);
   for (const each of views[name].querySelectorAll(".outcome")) each.redraw();
 }
 
@@ -68,7 +71,7 @@ addEventListener("keydown", (event) => {
   box.focus();
 });
 signIn.onsubmit = (event) => (event.preventDefault(), token.set(find("#token").value.trim()), tryToken());
-find("#sign-out").onclick = () => (token.set(null), location.reload());
+find("#sign-out").onclick = () => (forgetKept(), location.replace(location.pathname));
 
 takeToken();
 if (token.get()) tryToken();

@@ -1,4 +1,4 @@
-// The Runs view: the stored runs, with those that await approval first.
+// The Runs view: the stored runs, with the interrupted ones first, and then those that await approval. Each has an address.
 
 import { api, caller } from "./api.js";
 import { codeBlock } from "./code.js";
@@ -7,8 +7,9 @@ import { outcome, owner, verdict } from "./outcome.js";
 
 const POLL_MS = 5000;
 const PAGE = 50;
+const MOST_RUNNING = 1000;
 
-/** `badge` shows how many runs are paused, whichever view is open. */
+/** `badge` shows how many runs wait for a person, whichever view is open. */
 export function runsView(badge) {
   const list = picker("Runs"), note = h("div"), place = h("span.hint");
   const detail = h("div.detail", empty("No run is open", "Scripts, and calls that await approval, appear in the list."));
@@ -16,6 +17,7 @@ export function runsView(badge) {
 
   const choose = async ({ run_id }) => {
     current = run_id;
+    if (!view.hidden) history.replaceState(null, "", `#runs/${encodeURIComponent(run_id)}`);
     const draw = (run) => h("div.stack", outcome(run), run.code && section("Script", codeBlock(run.code)));
     const shown = await api("GET", `runs/${encodeURIComponent(run_id)}`).then(draw, problem);
     if (current === run_id) fill(detail, shown);
@@ -34,14 +36,15 @@ export function runsView(badge) {
   ];
   const fetchRuns = (query) => api("GET", `runs?${new URLSearchParams({ limit: PAGE + 1, ...query })}`);
   view.refresh = async () => {
-    if (caller.role === "agent") return fill(note, h("p.hint", "Only the operator can list runs. You can open one by its id."));
     const mine = ++asked, query = { offset: page * PAGE, ...(whose.value.trim() && { owner: whose.value.trim() }) };
     try {
-      const waiting = await fetchRuns({ status: "paused" });
-      fill(badge, waiting.length > PAGE ? `${PAGE}+` : waiting.length).hidden = !waiting.length;
+      const [running, paused] = await Promise.all([fetchRuns({ status: "running", limit: MOST_RUNNING }), fetchRuns({ status: "paused" })]);
+      const interrupted = running.filter((run) => run.interrupted), waiting = interrupted.length + paused.length;
+      fill(badge, waiting > PAGE ? `${PAGE}+` : waiting).hidden = !waiting;
       if (view.hidden) return;
-      // A page has its share of the paused runs, however old, and then its share of all runs.
-      const shares = await Promise.all([page || query.owner ? fetchRuns({ status: "paused", ...query }) : waiting, fetchRuns(query)]);
+      // A page has its share of the interrupted runs and of the paused ones, however old, and then its share of all runs.
+      const first = interrupted.filter((run) => !query.owner || run.owner === query.owner).slice(query.offset);
+      const shares = await Promise.all([first, page || query.owner ? fetchRuns({ status: "paused", ...query }) : paused, fetchRuns(query)]);
       if (mine !== asked) return;
       const runs = [...new Map(shares.flatMap((share) => share.slice(0, PAGE)).map((run) => [run.run_id, run])).values()];
       [newer.disabled, older.disabled] = [!page, shares.every((share) => share.length <= PAGE)];
@@ -51,11 +54,14 @@ export function runsView(badge) {
       if (!current && runs.length) choose(runs[0]);
       if (listed !== (listed = JSON.stringify([runs, current]))) list.show(runs, { isCurrent: (run) => run.run_id === current, draw, choose });
     } catch (error) {
-      if (note.textContent !== error.message) fill(note, problem(error));
+      if (error.kind === "forbidden") fill(note, h("p.hint", "Only the operator can list runs. You can open one by its id."));
+      else if (note.textContent !== error.message) fill(note, problem(error));
     }
   };
-  view.open = () => {
-    if (detail.querySelector(".outcome")?.finished !== false) current = undefined;
+  view.open = (run_id) => {
+    if (run_id) choose({ run_id });
+    else if (detail.querySelector(".outcome")?.finished !== false) current = undefined;
+    else history.replaceState(null, "", `#runs/${current}`);
     view.refresh();
   };
   addEventListener("runs-changed", view.refresh);

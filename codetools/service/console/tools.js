@@ -1,8 +1,8 @@
 // The Tools view: browse, search, and try a tool.
 
-import { api } from "./api.js";
+import { api, postOnce } from "./api.js";
 import { codeBlock, valueBlock } from "./code.js";
-import { attempt, duration, empty, fill, h, picker, problem, section, tag } from "./dom.js";
+import { attempt, duration, empty, fill, h, picker, problem, resentHint, section, tag } from "./dom.js";
 import { blame, schemaForm } from "./form.js";
 import { outcome } from "./outcome.js";
 import { MOST_SHOWN, countOf, searchBox, traits } from "./search.js";
@@ -33,9 +33,9 @@ function page(tool) {
     fill(result);
     if (!parameters) return;
     try {
-      const reply = await api("POST", "tools/invoke", { tool: tool.name, parameters });
+      const reply = await postOnce("tools/invoke", { tool: tool.name, parameters });
       const took = h("span", duration((performance.now() - began) / 1000));
-      fill(result, h("div.verdict", { role: "status" }, tag("Finished", "good"), took), valueBlock(reply.result));
+      fill(result, h("div.verdict", { role: "status" }, tag("Finished", "good"), took), valueBlock(reply.result), resentHint(reply));
     } catch (error) {
       if (error.kind === "approval") {
         fill(result, outcome(await api("GET", `runs/${error.run_id}`)));

@@ -11,8 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from codetools import create_code_tools
 from support.programs import need
-from support.service_tools import MARKUP, payments
-from support.serving import TOKEN, TOOLS, command, scripted_model, serve, until
+from support.service_tools import FORWARD, MARKUP, PLANTED, REFUNDS, payments
+from support.serving import OPERATOR, TOKEN, TOOLS, command, scripted_model, serve, until
 
 expect.set_options(timeout=30_000)
 
@@ -35,8 +35,8 @@ def page(browser):
     assert (faults, len(origins)) == ([], 1)
 
 
-def enter(page, service, view="Tools"):
-    page.goto(f"{service.url}/#token={TOKEN}")
+def enter(page, service, view="Tools", token=OPERATOR):
+    page.goto(f"{service.url}/#token={token}")
     go(page, view)
 
 
@@ -78,7 +78,7 @@ def test_a_tool_selected_in_the_console_is_the_only_one_that_the_agent_can_call(
     assert service.effects() == ["from the console"]  # in the service's folder, so the call went over HTTP
     saved = (service.folder / "agent.json").read_text()
     jsonschema.validate(json.loads(saved), service.http.get("/agent.schema.json").json())
-    assert TOKEN not in saved and TOKEN not in page.url
+    assert TOKEN not in saved and OPERATOR not in saved + page.url
     page.reload()
     expect(page.get_by_role("textbox", name="text")).to_have_value("from the console")
 
@@ -311,7 +311,7 @@ def test_an_agent_gets_no_buttons_and_an_expired_token_gets_a_sign_in(page, tmp_
         page.keyboard.press("Enter")
 
     with serve(tmp_path, *PAYMENTS, CODETOOLS_OPERATOR_TOKEN="first") as service:
-        enter(page, service, "Script")
+        enter(page, service, "Script", TOKEN)
         run(page, BOTH)
         expect(page.locator(".request")).to_have_count(3)
         assert button(page, "Approve").count() == 0
@@ -415,3 +415,207 @@ def test_no_view_is_wider_than_a_narrow_window_and_dark_is_dark(page, service):
     light = page.locator("body").evaluate(red)
     page.emulate_media(color_scheme="dark")
     assert page.locator("body").evaluate(red) < 50 < 200 < light
+
+
+def source(name):
+    return "--tools", TOOLS.replace(":tools", f":{name}")
+
+
+def port_of(service):
+    return "--port", service.url.rpartition(":")[2]
+
+
+@pytest.fixture(scope="module")
+def shared_office(tmp_path_factory):
+    with serve(tmp_path_factory.mktemp("office"), *source("back_office"), "--look-ahead") as served:
+        yield served
+
+
+@pytest.fixture
+def office(shared_office):
+    (shared_office.folder / "effects.txt").unlink(missing_ok=True)
+    return shared_office
+
+
+def open_run(page, service, code):
+    """Pause a script, and sign in at its run's address."""
+    paused = pause(service, code)
+    page.goto(f"{service.url}/#runs/{paused['run_id']}")
+    page.get_by_label("Token").fill(OPERATOR)
+    page.keyboard.press("Enter")
+    expect(page.locator(".request")).to_have_count(len(paused["pending"]))
+    return paused
+
+
+def decide(service, paused, decisions):
+    return service.operator.post(f"/runs/{paused['run_id']}/resume", json={"decisions": decisions})
+
+
+SIXTY = "for n in range(60):\n    try: await tools.refund(n)\n    except ToolError: pass"
+
+
+def test_a_loop_of_200_reads_and_refunds_is_a_table_that_one_click_decides(page, office):
+    open_run(page, office, REFUNDS)
+    table = page.get_by_role("table", name="refund")
+    expect(table.locator("thead th")).to_have_text(["call", "order", "customer", "amount"])
+    expect(table.locator("tbody").last.locator(".value")).to_have_text(["1200", '"Dara Novak"', "84.0"])
+    expect(table.get_by_text("foreseen")).to_have_count(199)
+    expect(page.locator(".approval")).to_contain_text("came to the script's end")
+    expect(button(page, "Approve all")).to_be_in_viewport()
+    assert office.effects() == []
+    button(page, "Approve all").click()
+    expect(shown(page)).to_contain_text("All refunded.")
+    assert [int(line.split()[1]) for line in office.effects()] == list(range(1001, 1201))
+    expect(page.locator(".decisions > div").last).to_contain_text(re.compile(r"#400 \(foreseen as #f199\).*Dara"))
+
+
+def test_it_says_where_looking_ahead_stopped_and_a_standing_approval_covers_the_rest(page, office):
+    open_run(page, office, "for n in (5, 6, 7, 80):\n    if await tools.refund(n, 'Ana', n): break")
+    expect(page.locator(".approval")).to_contain_text("Looking ahead stopped at line 2")
+    page.get_by_text("Standing approval").click()
+    page.get_by_label("How many more").fill("9")
+    page.get_by_label("customer may be").select_option("same")
+    page.get_by_label("amount at most").fill("fifty")
+    button(page, "Approve").click()
+    expect(page.get_by_label("amount at most")).to_have_accessible_description(re.compile("Nothing was sent"))
+    page.get_by_label("amount at most").fill("50")
+    button(page, "Send as marked").click()
+    expect(page.locator(".request")).to_contain_text("80")
+    assert office.effects() == ["refund 5 5.0", "refund 6 6.0", "refund 7 7.0"]
+
+
+def test_a_dry_run_lists_writes_by_tool_and_a_call_that_never_came_says_so(page, office):
+    enter(page, office, "Script")
+    page.get_by_role("textbox", name="Script").fill(
+        "for n in (1, 2):\n    await tools.record(str(n))\n    await tools.refund(n)"
+    )
+    button(page, "Dry run").click()
+    expect(page.locator(".group .name")).to_have_text(["record", "refund"])
+    button(page, "Deny").first.click()
+    button(page, "Approve all others").click()
+    expect(page.locator(".decisions").get_by_text("it never came")).to_have_count(3)
+    assert office.effects() == []
+
+
+def test_the_operator_reads_sealed_text_marked_as_untrusted_and_an_edit_keeps_it(page, tmp_path):
+    with serve(tmp_path, *source("mail"), "--seal", "--look-ahead") as service:
+        open_run(page, service, FORWARD)
+        expect(page.locator(".value", has_text=PLANTED)).to_have_text([re.compile("^untrusted text")] * 2)
+        expect(page.locator(".why")).to_contain_text("Sealed text is passed to to")
+        button(page, "Edit").last.click()
+        page.get_by_label("Arguments to use").last.fill(json.dumps({"to": PLANTED, "copies": 5}))
+        button(page, "Approve all").click()
+        expect(page.locator(".decisions > div").last).to_contain_text(re.compile("Asked.*PLANTED.*: 2}Made.*: 5}"))
+        assert service.effects() == [f"{PLANTED} x1", f"{PLANTED} x5"]
+
+
+@pytest.mark.parametrize("store", [("--store", "runs.db"), ()])
+def test_a_script_that_is_sent_again_from_a_restarted_services_link_repeats_nothing(page, tmp_path, store):
+    code = "await tools.record('mail')\ntry: await tools.hold('held')\nexcept ToolError: pass"
+    with serve(tmp_path, *source("back_office"), *store) as first:
+        enter(page, first, "Script")
+        run(page, code)
+        until(lambda: page.title() and "held" in first.effects())
+    expect(page.get_by_role("alert")).to_contain_text("repeats nothing" if store else "only in memory")
+    with serve(tmp_path, *source("back_office"), *store, *port_of(first), CODETOOLS_OPERATOR_TOKEN="") as service:
+        with page.expect_event("load"):
+            page.goto(re.search(r"Console: (\S+)", service.printed)[1])
+        go(page, "Script")
+        button(page, "Run").click()
+        expect(shown(page)).to_contain_text("nothing was repeated" if store else "Nothing was sent")
+        assert service.effects() == ["mail", "held"]
+
+
+def test_a_write_that_lost_its_host_may_have_been_made_and_its_run_is_listed_first(page, tmp_path):
+    options = *source("back_office"), "--store", "runs.db"
+    with serve(tmp_path, *options) as first:
+        paused = open_run(page, first, "await tools.slow_pay('paid')")
+        button(page, "Approve").click()
+        until(lambda: page.title() and first.effects())
+    with serve(tmp_path, *options, *port_of(first)) as service:
+        pause(service, "await tools.refund(1)")
+        expect(page.locator(".decisions")).to_contain_text("slow_pay was approved, and may have been made")
+        expect(page.locator(".picker .tag")).to_have_text(["Interrupted", "Awaits approval"])
+        assert "too late" not in shown(page).inner_text()
+        assert "may have had their effect" in service.http.get(f"/runs/{paused['run_id']}").json()["text"]
+
+
+def test_clicking_on_at_one_spot_approves_only_the_request_that_was_read(page, service):
+    page.clock.install()
+    open_run(page, service, "await tools.pay('first')\nawait tools.pay('second')")
+    page.clock.pause_at(page.evaluate("Date.now() / 1000 + 60"))
+    button(page, "Approve").click()
+    expect(page.locator(".request")).to_contain_text("second")
+    spot = button(page, "Approve").bounding_box()
+    for _ in range(6):
+        page.clock.run_for(600)
+        page.mouse.click(spot["x"] + 5, spot["y"] + 5)
+    page.clock.run_for(2000)
+    button(page, "Deny").click()
+    expect(shown(page)).to_contain_text("Failed: denied")
+    assert service.effects() == ["first"]
+
+
+def test_in_a_long_batch_a_late_answer_is_told_on_the_screen(page, office):
+    paused = open_run(page, office, SIXTY)
+    page.route(f"**/runs/{paused['run_id']}", lambda route: route.abort())
+    decide(office, paused, {paused["pending"][-1]["id"]: {"approved": True, "arguments": {"order": 99}}})
+    button(page, "Approve").last.click()
+    button(page, "Approve all others").click()
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("too late. refund was already edited.*#f59"))
+    expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
+
+
+@pytest.mark.parametrize("counted", [True, False])
+def test_an_answer_whose_reply_was_lost_is_late_only_if_another_stands(page, office, counted):
+    def lose(route):
+        if not counted:
+            decide(office, paused, {paused["pending"][0]["id"]: {"approved": True, "arguments": {"order": 3}}})
+        route.fetch()
+        route.abort()
+
+    paused = open_run(page, office, "await tools.refund(1)")
+    button(page, "Edit").click()
+    page.get_by_label("Arguments to use").fill('{"order": 2, "customer": "", "amount": 0}')
+    page.route("**/resume", lose, times=1)
+    with page.expect_response("**/resume") as asked_again:
+        button(page, "Approve").click()
+    assert bool(asked_again.value.json()["already_decided"]) != counted
+    expect(page.locator(".decisions")).to_contain_text("was made")
+    expect(page.get_by_text("too late")).to_have_count(0 if counted else 1)
+
+
+@pytest.mark.parametrize("signs_out", [True, False])
+def test_the_next_person_finds_neither_the_script_nor_the_name(page, service, signs_out):
+    enter(page, service, "Script")
+    run(page, "await tools.pay('private')")
+    page.get_by_label("Your name").fill("kim")
+    if signs_out:
+        button(page, "Sign out").click()
+        page.get_by_label("Token").fill(OPERATOR)
+        page.keyboard.press("Enter")
+    else:
+        page.goto(f"{service.url}/#token={TOKEN}")
+    expect(page.locator("#caller")).to_have_text("operator" if signs_out else "agent")
+    go(page, "Script")
+    expect(page.get_by_role("textbox", name="Script")).to_have_value(re.compile("statistics"))
+    assert not re.search("private|kim", page.evaluate("JSON.stringify([sessionStorage, localStorage])"))
+
+
+def test_a_bad_edit_is_reported_at_its_row_and_discarding_an_edit_keeps_a_denial(page, office):
+    open_run(page, office, SIXTY)
+    edited, denied = page.locator(".request").nth(3), page.locator(".request").nth(4)
+    for name in ("Deny", "Edit", "Discard the edit"):
+        button(denied, name).click()
+    expect(button(denied, "Deny")).to_have_attribute("aria-pressed", "true")
+    button(edited, "Edit").click()
+    for edit, said in {"[": "not a JSON object", '{"order": "x"}': "This call cannot be approved"}.items():
+        edited.get_by_label("Arguments to use").fill(edit)
+        page.locator(".request").last.scroll_into_view_if_needed()
+        button(page, "Approve all others").click()
+        expect(edited.get_by_role("alert")).to_contain_text(said)
+        expect(edited.get_by_role("alert")).to_be_in_viewport()
+    button(edited, "Discard the edit").click()
+    button(edited, "Approve").click()
+    expect(shown(page).locator(".verdict")).to_contain_text("Finished")
+    assert [int(line.split()[1]) for line in office.effects()] == [n for n in range(60) if n != 4]

@@ -6,11 +6,10 @@ import runpy
 import subprocess
 from pathlib import Path
 
-import httpx
 from mcp import Client, StdioServerParameters
 
 from support.commands import COMMAND, TOOLS, codetools, effects
-from support.serving import OPERATOR, serve
+from support.serving import serve
 
 
 def test_a_worker_serves_run_runs_serve_and_mcp(server, queue, tmp_path, monkeypatch):
@@ -25,11 +24,7 @@ def test_a_worker_serves_run_runs_serve_and_mcp(server, queue, tmp_path, monkeyp
         try:
             paused = json.loads(codetools("run", "-", *where, "--json", stdin="await tools.refund(1)").stdout)
             with serve(tmp_path, *where) as service:
-                shown = httpx.get(
-                    f"{service.url}/runs?status=paused",
-                    headers={"Authorization": f"Bearer {OPERATOR}"},
-                    trust_env=False,
-                )
+                shown = service.operator.get("/runs?status=paused")
             assert [(run["run_id"], run["tools"]) for run in shown.json()] == [(paused["run_id"], ["refund"])]
             assert codetools("runs", "approve", paused["run_id"], "--by", "kim", *where).stdout == "refund 1\n"
             assert (asyncio.run(by_mcp()), effects()) == ("mcp", ["refund 1", "mcp"])
