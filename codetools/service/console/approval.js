@@ -78,6 +78,7 @@ function group(calls, controlsFor, offer) {
     const { actions, reason, editor, attach } = controlsFor(first);
     const title = h("div.title", h("code.name", first.tool), mark(first), first.untrusted.length > 0 && untrustedTag(first.untrusted.join(", ")));
     const card = h("div.request", { role: "group", "aria-label": first.tool }, h("div.spread", title, actions), why(first), valueBlock(first.arguments), editor, reason, offer);
+    if (reason) reason.placeholder = "Reason, if you deny. The model reads it.";
     return attach?.(card), card;
   }
   const names = [...new Set(calls.flatMap((call) => Object.keys(call.arguments)))];
@@ -96,7 +97,7 @@ function group(calls, controlsFor, offer) {
 
 function controlsOf(call, approve, deny, onchange) {
   const draft = draftOf(call), text = h("textarea.mono", { spellcheck: "false" }), editor = field("Arguments to use in their place", text);
-  const reason = h("input", { placeholder: "Reason, if you deny", title: "The model reads it.", "aria-label": "Reason" });
+  const reason = h("input", { placeholder: "Reason", title: "Why you deny the call. The model reads it.", "aria-label": "Reason" });
   let holder;
   const change = (edit) => {
     draft.edit = edit;

@@ -209,3 +209,34 @@ def test_runs_takes_an_edit_a_reason_and_who_decided():
     assert "Reason: Too late" in codetools(*edit, '{"order": 9}', *TOOLS).stderr
     shown = codetools("runs", "show", run["run_id"], *store).stdout
     assert ("approved by lee" in shown, "denied by kim" in shown, effects()) == (True, True, ["refund 9"])
+
+
+def test_a_dry_run_writes_nothing_and_its_foreseen_calls_are_shown_and_decided():
+    store = "--store", "runs.db"
+    script = "for n in range(3):\n    await tools.note(str(n))\nif await tools.refund(7): pass"
+    plan = json.loads(codetools("run", "-", "--dry-run", "--json", *TOOLS, *store, stdin=script).stdout)
+    assert ([call["foreseen"] for call in plan["pending"]], effects()) == ([False, True, True, True], [])
+    shown = codetools("runs", "show", plan["run_id"], *store).stdout
+    assert shown.count("(foreseen)") == 3 and "stopped at line 3" in shown
+    assert "3 undecided" in codetools("runs", "deny", plan["pending"][3]["id"], *store).stdout
+    codetools("runs", "approve", plan["run_id"], *store, *TOOLS)
+    assert effects() == ["0", "1", "2"]
+
+
+def test_a_standing_approval_is_given_with_more_and_within():
+    store = "--store", "runs.db"
+    script = "for n in (1, 2, 3, 99):\n    await tools.refund(n)"
+    run_id = json.loads(codetools("run", "-", "--json", *TOOLS, *store, stdin=script).stdout)["run_id"]
+    approve = "runs", "approve", run_id, *store, *TOOLS, "--more", 9, "--within"
+    for wrong, said in {'{"order": {"max": 5}}': "--within has the keyword", '{"sum": {}}': "no parameter"}.items():
+        assert said in codetools(*approve, wrong).stderr
+    assert '"order": 99' in codetools(*approve, '{"order": {"maximum": 50}}').stderr
+    assert effects() == ["refund 1", "refund 2", "refund 3"]
+
+
+def test_with_seal_only_the_approver_is_shown_the_text():
+    mail = "--tools", f"{MODULE.with_name('service_tools.py')}:mail", "--store", "runs.db"
+    done = codetools("run", "-", "--seal", "--json", *mail, stdin="await tools.send((await tools.inbox())[0].body)")
+    shown = codetools("runs", "show", json.loads(done.stdout)["run_id"], *mail[2:]).stdout
+    assert "PLANTED" not in done.stdout
+    assert all(words in shown for words in ("PLANTED", "Untrusted text is in: to", "Why: Sealed text"))

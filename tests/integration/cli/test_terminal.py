@@ -63,3 +63,13 @@ def test_the_repl_reads_a_pipe():
 def test_a_piped_repl_denies_what_it_cannot_ask_about_and_goes_on():
     done = codetools("repl", *TOOLS, stdin="x = 6\nawait tools.refund(1)\nx\n")
     assert ("Denied, with no terminal" in done.stderr, done.stdout.splitlines()[-1]) == (True, "6")
+
+
+@pytest.mark.parametrize(("replies", "made"), [(["y"], 3), ([""], 0), (["e", "y", "y", "n"], 2)])
+def test_with_look_ahead_a_job_is_one_question_or_one_for_each_call(replies, made):
+    Path("script.py").write_text("for n in range(3):\n    await tools.refund(n)")
+    with terminal("run", "script.py", "--look-ahead", *TOOLS) as screen:
+        seen = [screen.answer("[y/N]", reply) for reply in replies]
+        assert seen[0].count("(foreseen)") == 2 and "all 3 calls" in seen[0]
+        assert screen.process.wait() == (made < 3)
+    assert effects() == [f"refund {n}" for n in range(made)]

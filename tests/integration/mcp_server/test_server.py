@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from codetools import create_code_tools
 from codetools.integrations.mcp.server import build_server
-from support.bank import ONE_PAUSE, TWO_PAUSES, Bank
+from support.bank import BRANCHING, FORWARD, LOOP, ONE_PAUSE, PLANTED, TWO_PAUSES, Bank
 from support.commands import COMMAND, TOOLS, codetools, effects
 from support.images import PNG
 from support.mcp_servers import reference_servers
@@ -186,3 +186,48 @@ def test_the_instructions_say_what_tools_there_are(mode):
             return client.instructions
 
     assert "await tools.refund(order" in asyncio.run(read())
+
+
+def filling(asked, *forms):
+    """A person who fills in the fields whose titles have these words, and declines any further form."""
+
+    async def answer(_context, question):
+        asked.append(question.message)
+        if len(asked) > len(forms):
+            return types.ElicitResult(action="decline")
+        fields = question.requested_schema["properties"].items()
+        content = {
+            key: value
+            for words, value in forms[len(asked) - 1].items()
+            for key, each in fields
+            if words in each["title"]
+        }
+        return types.ElicitResult(action="accept", content=content)
+
+    return answer
+
+
+@both_protocols
+def test_a_loop_of_200_reads_and_refunds_is_one_form_with_one_choice(mode):
+    bank, asked = Bank(), []
+    answer = filling(asked, {"Approve": "all the calls"})
+    [result] = execute(build_server(bank.job()), LOOP, mode=mode, elicitation_callback=answer)
+    assert (result.is_error, bank.effects) == (False, list(range(1, 201)))
+    assert [message.count("(foreseen)") for message in asked] == [199] and "the script's end" in asked[0]
+
+
+@both_protocols
+@pytest.mark.parametrize(("bound", "made"), [(50, [1, 2, 3]), ("fifty", [1])])
+def test_a_form_says_where_looking_ahead_stopped_and_offers_a_standing_approval(mode, bound, made):
+    bank, asked = Bank(), []
+    answer = filling(asked, {"1. refund": True, "so many later": 9, "order is at most": bound})
+    execute(build_server(bank.job()), BRANCHING, mode=mode, elicitation_callback=answer)
+    assert (bank.effects, len(asked)) == (made, 2) and "stopped at line 2" in asked[0]
+
+
+@both_protocols
+def test_the_form_has_sealed_text_marked_as_untrusted_and_the_result_has_none(mode):
+    bank, asked = Bank(), []
+    [result] = execute(build_server(bank.mail()), FORWARD, mode=mode, elicitation_callback=person(asked=asked))
+    assert all(words in asked[0] for words in (PLANTED, "untrusted text in to", "does not expect any"))
+    assert bank.effects == [(PLANTED, 1)] and "PLANTED" not in result.model_dump_json()

@@ -18,7 +18,7 @@ from langgraph.types import Command
 
 import codetools
 from codetools import create_code_tools
-from support.bank import ONE_PAUSE, TWO_PAUSES
+from support.bank import BRANCHING, FORWARD, LOOP, ONE_PAUSE, PLANTED, TWO_PAUSES
 from support.scripted_provider import SHOPPING
 
 numbers = itertools.count()
@@ -172,3 +172,46 @@ def test_a_kept_tools_interrupt_shows_its_defaults(run):
     pay = codetools.Tool(lambda to, amount: None, name="pay", needs_approval=True, defaults={"amount": 9000})
     shopper = agent(codetools.create_code_tools([pay]), ("pay", {"to": "a"}), checkpointer=InMemorySaver())
     assert run(shopper, GO)["__interrupt__"][0].value["pending"][0]["arguments"] == {"to": "a", "amount": 9000}
+
+
+def asked(state):
+    return state["__interrupt__"][0].value
+
+
+def test_a_loop_of_200_reads_and_refunds_is_decided_in_one_step(bank, run):
+    shopper = agent(bank.job(), ("execute_tools", {"code": LOOP}), checkpointer=InMemorySaver())
+    question = asked(run(shopper, GO))
+    assert [call.get("foreseen") for call in question["pending"]] == [None] + [True] * 199
+    assert (question["foreseen_all"], bank.effects) == (True, [])
+    assert "is for one call" in asked(run(shopper, Command(resume=codetools.Approve(more=5))))["error"]
+    assert run(shopper, Command(resume=True))["messages"][-1].content == "Done"
+    assert bank.effects == list(range(1, 201))
+
+
+def test_it_says_where_looking_ahead_stopped_and_takes_a_standing_approval_as_json(bank, run):
+    shopper = agent(bank.job(), ("execute_tools", {"code": BRANCHING}), checkpointer=InMemorySaver())
+    question = asked(run(shopper, GO))
+    assert not question["foreseen_all"] and "line 2" in question["notes"][0]
+    call = question["pending"][0]["id"]
+    assert "true or false" in asked(run(shopper, Command(resume={call: "no"})))["error"]
+    standing = {"approved": True, "more": 9, "within": {"order": {"maximum": 50}}}
+    assert asked(run(shopper, Command(resume={call: standing})))["pending"][0]["arguments"] == {"order": 99}
+    assert bank.effects == [1, 2, 3]
+
+
+def test_only_the_approver_reads_sealed_text_even_in_the_fault_of_an_edit(bank, run):
+    shopper = agent(bank.mail(), ("execute_tools", {"code": FORWARD}), checkpointer=InMemorySaver())
+    [call] = asked(run(shopper, GO))["pending"]
+    assert (call["arguments"]["to"], call["untrusted"], "Sealed" in call["why"]) == (PLANTED, ["to"], True)
+    wrong = {"approved": True, "arguments": {"to": "a", "copies": PLANTED}}
+    assert "copies" in asked(run(shopper, Command(resume={call["id"]: wrong})))["error"]
+    messages = run(shopper, Command(resume=True))["messages"]
+    assert bank.effects == [(PLANTED, 1)] and "PLANTED" not in str(messages)
+
+
+def test_an_answer_that_comes_too_late_is_reported(bank, run):
+    tools = bank.tools()
+    shopper = agent(tools, ("execute_tools", {"code": ONE_PAUSE}), checkpointer=InMemorySaver())
+    question = asked(run(shopper, GO))
+    tools.resume_sync(question["run_id"], {question["pending"][0]["id"]: True})
+    assert "came too late" in heard(run(shopper, Command(resume=False))["messages"])[0]

@@ -8,7 +8,7 @@ from agents import Agent, RunContextWrapper, Runner, RunState, function_tool
 from agents.testing import ScriptedModel, assistant_message, function_call
 
 from codetools import create_code_tools
-from support.bank import ONE_PAUSE
+from support.bank import LOOP, ONE_PAUSE, PLANTED
 
 numbers = itertools.count()
 
@@ -65,3 +65,28 @@ def test_a_paused_script_and_malformed_arguments_reach_the_model_as_text(bank):
     paused, malformed = heard(run(agent(bank.tools(), ("execute_tools", {"code": ONE_PAUSE}), ("note", '{"text":'))))
     assert "await a person's approval" in paused and "not valid JSON" in malformed
     assert bank.effects == ["began"]
+
+
+def test_a_paused_script_has_its_foreseen_calls_for_one_resume(bank):
+    tools = bank.job()
+    run(agent(tools, ("execute_tools", {"code": LOOP})))
+    paused = tools.runs.get(tools.store.runs("paused")[0].run_id)
+    assert tools.resume_sync(paused.run_id, {call.id: True for call in paused.pending}).ok
+    assert bank.effects == list(range(1, 201))
+
+
+def test_sealed_text_pauses_a_kept_call_since_an_interruption_could_not_show_it(bank):
+    chat = bank.mail(needs_approval=True)
+    result = run(agent(chat, ("send", {"to": chat.execute_sync("await tools.inbox()").value})))
+    assert not result.interruptions and "PLANTED" not in str(result.to_input_list())
+    assert chat.runs.get(chat.store.runs("paused")[0].run_id).pending[0].arguments["to"] == PLANTED
+
+
+def test_always_approve_does_not_cover_a_call_after_untrusted_text_is_read(bank):
+    reveal = "execute_tools", {"code": "len(await tools.reveal(await tools.inbox()))"}
+    sends = [("send", {"to": name}) for name in ("ann", "bob", "eve")]
+    shopper = agent(bank.mail(needs_approval=True), *sends[:2], reveal, sends[2])
+    state = run(shopper).to_state()
+    state.approve(*state.get_interruptions(), always_approve=True)
+    assert "await a person's approval" in heard(run(shopper, state))[-1]
+    assert bank.effects == [("ann", 1), ("bob", 1)]

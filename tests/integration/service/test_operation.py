@@ -30,6 +30,15 @@ def test_with_no_token_and_no_tools_it_prints_a_token_and_serves_an_empty_list(t
         assert load_tools(service.url) == {}
 
 
+def test_with_no_operators_token_it_makes_one_and_only_that_approves(tmp_path):
+    with serve(tmp_path, "--tools", TOOLS, CODETOOLS_OPERATOR_TOKEN="") as service:
+        made = re.search(r"Console: \S+/#token=(\S{32})", service.printed)[1]
+        paused = service.invoke("pay", text="once").json()["error"]
+        path, body = f"/runs/{paused['run_id']}/resume", {"decisions": {paused["pending"][0]["id"]: True}}
+        assert (service.http.post(path, json=body).status_code, service.effects()) == (403, [])
+        assert service.http.post(path, json=body, headers=bearing(made)).json()["value"] == "recorded once"
+
+
 def test_a_given_token_is_not_printed_and_a_port_in_use_is_a_usage_error(service, tmp_path):
     assert TOKEN not in service.printed
     done = command(tmp_path, "serve", "--port", service.url.rpartition(":")[2])

@@ -156,7 +156,13 @@ def test_a_failed_script_is_a_result_and_its_retry_repeats_nothing(service):
 def test_the_openapi_document_is_valid_and_real_replies_fit_it(service):
     document = httpx.get(f"{service.url}/openapi.json", trust_env=False).json()
     OpenAPI.model_validate(document)
-    run = service.http.post("/runs", json={"code": "await tools.pay('x')"}).json()["run_id"]
+    paused = service.http.post("/runs", json={"code": "await tools.pay('x')\nawait tools.pay('y')"}).json()
+    run = paused["run_id"]
+    resumed = service.operator.post(
+        f"/runs/{run}/resume", json={"decisions": {paused["pending"][0]["id"]: True}}
+    ).json()
+    for name, real in {"Run": resumed, "Call": resumed["pending"][0]}.items():
+        assert real.keys() <= document["components"]["schemas"][name]["properties"].keys()
     bodies = {
         "/tools/invoke": {"tool": "add", "parameters": {"a": 1}},
         "/runs": {"code": "1"},
