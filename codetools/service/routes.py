@@ -140,7 +140,7 @@ class Api:
                 "result": jsonable(await self._tools.invoke(body.tool, body.parameters, idempotency_key=_key(request)))
             }
         except ApprovalRequired as pause:
-            pending = pause.result.as_dict(for_an_approver=self._is_approver)["pending"]
+            pending = pause.result.as_dict()["pending"]  # with handles, since a client may show this to its model
             raise Refusal("approval", str(pause), run_id=pause.result.run_id, pending=pending) from None
         except ToolError as error:
             raise Refusal(error.kind if error.kind in get_args(ToolErrorKind) else "tool", str(error)) from None

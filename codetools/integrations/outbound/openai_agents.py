@@ -7,6 +7,7 @@ import json
 import os
 import weakref
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from agents import FunctionTool, OpenAIChatCompletionsModel, RunContextWrapper, ToolOutputImage, ToolOutputText
@@ -52,7 +53,7 @@ def _tool(scope: Scope, form: Form) -> FunctionTool:
         if approved is False:
             return DENIED.text
         if approved and context.is_tool_approved(form.name, ""):  # `always_approve`, so nobody has seen this call
-            approved = not await _is_exposed(scope) and not has_handle(json.loads(text or "{}", strict=False))
+            approved = not await _involves_untrusted_text(scope, text)
         key = keys[context] = os.urandom(16).hex() if is_script else None
         with within(scope, _run_of(context), providing(AGENTS_CONTEXT, context)):
             reply = await answer(scope, form.tool, text, approval="granted" if approved else "here", key=key)
@@ -72,7 +73,11 @@ def _tool(scope: Scope, form: Form) -> FunctionTool:
     )
 
 
-async def _is_exposed(scope: Scope) -> bool:
+async def _involves_untrusted_text(scope: Scope, arguments: str) -> bool:
+    """Say whether a call's JSON arguments hold sealed text, or its session is exposed."""
+    with suppress(ValueError, RecursionError):  # the gate reports these
+        if has_handle(json.loads(arguments, strict=False)):
+            return True
     store = scope.shared.settings.store
     return await with_store(store, exposure, store, scope.context()) is not None
 

@@ -95,8 +95,10 @@ async def _kept(scope: Scope, context: sdk.RunContext[Any], name: str, arguments
     match context.tool_call_metadata:
         case {"pending": [{"approved": mark} as call]} if mark is not True:
             return denied(call.get("reason"))
-        case {"asked": dict(asked), "pending": [{"arguments": dict(shown)}]} if shown != asked:
+        case {"asked": dict(asked), "pending": [{"arguments": dict(shown)} as call]} if shown != asked:
             changed = _changed(asked, shown)
+            if changed.keys() & call.get("untrusted", ()):  # it would be plain text, and its echo would reach the model
+                return Reply("Error: The call was not made: a kept tool's sealed text cannot be edited here.", failed=True)
             arguments = {key: value for key, value in arguments.items() if key in shown} | changed
             note = f"\n\nA person changed these arguments: {', '.join([*changed, *asked.keys() - shown.keys()])}."
         case {"sent": before, "pending": [{"arguments": shown}]} if before == sent:  # or else it has `override_args`
@@ -166,8 +168,7 @@ async def _record_denials(scope: Scope, context: sdk.RunContext[Any], definition
     denials: dict[str, sdk.ToolReturnPart] = {}
     for message in reversed(context.messages):
         if message.kind == "response":
-            scripts = [call for call in message.tool_calls if call.tool_name == "execute_tools"]
-            for call in scripts:
+            for call in message.tool_calls:  # a toolset may have renamed the tool, so its name says nothing
                 if call.tool_call_id in denials:
                     await _record_denial(scope, context, call, denials[call.tool_call_id])
             break
@@ -183,6 +184,6 @@ async def _record_denial(
     if _STOPPED in reason:
         return
     key = _key(context, call.tool_call_id)
-    with suppress(LookupError):  # the script was denied before it began
+    with suppress(LookupError):  # it is no script, or it was denied before it began
         outcome = await deny_and_stop(scope, key, call.args_as_dict(), Deny(reason, by=part.answered_by))
         part.content = f"{reason}\n\n{_STOPPED}\n{outcome}"

@@ -89,7 +89,7 @@ export function outcome(first) {
     if (form) holdBack();
     dispatchEvent(new Event("runs-changed"));
   };
-  const gist = (each) => JSON.stringify([each.status, Boolean(each.interrupted), each.decided.length, each.pending.length, each.calls.map((call) => [call.status, call.started])]);
+  const gist = (each) => JSON.stringify([each.status, Boolean(each.interrupted), each.decided.length, each.pending.map((call) => call.id), each.calls.map((call) => [call.status, call.started])]);
   const refresh = async () => {
     const before = sends, next = await api("GET", path);
     fill(stale);

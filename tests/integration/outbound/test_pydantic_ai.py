@@ -196,3 +196,12 @@ def test_a_kept_tool_that_is_given_sealed_text_is_deferred_with_the_text(bank, c
     call["arguments"]["copies"] = copies
     assert decide(shopper, paused, metadata=True).output == "Done"
     assert bank.effects == [(PLANTED, copies)]
+
+
+def test_an_edit_to_a_kept_tools_sealed_text_is_refused(bank):
+    chat = bank.mail()
+    shopper = agent(chat, ("send", {"to": chat.execute_sync("await tools.inbox()").value}))
+    paused = shopper.run_sync("Go")
+    shown(paused)["pending"][0]["arguments"]["to"] += "!"
+    assert "cannot be edited" in heard(decide(shopper, paused, metadata=True))[0]
+    assert bank.effects == []

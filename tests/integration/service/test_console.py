@@ -464,7 +464,7 @@ def test_a_loop_of_200_reads_and_refunds_is_a_table_that_one_click_decides(page,
     expect(button(page, "Approve all")).to_be_in_viewport()
     assert office.effects() == []
     button(page, "Approve all").click()
-    expect(shown(page)).to_contain_text("All refunded.")
+    expect(page.locator(".outcome")).to_contain_text("All refunded.")
     assert [int(line.split()[1]) for line in office.effects()] == list(range(1001, 1201))
     expect(page.locator(".decisions > div").last).to_contain_text(re.compile(r"#400 \(foreseen as #f199\).*Dara"))
 
