@@ -88,7 +88,7 @@ async def by_kept_tool(tools, arguments, decide):
 
 async def by_http(tools, arguments, decide):
     transport, headers = (
-        httpx.ASGITransport(create_app(tools, token="t")),
+        httpx.ASGITransport(create_app(tools, token="agent", operator_token="t")),
         {"Authorization": "Bearer t", "Idempotency-Key": "k"},
     )
     async with httpx.AsyncClient(transport=transport, base_url="http://localhost", headers=headers) as client:

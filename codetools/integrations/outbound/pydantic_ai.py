@@ -98,7 +98,9 @@ async def _kept(scope: Scope, context: sdk.RunContext[Any], name: str, arguments
         case {"asked": dict(asked), "pending": [{"arguments": dict(shown)} as call]} if shown != asked:
             changed = _changed(asked, shown)
             if changed.keys() & call.get("untrusted", ()):  # it would be plain text, and its echo would reach the model
-                return Reply("Error: The call was not made: a kept tool's sealed text cannot be edited here.", failed=True)
+                return Reply(
+                    "Error: The call was not made: a kept tool's sealed text cannot be edited here.", failed=True
+                )
             arguments = {key: value for key, value in arguments.items() if key in shown} | changed
             note = f"\n\nA person changed these arguments: {', '.join([*changed, *asked.keys() - shown.keys()])}."
         case {"sent": before, "pending": [{"arguments": shown}]} if before == sent:  # or else it has `override_args`
