@@ -18,40 +18,43 @@ _MOST_LATER_CALLS = 1_000_000
 
 
 def question(reply: Reply) -> types.ElicitRequestFormParams:
-    """Write the form for a paused run."""
+    """Write the form for a paused run. Unless the run has looked ahead, it has only a box for each call."""
     calls = reply.pending
-    titles = [_title(number, call) for number, call in enumerate(calls, 1)]
+    has_ended = reply.outlook["foreseen_all"]
+    has_stopped = bool(reply.outlook["notes"]) and not has_ended
+    lines = ["A script wants to make these calls. Tick each one that you approve.", *reply.outlook["notes"]]
     fields: dict[str, Any] = {}
-    if len(calls) > 1:
+    if has_ended:
+        lines.append("Looking ahead came to the script's end.")
+    if "already_decided" in reply.outlook:
+        lines.append("Your last answer came too late for some calls, and an earlier one stands.")
+    if "error" in reply.outlook:
+        lines.append(reply.outlook["error"])
+    if len(calls) > 1 and (has_ended or has_stopped):
         fields[_WHICH] = {"type": "string", "title": "Approve", "enum": [_TICKED, _ALL], "default": _TICKED}
-    for call, title in zip(calls, titles, strict=True):
-        fields[call["id"]] = {"type": "boolean", "title": title, "default": False}
-    remarks = [*reply.outlook.get("notes", ())]
-    if reply.outlook.get("foreseen_all"):
-        remarks.append("Looking ahead came to the script's end.")
-    else:
+    for number, call in enumerate(calls, 1):
+        title = printable(f"{number}. {call['tool']} {json.dumps(call['arguments'], ensure_ascii=False)}")
+        box = {"type": "boolean", "title": title, "default": False}
+        marks = _marks(call)
+        fields[call["id"]] = box | {"description": marks} if marks else box
+        lines.append(f"{title} {marks}".rstrip())
+    if has_stopped:
         last_of_each_tool = {call["tool"]: (number, call) for number, call in enumerate(calls, 1)}
         for number, call in last_of_each_tool.values():
             fields.update(_standing_fields(number, call))
-    if "already_decided" in reply.outlook:
-        remarks.append("Your last answer came too late for some calls, and an earlier one stands.")
-    if "error" in reply.outlook:
-        remarks.append(reply.outlook["error"])
-    lines = ["A script wants to make these calls. Tick each one that you approve.", *map(printable, remarks), *titles]
     schema = {"type": "object", "properties": fields}
-    return types.ElicitRequestFormParams(message="\n".join(lines), requested_schema=schema)
+    return types.ElicitRequestFormParams(message="\n".join(map(printable, lines)), requested_schema=schema)
 
 
-def _title(number: int, call: Mapping[str, Any]) -> str:
-    parts = [f"{number}."]
+def _marks(call: Mapping[str, Any]) -> str:
+    marks = []
     if call.get("foreseen"):
-        parts.append("(foreseen)")
+        marks.append("(foreseen)")
     if "untrusted" in call:
-        parts.append(f"(untrusted text in {', '.join(call['untrusted'])})")
-    parts += [call["tool"], json.dumps(call["arguments"], ensure_ascii=False)]
+        marks.append(f"(untrusted text in {', '.join(call['untrusted'])})")
     if "why" in call:
-        parts.append(f"- {call['why']}.")
-    return printable(" ".join(parts))
+        marks.append(f"{call['why']}.")
+    return printable(" ".join(marks))
 
 
 def _standing_fields(number: int, call: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:

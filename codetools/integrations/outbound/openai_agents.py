@@ -16,7 +16,8 @@ from agents.tool_context import ToolContext
 from codetools.api.replies import answer
 from codetools.api.scope import Scope
 from codetools.api.wrapper import CodeTools, scope_of
-from codetools.execution.trust import exposure, has_handle
+from codetools.execution.exposure import why_exposed
+from codetools.execution.sealing import has_handle
 from codetools.integrations.context import AGENTS_CONTEXT, providing
 from codetools.integrations.outbound.calls import DENIED, must_ask, timed_out, within
 from codetools.integrations.outbound.forms import Form, for_openai, forms
@@ -79,7 +80,7 @@ async def _involves_untrusted_text(scope: Scope, arguments: str) -> bool:
         if has_handle(json.loads(arguments, strict=False)):
             return True
     store = scope.shared.settings.store
-    return await with_store(store, exposure, store, scope.context()) is not None
+    return await with_store(store, why_exposed, store, scope.context()) is not None
 
 
 def _takes_images(model: Any) -> bool:
