@@ -84,7 +84,8 @@ class Uploads:
             earlier = self.read()
             if [each for each in earlier if not each.is_later][-1:] == [upload]:
                 return
-            self._write(len(earlier), upload, files)
+            if self._write(len(earlier), upload, files):
+                return
 
     def add(self, files: Files, limits: Limits) -> None:
         """Store a later upload. Raises `ValueError` if the session's files would be too large together."""

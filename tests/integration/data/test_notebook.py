@@ -34,6 +34,7 @@ def charts(result):
     [
         "plt.show()\nplt.clf()",
         "plt.tight_layout()",
+        "plt.pause(0.01)",
         "plt.gca().set(title='x', xlim=(0, 2))",
         "plt.hist([1, 2, 2])",
         "plt.boxplot([1, 2])",

@@ -18,7 +18,8 @@ import zipfile
 from types import SimpleNamespace
 from typing import NoReturn
 
-from codetools_sandbox.worker import files, kinds, namespace, preload, proxy, repeatable
+from codetools_sandbox.language import rules
+from codetools_sandbox.worker import channel, files, kinds, namespace, preload, proxy, repeatable
 from codetools_sandbox.worker.packages import adapters, disk, imports, notebook
 
 _ENVIRONMENT = {
@@ -54,6 +55,9 @@ def load(names: tuple[str, ...], folders: list[str], records: tuple[str, ...]) -
     files.folder.is_given = True
     namespace.BUILTINS["open"] = io.open
     proxy.converters[io.BytesIO] = io.BytesIO.getvalue
+    vars(time)["sleep"] = channel.sleep  # the usual system call for it is not allowed
+    rules.DATA_DUNDERS |= {"__version__"}
+    rules.READABLE_DUNDERS |= {"__version__"}
     _be_repeatable()
 
 

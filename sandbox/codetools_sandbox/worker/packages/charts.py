@@ -15,6 +15,7 @@ from codetools_sandbox.worker.packages import notebook
 _SEEN_BY_MODELS = (".png", ".jpg", ".jpeg", ".webp")
 _PNG = b"\x89PNG"
 _MOST_GLYPHS = 40
+_MOST_PARTS = 10_000
 
 
 class _DrawingType(type):
@@ -99,7 +100,8 @@ class Figures:
             figure.stale = False
 
     def _note_glyph(self, code_point: int, *_: object) -> None:
-        self._glyphs.setdefault(chr(code_point), False)
+        if chr(code_point).isprintable():  # the PDF backend looks up others for its own ends
+            self._glyphs.setdefault(chr(code_point), False)
 
     def _report_glyphs(self) -> None:
         """Say which characters a chart shows as boxes. A script's usual filter for warnings must not hide that."""
@@ -111,12 +113,13 @@ class Figures:
     def _finish(self, value: Any) -> Any:
         """Return a script's value, or None if that is only what a drawing call gave."""
         self._returned = []
-        parts = list(_leaves(value))
-        if not parts or not all(isinstance(each, (*self._wholes, Drawing)) for each in parts):
+        if not all(isinstance(each, (*self._wholes, Drawing)) for each in _leaves(value)):
             return tuple(map(_without_bars, value)) if type(value) is tuple else value
-        if not any(isinstance(each, self._wholes) for each in parts):
+        parts = list(_leaves(value))
+        wholes = [each for each in parts if isinstance(each, self._wholes)]
+        if parts and not wholes:
             return None
-        return list(dict.fromkeys(map(_figure_of, parts))) if hasattr(value, "dtype") else value
+        return list(dict.fromkeys(map(_figure_of, wholes))) if wholes and hasattr(value, "dtype") else value
 
     def _convert(self, chart: Any) -> Any:
         """Return a figure as an image. One that is in the script's value is rendered once, and no more afterwards."""
@@ -146,9 +149,9 @@ def _figure_of(chart: Any) -> Any:
 
 def _leaves(value: Any, depth: int = 0) -> Iterator[Any]:
     """Yield what a small nest of containers holds."""
-    if getattr(getattr(value, "dtype", None), "kind", "") == "O" and value.ndim:
+    if getattr(getattr(value, "dtype", None), "kind", "") == "O" and value.ndim and value.size <= _MOST_PARTS:
         value = value.tolist()
-    if depth < 4 and type(value) in (list, tuple, dict) and len(value) <= 10_000:
+    if depth < 4 and type(value) in (list, tuple, dict) and len(value) <= _MOST_PARTS:
         for each in value.values() if type(value) is dict else value:
             yield from _leaves(each, depth + 1)
     else:

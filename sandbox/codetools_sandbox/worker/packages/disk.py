@@ -22,7 +22,7 @@ from codetools_sandbox.worker import abort, channel, files, output
 from codetools_sandbox.worker.files import FOLDER, folder
 
 # Libraries look at these to learn what machine they are on, and do as well without.
-_PROBED = ("/dev/", "/etc/localtime", "/etc/mime.types", "/proc/", "/sys/", f"{installed.ZONES}/")
+_PROBED = ("/dev/", "/etc/localtime", "/etc/mime.types", "/proc/", "/sys/")
 
 served: dict[str, str] = {}
 folders: dict[str, set[str]] = {}  # the names in each folder that has served files
@@ -108,8 +108,8 @@ def _installed(path: str) -> bytes | None:
 
 def _note_absence(path: str) -> None:
     """Say that a file elsewhere on the machine was looked for, since a library may quietly do without it."""
-    is_elsewhere = not path.startswith((f"{FOLDER}/", *_PROBED, *sys.path)) and path not in folders
-    if is_elsewhere and path not in _missed and not path.endswith((".py", ".pyc")):
+    is_elsewhere = not path.startswith((f"{FOLDER}/", *_PROBED, *sys.path)) and "/zoneinfo/" not in path
+    if is_elsewhere and path not in _missed and path not in folders and not path.endswith((".py", ".pyc")):
         _missed.add(path)
         output.print_(f"Warning: {path} was looked for, and a script has none of the machine's files.")
 
