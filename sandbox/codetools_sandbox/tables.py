@@ -89,15 +89,18 @@ def _split_column(column: Any) -> Parts:
 
 def _split_text(array: Any) -> Parts | None:
     """Give each distinct text once, joined by NUL, and a code for each row. A list would be much slower."""
-    values = sys.modules["numpy"].asarray(array, dtype=object)
+    is_arrow = array.dtype.storage != "python"  # it finds its distinct texts itself, before any is a Python object
+    codes, distinct = array.factorize() if is_arrow else (None, array)
+    values = sys.modules["numpy"].asarray(distinct, dtype=object)
     try:
         whole = "".join(values.tolist())
     except TypeError:  # some are missing, which takes longer to find out by asking
         whole = "".join(values[~array.isna()].tolist())
     if "\0" in whole or not (whole.isascii() or whole.encode(errors="replace").decode() == whole):
         return None  # `factorize` compares text as C strings of UTF-8
-    codes, distinct = sys.modules["pandas"].factorize(values)
-    return "text", codes.astype("<i4").tobytes(), "\0".join(distinct.tolist()), array.dtype.name
+    if codes is None:
+        codes, values = sys.modules["pandas"].factorize(values)
+    return "text", codes.astype("<i4").tobytes(), "\0".join(values.tolist()), array.dtype.name
 
 
 def _join_column(parts: Parts) -> Any:

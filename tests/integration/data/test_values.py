@@ -24,6 +24,7 @@ FRAME = pd.DataFrame(
         "text": ["a\0b", None, "é"],
         "names": ["", None, "é"],
         "string": pd.array([None, "a", "a"], dtype="string"),
+        "python": pd.array([None, "a", "a"], dtype="string[python]"),
         "object": pd.array(["a", "b", "c"], dtype=object),
         "mixed": [1, 1.0, Decimal("1.10")],
         "nullable": pd.array([2**62 + 1, None, 3], dtype="Int64"),
