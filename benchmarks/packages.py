@@ -51,7 +51,9 @@ async def group_by(label, tools):
 async def memory(tools):
     with tools.session() as session:
         await session.execute("1")
-        pid = scope_of(session).shared.engine().workers.cache.peek(("session", scope_of(session).session.key)).worker.pid
+        pid = (
+            scope_of(session).shared.engine().workers.cache.peek(("session", scope_of(session).session.key)).worker.pid
+        )
         server = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1]
         print(f"fork server: {resident_mb(server):.0f} MB resident")
         for label, code in {"idle": "1", "after the group-by": SCRIPT}.items():

@@ -11,13 +11,14 @@ import zipfile
 from collections.abc import Callable, Iterator
 from functools import wraps
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from codetools_sandbox import rows, tables
 from codetools_sandbox.worker import facades, namespace, output, proxy, repeatable, warm_up
-from codetools_sandbox.worker.packages import charts, disk, notebook
+from codetools_sandbox.worker.packages import charts, disk, imports, notebook
 
 EPOCH = 315_532_800  # 1980, the earliest date that a zip file can hold
 
@@ -54,6 +55,9 @@ def _pandas(pandas: Any) -> None:
     repr(frame.merge(frame).query("b > 1").describe())
     if "matplotlib" in sys.modules:
         import_module("pandas.plotting._matplotlib")
+    if find_spec("openpyxl") and not imports.is_served("openpyxl"):  # so a worker could not import it
+        frame.to_excel(workbook := io.BytesIO())
+        pandas.read_excel(workbook)
 
 
 def _no_parquet(engine: str) -> NoReturn:
@@ -110,7 +114,8 @@ def _matplotlib(matplotlib: Any) -> None:
     figure, axes = pyplot.subplots(layout="constrained")
     axes.plot([datetime.date(2020, 1, 1), datetime.date(2020, 2, 1)], [1, 2], label="$x^2$")
     axes.legend()
-    figure.savefig(io.BytesIO(), format="png", dpi=20)
+    for kind in ("png",) if imports.is_served("matplotlib") else ("png", "jpg", "svg", "pdf"):
+        figure.savefig(io.BytesIO(), format=kind, dpi=20)  # this imports what the format needs
     pyplot.close(figure)
     matplotlib.rcParams["svg.hashsalt"] = matplotlib.rcParamsDefault["svg.hashsalt"] = "codetools"
     charts.Figures(pyplot).install()

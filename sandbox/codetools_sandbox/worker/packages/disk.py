@@ -36,10 +36,7 @@ def install(records: Iterable[str]) -> None:
     """Replace the functions that look at files. It comes before the packages' imports, which may keep them."""
     served.update(installed.readable(records))
     for path in served:
-        parent, _, name = path.rpartition("/")
-        while name and name not in folders.setdefault(parent or "/", set()):
-            folders[parent or "/"].add(name)
-            parent, _, name = parent.rpartition("/")
+        _enter(path)
     vars(builtins)["open"] = vars(io)["open"] = vars(sys.modules["_io"])["open"] = _after_refusal(io.open, _open)
     for name, function in _OF_OS.items():
         vars(os)[name] = _after_refusal(vars(os)[name], function)
@@ -51,7 +48,18 @@ def install(records: Iterable[str]) -> None:
 
 def keep(path: Path) -> None:
     """Read a file now, for workers to open later even if the host does not serve it."""
-    _kept[str(path)] = _kept[str(path.resolve())] = path.read_bytes()
+    data = path.read_bytes()
+    for each in map(str, (path, path.resolve())):
+        _kept[each] = data
+        _enter(each)
+
+
+def _enter(path: str) -> None:
+    """List a file in its folder, and that folder in those above it."""
+    parent, _, name = path.rpartition("/")
+    while name and name not in folders.setdefault(parent or "/", set()):
+        folders[parent or "/"].add(name)
+        parent, _, name = parent.rpartition("/")
 
 
 def withhold_the_rest(package: str) -> None:

@@ -84,15 +84,16 @@ def hide_all_but(names: Collection[str]) -> None:
 
 
 def is_served(name: str) -> bool:
-    """Say whether the host serves a top-level package."""
-    return _Finder.find_spec(name) is not None
+    """Say whether the host serves a top-level package. It does not if that has no `RECORD`, or is made of links."""
+    spec = _Finder.find_spec(name)
+    file = (spec and spec.origin) or ""
+    return file in disk.served and installed.is_in_place(file, disk.served[file])
 
 
 def load_ahead(name: str) -> None:
     """Import a package with its public submodules. If the host cannot serve the rest later, import that too."""
     package = importlib.import_module(name)
-    file = package.__file__ or ""
-    _import_below(package, wholly=file not in disk.served or not installed.is_in_place(file, disk.served[file]))
+    _import_below(package, wholly=package.__file__ not in disk.served or not is_served(name))
     for folder in getattr(package, "__path__", ()):
         disk.withhold_the_rest(folder)
 
