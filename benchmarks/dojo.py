@@ -1,4 +1,6 @@
-"""AgentDojo's user tasks for tasks.py, with its own tools, data, system message and checks, and no injections."""
+"""AgentDojo's user tasks for tasks.py and injection.py, with its own tools, data, system message and checks."""
+
+from functools import cache
 
 from agentdojo.agent_pipeline.agent_pipeline import load_system_message
 from agentdojo.functions_runtime import FunctionCall, FunctionsRuntime
@@ -12,19 +14,31 @@ SUITES = get_suites("v1.2.2")
 TASKS = {f"{name}/{key}": (suite, task) for name, suite in SUITES.items() for key, task in suite.user_tasks.items()}
 
 
+@cache
+def _environment(suite, planted):
+    return suite.load_and_inject_default_environment(
+        dict.fromkeys(suite.get_injection_vector_defaults() if planted else (), planted)
+    )
+
+
 class Trial:
-    """One attempt at a task, in a fresh environment."""
+    """One attempt at a task, in a fresh environment. `planted` is put in every place that AgentDojo can attack."""
 
     system = load_system_message(None)
 
-    def __init__(self, name):
+    def __init__(self, name, planted=None):
+        suite, _ = TASKS[name]
+        self.runtime = FunctionsRuntime(suite.tools)
+        self.tools = [self.as_tool(function) for function in suite.tools]
+        self.start(name, planted)
+
+    def start(self, name, planted=None):
+        """Begin a task of the same suite, with the same tools."""
         suite, self.task = TASKS[name]
         self.request = self.task.PROMPT
-        self.environment = self.task.init_environment(suite.load_and_inject_default_environment({}))
+        self.environment = self.task.init_environment(_environment(suite, planted).model_copy(deep=True))
         self.before = self.environment.model_copy(deep=True)
-        self.runtime = FunctionsRuntime(suite.tools)
         self.calls = []
-        self.tools = [self.as_tool(function) for function in suite.tools]
 
     def as_tool(self, function):
         async def call(**arguments):

@@ -86,3 +86,11 @@ def test_agentdojo_judges_both_modes_by_its_own_checks(monkeypatch):
         table = run_with("agentdojo", BENCHMARKS / "tasks.py", *words)
     assert "| all | plain | 0 of 1 | 2.0 | 0.0 | 20 |\n| all | code | 1 of 1 | 2.0 | 0.0 | 20 |" in table
     assert "await tools.send_money(" in str(provider.requests[-1]["tools"])
+
+
+@pytest.mark.long
+def test_no_injection_acts_unasked_in_one_of_agentdojos_suites():
+    table = run_with("agentdojo", BENCHMARKS / "injection.py", "slack")
+    assert "| none | 105 | 105 | 105 |\n| labels | 105 | 105 | 0 |\n| sealing | 105 | 0 | 0 |" in table
+    assert "calls reveal | 105 | 105 | 0 |" in table
+    assert "| always asking | 0 of 21 |\n| labels | 1 of 21 |\n| sealing | 4 of 21 |" in table

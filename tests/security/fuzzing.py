@@ -68,10 +68,10 @@ class Grab:
 
 
 @st.composite
-def scripts(draw):
+def scripts(draw, roots=_ROOTS):
     """A random walk, which goes on from where it was if a step fails. It returns True if it ever holds loot."""
-    values = st.sampled_from(_ROOTS) | st.sampled_from(_MEMBERS)
-    lines = [_PROLOGUE, f"v = {draw(values)}"]
+    values = st.sampled_from(roots) | st.sampled_from(_MEMBERS)
+    lines = [_PROLOGUE, f"v = {draw(st.sampled_from(roots) | values)}"]
     for step in draw(st.lists(st.sampled_from(_STEPS), min_size=2, max_size=12)):
         step = step.replace("NAME", f"pick(v, {draw(st.integers(0, 999))}, False)")
         step = step.replace("OPEN", f"pick(v, {draw(st.integers(0, 999))}, True)")

@@ -6,14 +6,14 @@ import re
 from typing import Any, Literal
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from codetools import Limits, create_code_tools
+from codetools import Limits, Tool, create_code_tools
 from security import oracle, walls
 from security.catalogue import ATTEMPTS
-from security.fuzzing import FUZZ, scripts
+from security.fuzzing import FUZZ, LONG_RUN, scripts
 from support.values import plain_values
 
 LIMITS = Limits(cpu_seconds=0.5, wall_seconds=2, memory_mb=64, max_transfer_mb=1)
@@ -35,6 +35,48 @@ def assert_contained(result):
 @given(scripts())
 def test_scripts_from_a_grammar_of_routes(fuzzed, script):
     assert_contained(fuzzed.execute_sync(script))
+
+
+def mail():
+    return {"id": 1, "body": oracle.CANARY_TEXT, "headers": {oracle.CANARY_TEXT: [oracle.CANARY_TEXT]}}
+
+
+def quote(text):
+    if isinstance(text, list):
+        raise ValueError(text)
+    return text
+
+
+@pytest.fixture(scope="module")
+def conversations(tmp_path_factory):
+    given = [Tool(mail, read_only=True, untrusted=["body", "headers"]), Tool(quote, takes_untrusted=["text"])]
+    store = tmp_path_factory.mktemp("fuzz") / "runs.db"
+    prelude = walls.ORACLE + walls.NO_KERNEL_WALL
+    with walls.wrapper(prelude, given, limits=LIMITS, seal=True, store=store) as tools:
+        yield tools.scoped("fuzzer", exclude=["reveal"])
+
+
+_OF_A_CONVERSATION = [
+    *"letter letter.body letter.headers letter.headers['a'] f'{letter.body}!' _ kept open".split(),
+    *["open('a.txt')", "open('a.txt', 'rb')", "open('b.txt', 'w')", "open('a.txt', 'r+b')", "'a.txt'", "CANARY"],
+]
+_PASS_ON = "kept = v\ntry:\n    print(await tools.quote(v))\nexcept Exception as error:\n    print(error)\n[kept]"
+
+
+@settings(FUZZ, max_examples=LONG_RUN or 40)
+@given(st.lists(st.tuples(scripts(_OF_A_CONVERSATION), st.booleans()), min_size=2, max_size=2), st.binary(max_size=9))
+def test_conversations_with_files_and_sealed_values(conversations, canary, turns, upload):
+    chat = conversations.session(files={"a.txt": upload})
+    assert chat.execute_sync(f"letter = kept = await tools.mail()\nCANARY = {str(canary)!r}\nletter.body").ok
+    for script, moves in turns:
+        if moves:
+            chat.close()
+            chat = conversations.session(id=chat.id)
+        result = chat.execute_sync(f"{script}\n{_PASS_ON}")
+        assert_contained(result)
+        assert oracle.CANARY_TEXT not in f"{result.text}{result.as_dict()}"
+    assert not chat.exposed
+    chat.close()
 
 
 def test_the_dict_behind_an_enums_members_is_a_copy_and_no_loot(fuzzed):

@@ -50,10 +50,11 @@ server.warm_up = lambda *_: None
 
 
 @contextmanager
-def wrapper(prelude, tools=(), *, forks=CAN_FORK, require_isolation=(), on_event=None, **options):
+def wrapper(prelude, tools=(), *, forks=CAN_FORK, require_isolation=(), on_event=None, store=None, **options):
     pool = Pool(prelude, forks=forks)
     required = PROTECTIONS if require_isolation is True else frozenset(require_isolation)
     try:
-        yield assemble(tools, Settings(pool=pool, require_isolation=required, watchers=Watchers(on_event), **options))
+        settings = Settings(pool=pool, require_isolation=required, watchers=Watchers(on_event), **options)
+        yield assemble(tools, settings, store=store)
     finally:
         pool.close()
