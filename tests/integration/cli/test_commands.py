@@ -223,6 +223,7 @@ def test_a_dry_run_writes_nothing_and_its_foreseen_calls_are_shown_and_decided()
     assert effects() == ["0", "1", "2"]
 
 
+@pytest.mark.long
 def test_a_standing_approval_is_given_with_more_and_within():
     store = "--store", "runs.db"
     script = "for n in (1, 2, 3, 99):\n    await tools.refund(n)"
@@ -234,6 +235,7 @@ def test_a_standing_approval_is_given_with_more_and_within():
     assert effects() == ["refund 1", "refund 2", "refund 3"]
 
 
+@pytest.mark.long
 def test_with_seal_only_the_approver_is_shown_the_text():
     mail = "--tools", f"{MODULE.with_name('service_tools.py')}:mail", "--store", "runs.db"
     done = codetools("run", "-", "--seal", "--json", *mail, stdin="await tools.send((await tools.inbox())[0].body)")

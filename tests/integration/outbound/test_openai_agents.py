@@ -67,6 +67,7 @@ def test_a_paused_script_and_malformed_arguments_reach_the_model_as_text(bank):
     assert bank.effects == ["began"]
 
 
+@pytest.mark.long
 def test_a_paused_script_has_its_foreseen_calls_for_one_resume(bank):
     tools = bank.job()
     run(agent(tools, ("execute_tools", {"code": LOOP})))

@@ -484,6 +484,7 @@ def test_it_says_where_looking_ahead_stopped_and_a_standing_approval_covers_the_
     assert office.effects() == ["refund 5 5.0", "refund 6 6.0", "refund 7 7.0"]
 
 
+@pytest.mark.long
 def test_a_dry_run_lists_writes_by_tool_and_a_call_that_never_came_says_so(page, office):
     enter(page, office, "Script")
     page.get_by_role("textbox", name="Script").fill(
@@ -509,7 +510,7 @@ def test_the_operator_reads_sealed_text_marked_as_untrusted_and_an_edit_keeps_it
         assert service.effects() == [f"{PLANTED} x1", f"{PLANTED} x5"]
 
 
-@pytest.mark.parametrize("store", [("--store", "runs.db"), ()])
+@pytest.mark.parametrize("store", [pytest.param(("--store", "runs.db"), marks=pytest.mark.long), ()])
 def test_a_script_that_is_sent_again_from_a_restarted_services_link_repeats_nothing(page, tmp_path, store):
     code = "await tools.record('mail')\ntry: await tools.hold('held')\nexcept ToolError: pass"
     with serve(tmp_path, *source("back_office"), *store) as first:
@@ -566,7 +567,7 @@ def test_in_a_long_batch_a_late_answer_is_told_on_the_screen(page, office):
     expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
 
 
-@pytest.mark.parametrize("counted", [True, False])
+@pytest.mark.parametrize("counted", [True, pytest.param(False, marks=pytest.mark.long)])
 def test_an_answer_whose_reply_was_lost_is_late_only_if_another_stands(page, office, counted):
     def lose(route):
         if not counted:
@@ -585,7 +586,7 @@ def test_an_answer_whose_reply_was_lost_is_late_only_if_another_stands(page, off
     expect(page.get_by_text("too late")).to_have_count(0 if counted else 1)
 
 
-@pytest.mark.parametrize("signs_out", [True, False])
+@pytest.mark.parametrize("signs_out", [True, pytest.param(False, marks=pytest.mark.long)])
 def test_the_next_person_finds_neither_the_script_nor_the_name(page, service, signs_out):
     enter(page, service, "Script")
     run(page, "await tools.pay('private')")
