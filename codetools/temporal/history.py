@@ -205,8 +205,18 @@ class History:
             else abandoned(call)
             for call in record.unsettled()
         ]
+        if record.opened.seals:
+            settled = [_withheld(each) if self.has_ended(f"call-{each.call + 1}") else each for each in settled]
         why = f"The run's workflow was ended in Temporal ({self.ending})"
         return [*settled, entries.crashed(why, record.finished.stdout)]
+
+
+def _withheld(outcome: Settled) -> Settled:
+    """Return an outcome without its result or its error's message, which no driver has sealed."""
+    what = "It ran" if outcome.status == "ok" else "It failed"
+    message = f"{what}, and its run was ended before what it gave could be sealed."
+    status = "error" if outcome.status == "ok" else outcome.status
+    return outcome._replace(status=status, payload=None, metadata=None, error=(message, "tool"))
 
 
 def unreachable(error: Exception) -> StoreError:

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from codetools import StoreError, Tool
+from codetools import CallContext, StoreError, Tool
 from codetools.api.wrapper import scope_of
 from codetools.temporal import connect
 from support.effects import all_of
@@ -103,3 +103,25 @@ async def test_a_run_looks_ahead_seals_and_stays_exposed(cluster, there):
     assert (await chat.execute("(await tools.reveal(await tools.inbox()))[0].body")).value == "PLANTED"
     assert (await chat.execute("await tools.send('eve')")).status == "paused"
     assert await asyncio.to_thread(lambda: chat.exposed)
+
+
+async def test_a_terminated_workflow_gives_away_no_text_that_was_yet_to_be_sealed(cluster):
+    made = asyncio.Queue()
+
+    async def post(fails: bool, context: CallContext):
+        made.put_nowait(context.run_id)
+        if fails:
+            raise ValueError("PLANTED")
+        return "PLANTED"
+
+    tools = await cluster([Tool(post, untrusted=True, safe_when=lambda _: True)], seal=True)
+    calls = "import asyncio\nawait asyncio.gather(tools.post(False), tools.post(True), return_exceptions=True)"
+    running = asyncio.create_task(tools.execute(calls + "\nawait asyncio.sleep(60)"))
+    workflow = cluster.client.get_workflow_handle(await made.get())
+    while str((await workflow.fetch_history()).events).count("activity_task_completed_event_attributes") < 2:
+        await asyncio.sleep(0.1)
+    await workflow.terminate()
+    ended = await running
+    retried = await tools.execute("await tools.post(False)", retry_of=ended.run_id)
+    assert "PLANTED" not in f"{ended.as_dict()}{retried.as_dict()}"
+    assert ("could be sealed" in retried.text, made.qsize()) == (True, 1)
