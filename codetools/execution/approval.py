@@ -206,7 +206,8 @@ async def add(
                 call, answer, guarded(catalog.tools[catalog.resolve((call.tool,))], call.requested.guard), validator
             )
         except ToolError as error:
-            raise InvalidEdit(f"Call {call.id} cannot be approved so, and nothing was decided. {error}") from None
+            message = f"Call {call.id} cannot be approved so, and nothing was decided. An edit gives all the arguments."
+            raise InvalidEdit(f"{message} {error}") from None
         entries.append(entry)
     for entry in entries:
         journal.add(entry)

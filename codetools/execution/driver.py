@@ -515,6 +515,7 @@ def _stopped_before(call: CallRecord, run_id: str, failed: str | None) -> Failur
         return Failure.of("runtime", f"the script reads with {call.tool}, which needs approval or has a max_runs")
     return Failure.of(
         "validation",
-        f"The script was stopped before {written(call.public())}, which the failed run {failed} may have made already",
-        f'Send it again with retry_of="{run_id}" to reuse that call, and add again=["{call.tool}"] to make it afresh.',
+        f"The script was stopped before {written(call.public())}, which would repeat a call of the failed run {failed}",
+        f'To reuse that call, send the script again with retry_of="{run_id}". '
+        f'If you mean to make it a second time, send again=["{call.tool}"] as well.',
     )

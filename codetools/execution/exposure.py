@@ -40,7 +40,7 @@ def with_guard(entry: Requested, tool: Tool, record: Record) -> Requested:
     if tool.untrusted or entry.sealed:
         entry = entry._replace(exposes=not record.opened.seals or isinstance(tool, Reveal))
     if stray := [name for name in entry.sealed if name not in tool.takes_untrusted]:
-        return entry._replace(guard="always", why=f"{STRAY} {', '.join(stray)}, which does not expect any")
+        return entry._replace(guard="always", why=f"{STRAY} {', '.join(map(repr, stray))}, which does not expect any")
     if record.exposed and (tool.sends or not tool.read_only):
         entry = entry._replace(guard="exposed", why=record.exposed)
     if record.opened.dry_run and entry.kind in ("write", "idempotent"):

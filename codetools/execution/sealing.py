@@ -72,8 +72,10 @@ class Vault:
 
     def _seal(self, result: Any, fields: Collection[str], declared: dict[str, Any], answer: Any) -> Any:
         known_keys = {name for _, node in all_nodes(declared) for name in node.get("properties", ())}
-        batch = _Batch(fields, known_keys.union(fields), answer)
         plain = wire.decode(wire.encode(result))
+        if known_keys.isdisjoint(fields) and not _may_have(plain, fields):  # they may be misspelt
+            fields = ()
+        batch = _Batch(fields, known_keys.union(fields), answer)
         return self._keep(batch, batch.top(plain) if fields else batch.whole(plain, answer))
 
     async def seal_outcome(self, outcome: Settled) -> Settled:
@@ -164,6 +166,15 @@ class _Batch:
         if not isinstance(value, dict) or not all(key in self._known_keys for key in value):
             return self.handle(value)
         return {key: self.whole(item, _property(nodes, key)) for key, item in value.items()}
+
+
+def _may_have(value: Any, fields: Collection[str]) -> bool:
+    """Say whether a result has one of these fields, or an empty place where one would be."""
+    if isinstance(value, dict):
+        return not value or any(key in fields or _may_have(item, fields) for key, item in value.items())
+    if isinstance(value, _CONTAINERS):
+        return not value or any(_may_have(item, fields) for item in value)
+    return value is None
 
 
 def _is_released(value: Any, nodes: list[dict[str, Any]]) -> bool:

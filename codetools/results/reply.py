@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 LISTED = 12
 
 _READ_ON = "The whole value is in the variable `_`. Slice or filter it in your next script."
+_IN_DOUBT = "A call that may have had its effect raises in a retry, so leave it out if you find that it did. "
 
 
 def reply(
@@ -85,6 +86,8 @@ def _effects(result: "Result", background: "Background") -> list[str]:
     unknown = [call for call in result.calls if call.status == "unknown" and not call.reused]
     parts = _section("These calls completed:", done)
     parts += _section("These calls were started and may have had their effect; check before you repeat them:", unknown)
+    denied = [call for call in result.calls if call.status == "denied" and call.decision]
+    parts += _section("These calls were denied. Do not send them again unless the user asks:", denied)
     parts += _unmatched(background)
     has_written = any(background.unmatched) or any(not call.read_only for call in (*done, *unknown))
     if not result.calls and not has_written and result.error and result.error.kind in ("syntax", "validation"):
@@ -94,7 +97,8 @@ def _effects(result: "Result", background: "Background") -> list[str]:
     elif has_written:
         parts.append(
             "In a retry, a call with the same arguments as a completed one gets its recorded result, and is not made "
-            'again. Only for a tool whose answer must be fresh, such as a status, add again=["name"]. '
+            'again. Only if a tool must be called anew, as for a fresh status, add again=["name"]. '
+            f"{_IN_DOUBT * any(not call.read_only for call in unknown)}"
             f'Send the corrected script with retry_of="{background.retry_with}".'
         )
     else:
@@ -116,7 +120,8 @@ def _pause(result: "Result", pending: Sequence["Call"]) -> str:
         return "\n\n".join([listing(title, started), *_section("These calls have not been made:", unmade), *done])
     title = f"Run {result.run_id} is paused. These calls await a person's approval, and have not been made:"
     advice = "You cannot approve them. Do not send them again: tell the user, and the run goes on once they decide."
-    return "\n\n".join([listing(title, unmade), *done, advice])
+    reasons = [f"{why}." for why in dict.fromkeys(call.why for call in unmade) if why][:LISTED]
+    return "\n\n".join(["\n".join([listing(title, unmade), *reasons]), *done, advice])
 
 
 def _loose_ends(calls: Sequence["Call"], background: "Background") -> list[str]:

@@ -293,6 +293,16 @@ def _within(schemas: Mapping[str, Any]) -> Callable[[Arguments], bool]:
         raise DefinitionError(str(error).replace("within", "safe_when", 1).removesuffix(".")) from None
 
 
+def _takes_one_argument(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind({})
+    except ValueError:  # some builtins have no signature
+        return True
+    except TypeError:
+        return False
+    return True
+
+
 def _are_names(value: object) -> bool:
     return isinstance(value, list | tuple | set | frozenset) and all(isinstance(each, str) for each in value)
 
@@ -313,7 +323,10 @@ def _check_settings(given: dict[str, Any]) -> None:
         "execute": (callable(given["execute"]), "a function"),
         "name": (isinstance(given["name"], str | None), "a string"),
         "description": (isinstance(given["description"], str | None), "a string"),
-        "needs_approval": (isinstance(needs_approval, bool) or callable(needs_approval), "a bool or a function"),
+        "needs_approval": (
+            isinstance(needs_approval, bool) or _takes_one_argument(needs_approval),
+            "a bool or a function of the argument dict",
+        ),
         "read_only": (isinstance(given["read_only"], bool), "a bool"),
         "idempotent": (isinstance(given["idempotent"], bool), "a bool"),
         "untrusted": (
@@ -323,11 +336,14 @@ def _check_settings(given: dict[str, Any]) -> None:
         "sends": (isinstance(given["sends"], bool), "a bool"),
         "takes_untrusted": (_are_names(given["takes_untrusted"]), "a list of parameters' names"),
         "safe_when": (
-            callable(given["safe_when"]) or isinstance(given["safe_when"], Mapping | None),
+            _takes_one_argument(given["safe_when"]) or isinstance(given["safe_when"], Mapping | None),
             "a function of the argument dict",
         ),
         "max_runs": (max_runs is None or (type(max_runs) is int and max_runs >= 0), "a whole number, or None"),
-        "run_key": (given["run_key"] is None or callable(given["run_key"]), "a function of the argument dict"),
+        "run_key": (
+            given["run_key"] is None or _takes_one_argument(given["run_key"]),
+            "a function of the argument dict",
+        ),
         "defaults": (isinstance(given["defaults"], Mapping | None), "a dict of arguments"),
         "validate_output": (isinstance(given["validate_output"], bool), "a bool"),
         "parse_json": (isinstance(given["parse_json"], bool | None), "a bool"),

@@ -502,7 +502,7 @@ def test_the_operator_reads_sealed_text_marked_as_untrusted_and_an_edit_keeps_it
     with serve(tmp_path, *source("mail"), "--seal", "--look-ahead") as service:
         open_run(page, service, FORWARD)
         expect(page.locator(".value", has_text=PLANTED)).to_have_text([re.compile("^untrusted text")] * 2)
-        expect(page.locator(".why")).to_contain_text("Sealed text is passed to to")
+        expect(page.locator(".why")).to_contain_text("Sealed text is passed to 'to'")
         button(page, "Edit").last.click()
         page.get_by_label("Arguments to use").last.fill(json.dumps({"to": PLANTED, "copies": 5}))
         button(page, "Approve all").click()

@@ -221,3 +221,27 @@ def test_runs_that_differ_only_in_sealed_text_look_the_same(seed):
 def test_only_a_wrapper_that_seals_describes_it(office, shop):
     assert "inbox(body, subject), page(all)" in office.tools(seal=True)["execute_tools"].description
     assert "sealed" not in office.tools()["execute_tools"].description + shop.tools()["execute_tools"].description
+
+
+@pytest.mark.parametrize(
+    ("returned", "is_sealed"),
+    [([{"id": 1, "text": PLANTED}], True), ({"status": "ok", "mails": []}, False), ({"mail": None, "n": 0}, False)],
+)
+def test_a_result_that_has_no_room_for_the_named_fields_is_sealed_whole(returned, is_sealed):
+    tools = create_code_tools([Tool(lambda: returned, name="inbox", untrusted=["body"], read_only=True)], seal=True)
+    result = tools.session().execute_sync("await tools.inbox()")
+    assert (result.value != returned, PLANTED in result.text) == (is_sealed, False)
+
+
+def test_the_model_is_told_why_a_call_waits_and_not_to_send_a_denied_one_again():
+    chat = Office().tools(seal=True).session()
+    paused = chat.execute_sync("await tools.send((await tools.inbox())[0].subject)")
+    assert "Sealed text is passed to 'to'" in paused.text
+    denied = chat.resume_sync(paused.run_id, {paused.pending[0].id: False})
+    assert "Do not send them again unless the user asks:\n- send(" in denied.text and PLANTED not in denied.text
+
+
+@pytest.mark.parametrize("setting", ["needs_approval", "safe_when", "run_key"])
+def test_a_rule_that_cannot_take_the_argument_dict_is_refused_at_once(setting):
+    with pytest.raises(DefinitionError, match="function of the argument dict"):
+        Tool(Office().send, **{setting: lambda to, body: True})
