@@ -295,7 +295,7 @@ class Engine:
                 opened = opened._replace(files=newest.opened.files)
             journal.add(opened._replace(chain=newest.opened.chain, inputs=opened.inputs or newest.opened.inputs))
             journal.add(Continues(newest.run_id))
-            for grant in newest.grants if newest.run_id == named else ():
+            for grant in newest.grants if newest.run_id == named and not opened.dry_run else ():
                 journal.add(grant._replace(after=-1))
             await journal.flush()
             chain = await with_store(self._store, self._chains.before, journal.record, newest)

@@ -49,6 +49,7 @@ class Chain:
         keys: The key that each slot's write was last sent with, even if it failed.
         names: The name under which each known form of some arguments has its slots.
         doubts: The slots whose write is unknown, by name.
+        denied: The names of the calls that a person has denied.
         exposed: Why a run of the chain was exposed, if one was.
         size: The bytes of results that this holds.
     """
@@ -59,6 +60,7 @@ class Chain:
         self.names: dict[str, str] = {}
         self.doubts: defaultdict[str, set[Slot]] = defaultdict(set)
         self.run_ids: set[str] = set()
+        self.denied: set[str] = set()
         self.exposed: str | None = None
         self.size = 0
         self._reads: defaultdict[Slot, list[Made]] = defaultdict(list)
@@ -72,6 +74,7 @@ class Chain:
     def extend(self, record: Record) -> None:
         """Add the calls of the chain's next run."""
         self.run_ids.add(record.run_id)
+        self.denied |= record.denied
         self.exposed = self.exposed or record.exposed
         named = record.checked.tools if record.checked else ()
         for call in (*record.carried, *record.calls):

@@ -20,7 +20,8 @@ And for retries:
 And for approval:
 
 9. A decision on a foreseen call is for the k-th request with that tool and exactly those arguments, and is used once.
-10. A standing approval covers later calls within its bounds, unless untrusted text has come in since it was given.
+10. A standing approval covers later calls within its bounds, unless untrusted text has come in since it was given,
+    or a person has denied an identical call of the chain.
 11. A run is exposed from the moment that it starts or reuses a call whose outcome is untrusted.
 """
 
@@ -507,6 +508,8 @@ class Machine:
     def _is_granted(self, call: CallRecord) -> bool:
         """Approve a call under the first standing approval that covers it, and say whether one does."""
         requested = call.requested
+        if any(name in self.record.denied or name in self._chain.denied for name in requested.names):
+            return False
         for index, grant in enumerate(self.record.grants):
             knows_why = not requested.why or (grant.knows_exposure and not requested.why.startswith(STRAY))
             if grant.more <= 0 or grant.tool != call.tool or call.number <= grant.after or not knows_why:

@@ -198,6 +198,7 @@ class Record:
         foreseen: The calls that a copy of the run has asked for, whether or not the run has since.
         expected: Those of them that await a decision and have not come, by number.
         grants: The standing approvals, with what is left of each.
+        denied: The names of the calls that a person has denied, which no standing approval covers.
         exposed: Why untrusted text may have reached the script or its model.
         first_pause: How many calls the run had asked for when it first paused.
         finished: The entry that ended the run, or an empty one with the output so far.
@@ -221,6 +222,7 @@ class Record:
     expected: dict[int, CallRecord] = field(default_factory=dict)
     looked_ahead: entries.LookedAhead | None = None
     grants: list[entries.Granted] = field(default_factory=list)
+    denied: set[str] = field(default_factory=set)
     exposed: str | None = None
     first_pause: int = 0
     _sighted: dict[tuple[str, int], CallRecord] = field(default_factory=dict)  # the foreseen calls
@@ -263,7 +265,9 @@ class Record:
             self.moving[call.number] = self.awaiting.pop(call.number)
 
     def _update_grants(self, call: CallRecord, decided: Decided) -> None:
-        if decided.under is not None:
+        if not decided.approved:
+            self.denied.update(call.requested.names)
+        elif decided.under is not None:
             grant = self.grants[decided.under]
             self.grants[decided.under] = grant._replace(more=grant.more - 1)
         elif decided.more:

@@ -112,6 +112,29 @@ def test_a_standing_approval_covers_so_many_calls_within_its_bounds(shop, gather
     assert result.calls[1].decision.by == "kim"
 
 
+@pytest.mark.parametrize("is_retried", [False, True])
+def test_it_does_not_cover_a_denied_call_that_is_asked_for_again(shop, is_retried):
+    tools = shop.tools(look_ahead=True)
+    code = (
+        LOOP
+        if is_retried
+        else "for n in range(5):\n try: await tools.refund(n)\n except ToolError: await tools.refund(n)"
+    )
+    paused = tools.execute_sync(code)
+    result = tools.resume_sync(paused.run_id, {paused.pending[0].id: Approve(more=9), paused.pending[3].id: False})
+    if is_retried:
+        result = tools.execute_sync(code, retry_of=result.run_id)
+    assert (orders(result), len(shop.made)) == ([3], 3)
+
+
+def test_it_does_not_pass_to_a_dry_run(shop):
+    tools = shop.tools()
+    paused = tools.execute_sync("await tools.refund(0)\n1 / 0")
+    tools.resume_sync(paused.run_id, {paused.pending[0].id: Approve(more=9)})
+    plan = tools.execute_sync(LOOP, retry_of=paused.run_id, dry_run=True)
+    assert (orders(plan), len(shop.made)) == ([1, 2, 3, 4], 1)
+
+
 def test_it_passes_only_to_a_retry_that_names_its_run(shop):
     tools = shop.tools()
     paused = tools.execute_sync("await tools.refund(1)\n1 / 0")
