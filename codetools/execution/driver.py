@@ -28,7 +28,7 @@ from codetools.results.reply import written
 from codetools.runs import machine
 from codetools.runs.effects import Chain, Quota
 from codetools.runs.entries import Cancelled, Decided, Requested, Settled, Slot
-from codetools.runs.journal import CANCELLED, Journal, cancellation, with_store
+from codetools.runs.journal import CANCELLED, Journal, Note, cancellation, is_durable, with_store
 from codetools.runs.machine import Machine
 from codetools.runs.record import CallRecord
 from codetools.runs.states import CallState
@@ -101,7 +101,8 @@ class Driver:
         halt: Why the run must stop, after which no call starts.
         notes: Remarks for the result, to which tools may add.
         cause: The exception behind the last call to fail.
-        is_stored: Whether the run is kept in its store. Only a direct read may not be.
+        is_stored: Whether the run is kept in its store. A direct read may not be, and a copy that looks ahead is not.
+        cancellation: The note that tells the run to stop. Nobody can cancel a direct read that is not stored.
     """
 
     def __init__(
@@ -138,7 +139,7 @@ class Driver:
         self._slots = Slots(services.settings.limits.max_concurrency)
         self._held_back: dict[int, Signal] = {}
         self._cancel_flush: Cancel | None = None
-        self._cancellation = cancellation(journal.store, journal.run_id)
+        self.cancellation: Note | None = cancellation(journal.store, journal.run_id)
         self._vault = None
         if record.opened.seals:
             self._vault = Vault(services.settings.store, context.session_key or record.opened.chain, context.owner)
@@ -404,8 +405,7 @@ class Driver:
                 await self.flush()
             if self._journal.record.exposed:
                 await self.store_exposure()
-            if self.is_stored:
-                await self._look_for_cancellation()
+            await self.look_for_cancellation()
             if self.observer and not record.settled and not self.halt:
                 self.observer.call_started(self._journal.run_id, record.public())
         if self.halt and call.progress is Progress.WAITING:
@@ -420,23 +420,26 @@ class Driver:
         except StoreError as error:
             self._stop(Failure.of("crash", f"The run's store could not be written: {error}"))
 
-    async def _look_for_cancellation(self) -> None:
+    async def look_for_cancellation(self) -> None:
         """Halt if the run has been cancelled. Calls that start together share one look."""
+        note = self.cancellation
+        if note is None:
+            return
         wanted = monotonic()
         try:
-            if self._journal.durable:
+            if is_durable(note.store):
                 async with self._looking:
-                    is_cancelled = self._looked_at <= wanted and await in_thread(self._look)
+                    is_cancelled = self._looked_at <= wanted and await in_thread(self._look, note)
             else:
-                is_cancelled = self._look()
+                is_cancelled = self._look(note)
         except StoreError as error:
             return self._stop(Failure.of("crash", f"The run's store could not be read: {error}"))
         if is_cancelled:
             self._stop(Failure.of("crash", CANCELLED))
 
-    def _look(self) -> bool:
+    def _look(self, note: Note) -> bool:
         self._looked_at = monotonic()
-        return bool(self._cancellation.read())
+        return bool(note.read())
 
     def _flush_after(self, call: CallRecord) -> None:
         """Store a write's result soon, and at once a result that is too large to wait in memory."""
@@ -459,7 +462,7 @@ class Driver:
 
     def next_look(self) -> float:
         """Say when `attend` should next be called."""
-        poll = self._looked_at + _POLL_SECONDS if self.is_stored and not self.halt else math.inf
+        poll = self._looked_at + _POLL_SECONDS if self.cancellation and not self.halt else math.inf
         return min(poll, self.scheduler.next_deadline())
 
     async def attend(self) -> None:
@@ -467,10 +470,10 @@ class Driver:
         now = monotonic()
         for call in self.scheduler.overdue(now):
             self.step(outcomes.timed_out(call, self._services.settings.limits, self._elapsed(call.record)))
-        if self.is_stored and not self.halt and now >= self._looked_at + _POLL_SECONDS:
-            if not self._journal.is_stored:
+        if self.cancellation and not self.halt and now >= self._looked_at + _POLL_SECONDS:
+            if self.is_stored and not self._journal.is_stored:
                 await self.flush()
-            await self._look_for_cancellation()
+            await self.look_for_cancellation()
 
     async def wait(self, until: float) -> None:
         """Wait until something changes, or the time comes."""

@@ -30,6 +30,7 @@ async def look_ahead(run: ScriptRun, conversation: Conversation) -> None:
     ground = Ground(run.services, context, journal, run.driver.chain, machine=Foresight)
     ahead = ScriptRun(ground, run.workers, run.chains)
     ahead.driver.is_stored = False
+    ahead.driver.cancellation = run.driver.cancellation
     conversation.transcript = Transcript()
     try:
         await ahead.take_over(run, conversation)

@@ -123,6 +123,8 @@ class Run(ABC):
         except Stopped as stopped:
             self.failure = stopped.failure
         await self.driver.store_exposure()
+        if self.ending is Ending.PAUSED:
+            await self.driver.look_for_cancellation()
         if self.driver.halt:
             self.failure = self.driver.halt
             self.ending = Ending.FINISHED
@@ -243,6 +245,8 @@ class DirectRun(Run):
     def __init__(self, ground: Ground, *, is_stored: bool = True) -> None:
         super().__init__(ground, self._pack, resumable=True)
         self.driver.is_stored = is_stored
+        if not is_stored:
+            self.driver.cancellation = None
         self._is_public = ground.journal.is_stored
         self._value: Any = _NO_VALUE
 

@@ -136,6 +136,8 @@ class Session:
                 self.lost = _GONE
                 self._taken_in += 1
                 return True
+            if journal.end_if_cancelled():
+                journal.write()
             if journal.record.state is RunState.PAUSED:
                 raise Busy(run_id)
             if journal.record.state is RunState.RUNNING:

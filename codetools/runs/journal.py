@@ -317,13 +317,13 @@ class Note:
     """A value that is stored once, beside the runs of a family. Its methods raise `StoreError`."""
 
     def __init__(self, store: Store, relative: str, name: object) -> None:
-        self._store = store
+        self.store = store
         self._id = f"{relative}-{name}"
 
     def read(self) -> Any:
         """Return the value, or None if there is none."""
         with _AsStoreError():
-            stored = self._store.read(self._id)
+            stored = self.store.read(self._id)
             if not stored:
                 return None
             version, value = wire.decode(stored[0])
@@ -334,7 +334,7 @@ class Note:
     def write(self, value: object, owner: str | None, status: str = NOTE) -> Any:
         """Store the value unless another is there, and return the one that is."""
         with _AsStoreError():
-            while not (claim := self._store.claim(self._id)):
+            while not (claim := self.store.claim(self._id)):
                 time.sleep(0.002)  # its holder only writes it
             try:
                 if (earlier := self.read()) is not None:

@@ -67,6 +67,21 @@ def test_calls_lists_writes_and_decisions_in_order(shop, store):
     assert alice.runs.calls(owner="bob") == [] != tools.runs.calls(owner="bob")
 
 
+@pytest.mark.parametrize("at", [0, 1], ids=["just before its pause", "while it looks ahead"])
+def test_a_cancelled_run_does_not_pause_or_read_on(shop, store, at):
+    reads = []
+
+    def look(context: CallContext, n: int) -> None:
+        reads.append(n)
+        if n == at:
+            chat.runs.cancel(context.run_id)
+
+    chat = shop.tools(Tool(look, read_only=True), look_ahead=bool(at), store=store).session()
+    result = chat.execute_sync("for n in range(5):\n    await tools.look(n)\n    await tools.refund(n)")
+    assert "cancelled" in result.error.message and reads[-1] == at and not result.pending
+    assert chat.execute_sync("1").ok
+
+
 def test_forget_cancels_and_deletes_one_owners_runs_and_sessions(shop, store):
     started = threading.Event()
     tools = shop.tools(Tool(started.set, name="start"), store=store)
