@@ -12,7 +12,7 @@ from codetools.execution.context import ApproveFunction, Middleware, Settings
 from codetools.observability.events import Event, Watchers
 from codetools.runs.stores import Store, open_store
 from codetools.tools.catalog import META_TOOLS, Catalog
-from codetools.tools.crossing import warn_if_it_cannot_cross
+from codetools.tools.crossing import warn_if_it_cannot_cross, warn_if_it_seals_nothing
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import read_tools
 from codetools.tools.untrusted import Ask, ask_tool, reveal_tool
@@ -137,6 +137,8 @@ def assemble(
     catalog = Catalog({**given, **added}, embed, parse_json=parse_json)
     for name, tool in catalog.tools.items():
         warn_if_it_cannot_cross(name, tool)
+        if settings.seal:
+            warn_if_it_seals_nothing(name, tool)
     kept = read_keep(keep, catalog)
     if store is not None:  # last, so that a wrong option creates no file
         settings = replace(settings, store=open_store(store))

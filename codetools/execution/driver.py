@@ -47,6 +47,7 @@ from codetools_sandbox.values import simplify
 
 _MOST_NOTES = 5
 _NOTE_CHARS = 500
+_SEALED_PROGRESS = "Its report is left out, since it may quote untrusted text."
 _SHAPES_SAMPLED = 25  # a run learns from so many of a tool's results, and then from one in so many
 _RESULT_DELAY_SECONDS = 0.003
 _POLL_SECONDS = 0.25  # how often a run that starts no call looks for its cancellation
@@ -378,7 +379,8 @@ class Driver:
 
         def emit() -> None:
             if self.observer and not call.settled:
-                self.observer.emit(Event("progress", self._journal.run_id, call.public(), str(text)))
+                said = _SEALED_PROGRESS if self._vault_for(call) else str(text)
+                self.observer.emit(Event("progress", self._journal.run_id, call.public(), said))
 
         with suppress(RuntimeError):  # the run's loop has closed
             emit() if threading.get_ident() == thread else soon(emit)

@@ -22,7 +22,7 @@ from codetools.tools.rendering import snapshot
 from codetools.tools.tool import Tool
 from codetools.tools.untrusted import UNFIT_ANSWER, Question
 from codetools_sandbox import wire
-from codetools_sandbox.handles import HANDLE, HANDLE_START
+from codetools_sandbox.handles import HANDLE, HANDLE_START, TEXT_DIGIT
 from codetools_sandbox.host.tasks import in_thread
 
 _BATCH_DIGITS = 12  # a handle begins with the name of the note that has its value
@@ -139,7 +139,7 @@ class _Batch:
         self._root = schema
 
     def handle(self, value: Any) -> str:
-        digits = self.name + os.urandom(6).hex()
+        digits = self.name + os.urandom(6).hex()[:-1] + (TEXT_DIGIT if type(value) is str else "0")
         self.values[digits] = value
         return f"{HANDLE_START}{digits}{'/' * isinstance(value, dict)}]"
 
@@ -154,7 +154,9 @@ class _Batch:
             return self.handle(value)  # an image or a file has text of its own
         if isinstance(value, dict):
             return {key: (self.whole if key in self._fields else self._named)(item) for key, item in value.items()}
-        return type(value)(map(self._named, value)) if type(value) in (list, tuple) else value
+        if type(value) is tuple:  # a row or a named tuple, whose fields have lost their names
+            return self.top(value)
+        return list(map(self._named, value)) if type(value) is list else value
 
     def whole(self, value: Any, schema: Any = None) -> Any:
         """Seal every scalar but None, and but for what an answer's `schema` releases."""

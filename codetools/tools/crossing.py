@@ -1,4 +1,4 @@
-"""Warns of a tool whose declared result no script could be given, before the tool has run to find that out."""
+"""Warns of faults in how a tool's result is declared, before the tool has run to find them out."""
 
 import inspect
 import warnings
@@ -9,6 +9,7 @@ from io import IOBase
 from numbers import Number
 from typing import Annotated, Any, Generic, Literal, get_args, get_origin
 
+from codetools.schemas.references import all_nodes
 from codetools.tools.tool import Tool
 
 _BASES = (abc.Sequence, abc.Set, abc.Mapping, abc.MappingView, abc.Iterator, abc.Awaitable, Number, Enum)
@@ -22,6 +23,21 @@ def warn_if_it_cannot_cross(name: str, tool: Tool) -> None:
         warnings.warn(
             f"The tool {name!r} is declared to return {kind.__name__}, which cannot reach a script. Return plain data, "
             "or give the tool an output_schema, such as a pydantic model that reads the object's attributes.",
+            stacklevel=4,
+        )
+
+
+def warn_if_it_seals_nothing(name: str, tool: Tool) -> None:
+    """Warn of a name in `untrusted` that the declared result lacks, as a misspelt or an aliased field does."""
+    if isinstance(tool.untrusted, bool):
+        return
+    nodes = [node for _, node in all_nodes(tool.output_schema or {})]
+    fields = {field for node in nodes for field in node.get("properties", ())}
+    is_open = any(node.get("additionalProperties") for node in nodes)
+    if fields and not is_open and (missing := set(tool.untrusted) - fields):
+        warnings.warn(
+            f"The tool {name!r} has {min(missing)!r} in untrusted, and its result has no such field, so that name seals "
+            f"nothing. Scripts see these fields: {', '.join(sorted(fields)):.300}.",
             stacklevel=4,
         )
 

@@ -34,6 +34,7 @@ INLINED = {
     }.items()
     for name in names.split()
 }
+_TABLE_MAKERS = frozenset({"DataFrame", "Series", "array", "from_dict", "from_records", "json_normalize"})
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.FunctionDef, ast.Lambda)
 _LEAVES = (ast.Name, ast.Constant)
 _NOT_NODES = frozenset({"ctx", "op", "ops"})
@@ -207,21 +208,27 @@ class StandInPolicy(Policy):
     f(x), f"{x}", s % x     <made>(...)                     text that is made from one is one too
     s.join(x)               s.join(<joined>(x))
     isinstance(x, t)        isinstance(<looked at>(x), t)   and the same for `match x`
-    x is y                  <compared>(x) is <compared>(y)
+    x is y                  <compared>(x) is <compared>(y)  or <looked at>, beside True or False
+    pd.DataFrame(x)         <tabled>(...)                   and the other usual ways to make a table
     """
 
     def visit(self, node: Any) -> Any:
         kind = type(node)
         is_join = kind is ast.Call and getattr(node.func, "attr", "") == "join"
         asks_type = kind is ast.Call and getattr(node.func, "id", "") in ("isinstance", "type", "hasattr", "callable")
+        makes_table = kind is ast.Call and getattr(node.func, "attr", getattr(node.func, "id", "")) in _TABLE_MAKERS
         visited = super().visit(node)
         if (is_join or asks_type) and node.args and type(node.args[0]) is not ast.Starred:
             node.args[0] = _hook("joined" if is_join else "looked at", place(node), node.args[0])
         elif kind is ast.Match:
             node.subject = _hook("looked at", place(node.subject), node.subject)
         elif kind is ast.Compare and any(type(each) in (ast.Is, ast.IsNot) for each in node.ops):
-            node.left = _hook("compared", place(node), node.left)
-            node.comparators = [_hook("compared", place(node), each) for each in node.comparators]
+            has_bool = any(type(getattr(each, "value", None)) is bool for each in (node.left, *node.comparators))
+            hook = "looked at" if has_bool else "compared"
+            node.left = _hook(hook, place(node), node.left)
+            node.comparators = [_hook(hook, place(node), each) for each in node.comparators]
+        if makes_table:
+            visited = _hook("tabled", place(node), visited)
         makes_text = kind in (ast.Call, ast.JoinedStr) or (kind is ast.BinOp and type(node.op) is ast.Mod)
         return _hook("made", place(node), visited) if makes_text else visited
 

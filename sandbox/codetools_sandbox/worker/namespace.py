@@ -152,6 +152,7 @@ BUILTINS: dict[str, Any] = {
     "<dropped>": unawaited.watch,
     "<pattern>": patterns.Pattern,
     "<made>": stand_ins.made,
+    "<tabled>": stand_ins.tabled,
     "<joined>": stand_ins.joined,
     "<looked at>": stand_ins.looked_at,
     "<compared>": stand_ins.compared,

@@ -8,7 +8,7 @@ from types import GeneratorType
 from typing import Any, NoReturn
 from urllib.parse import quote
 
-from codetools_sandbox.handles import HANDLE, HANDLE_START, PLACEHOLDER_MARK
+from codetools_sandbox.handles import HANDLE, HANDLE_START, PLACEHOLDER_MARK, TEXT_DIGIT
 from codetools_sandbox.worker import abort
 
 _LOOKS = "eq ne lt le gt ge hash bool contains int float complex index round abs neg pos invert call".split()
@@ -58,17 +58,27 @@ class Sealed(_StandIn):
         return self.__refuse__() if spec else self.__text__
 
     def __add__(self, other: object) -> "Sealed":
-        return Sealed(f"{self}{other}") if isinstance(other, str | Sealed) else self.__refuse__()
+        is_text = isinstance(other, str) or (type(other) is Sealed and (self.__is_text__() or other.__is_text__()))
+        return Sealed(f"{self}{other}") if is_text else self.__refuse__()  # two numbers must not be joined as text
 
     def __radd__(self, other: object) -> "Sealed":
         return Sealed(other + self.__text__) if isinstance(other, str) else self.__refuse__()
+
+    def __str__(self) -> str:
+        return _SealedText(self.__text__)
+
+    def __is_text__(self) -> bool:
+        return self.__text__.endswith(f"{TEXT_DIGIT}]") or not HANDLE.fullmatch(self.__text__)
+
+    def __is_a_part__(self) -> bool:
+        return self.__is_a_dict__() and self.__text__.count("/") > 1
 
     def __is_a_dict__(self) -> bool:
         return self.__text__.endswith("/]") and bool(HANDLE.fullmatch(self.__text__))
 
     def __getitem__(self, key: object) -> "Sealed":
         """Return the handle of a part of a sealed dict. Only the host knows whether there is such a part."""
-        is_inside = self.__text__.count("/") > 1
+        is_inside = self.__is_a_part__()
         if not self.__is_a_dict__() or (not (type(key) is str and key) and not (type(key) is int and is_inside)):
             self.__refuse__()
         return Sealed(f"{self.__text__[:-1]}{quote(str(key), safe='')}/]")
@@ -83,6 +93,29 @@ class Sealed(_StandIn):
 
 
 Sealed.__name__ = Sealed.__qualname__ = "sealed value (see tools.ask and tools.reveal)"  # for CPython's own errors
+
+
+class _SealedText(str):
+    """What `str` gives for a sealed value where no hook sees it, as in `map(str, values)` and `key=str`."""
+
+    __slots__ = ()
+    __module__ = "builtins"
+
+    def __refuse__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(_IS_SEALED)
+
+    def __str__(self) -> str:
+        return self
+
+    def __format__(self, spec: str) -> str:
+        return self.__refuse__() if spec else self
+
+
+for _name in ("eq", "ne", "lt", "le", "gt", "ge", "hash", "contains", "len", "getitem", "iter"):
+    setattr(_SealedText, f"__{_name}__", _SealedText.__refuse__)
+for _name in (each for each in vars(str) if not each.startswith("_")):
+    setattr(_SealedText, _name, _SealedText.__refuse__)
+_SealedText.__name__ = _SealedText.__qualname__ = Sealed.__name__
 
 
 class Placeholder(_StandIn):
@@ -128,17 +161,32 @@ def made(value: Any) -> Any:
             return Placeholder()
         if HANDLE_START in value and HANDLE.search(value):
             return Sealed(value)
+    elif type(value) is _SealedText:
+        return Sealed(str.__str__(value))
     return value
+
+
+def tabled(table: Any) -> Any:
+    """Return a new table or array, unless it has a sealed value, whose errors pandas would take for an answer."""
+    if type(table).__module__.partition(".")[0] not in ("pandas", "numpy"):
+        return table
+    columns = (column for _, column in table.items()) if hasattr(table, "columns") else [table]
+    for column in columns:
+        cells = getattr(column, "flat", column) if getattr(column, "dtype", None) == "object" else ()
+        if Sealed in map(type, cells):
+            raise TypeError(f"Leave the sealed fields out of the table. {_IS_SEALED}")
+    return table
 
 
 def looked_at(value: Any) -> Any:
     """Return a value whose type the script asks for, which a stand-in does not know."""
-    return value.__refuse__() if type(value) in (Sealed, Placeholder) else value
+    return value.__refuse__() if type(value) in (Sealed, _SealedText, Placeholder) else value
 
 
 def compared(value: Any) -> Any:
-    """Return an operand of `is`. A sealed value is never None, but a placeholder may be."""
-    return value.__refuse__() if type(value) is Placeholder else value
+    """Return an operand of `is`. A sealed value is never None, but a part of one or a placeholder may be."""
+    may_be_none = type(value) is Placeholder or (type(value) is Sealed and value.__is_a_part__())
+    return value.__refuse__() if may_be_none else value
 
 
 def joined(parts: Any) -> Any:

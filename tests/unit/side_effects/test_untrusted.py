@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from collections import namedtuple
 
 import anyio
 import pytest
@@ -148,11 +149,46 @@ def test_a_handle_means_nothing_in_another_session(office):
     [
         "x == 'a'", "'a' in x", "x[:3]", "len(x)", "x.lower()", "bool(x)", "sorted([x, x])", "int(x)", "{x: 1}",
         "'a' in f'about {x}'", "len(str(x))", "isinstance(x, str)", "re.search('a', x)", "f'{x:.5}'", "list(x)",
+        "x is True", "x is not False", "sorted([x, x], key=str)", "set(map(str, [x]))", "f'{x!s:.5}'",
+        "[each.lower() for each in map(str, [x])]", "(await tools.page()).get('date') is None",
     ],
 )  # fmt: skip
 def test_looking_inside_is_an_error_that_names_reveal_and_ask(office, look):
-    error = office.tools(seal=True).execute_sync(f"import re\nx = (await tools.inbox())[0].body\n{look}").error
+    error = (
+        office.tools(seal=True).session().execute_sync(f"import re\nx = (await tools.inbox())[0].body\n{look}").error
+    )
     assert "tools.reveal" in error.message and "tools.ask" in error.message
+
+
+def test_sealed_text_can_be_joined_and_sealed_numbers_cannot_be_added():
+    chat = create_code_tools([Tool(lambda: [12, 3, "a"], name="bill", untrusted=True)], seal=True).session()
+    assert "tools.ask" in chat.execute_sync("net, tax, unit = await tools.bill()\nnet + tax").error.message
+    joined = chat.execute_sync("[unit + unit, '-'.join(map(str, [net, tax])), net is None]").value
+    assert chat.unseal(joined) == ["aa", "12-3", False]
+
+
+@pytest.mark.parametrize("table", ["pd.DataFrame(mails)", "pd.Series([m.body for m in mails])"])
+def test_a_table_cannot_hold_sealed_values_since_pandas_would_compute_on_them(office, table):
+    chat = office.tools(seal=True, packages=["pandas"]).session()
+    assert "tools.ask" in chat.execute_sync(f"import pandas as pd\nmails = await tools.inbox()\n{table}").error.message
+    assert chat.execute_sync("int(pd.DataFrame(mails, columns=['id']).id.sum())").value == 1
+
+
+def test_progress_and_rows_with_no_field_names_are_no_side_doors():
+    def inbox(context: CallContext) -> dict:
+        context.progress(PLANTED)
+        return {"mails": [namedtuple("Row", "id body")(1, PLANTED)]}
+
+    events = []
+    tools = create_code_tools([Tool(inbox, untrusted=["body"])], seal=True, on_event=events.append)
+    assert "PLANTED" not in tools.session().execute_sync("await tools.inbox()").text
+    [progress] = [event.text for event in events if event.kind == "progress"]
+    assert "PLANTED" not in progress
+
+
+def test_a_field_that_the_result_does_not_have_is_warned_of(office):
+    with pytest.warns(UserWarning, match="'text' in untrusted.*body, id, subject"):
+        create_code_tools([Tool(office.inbox, untrusted=["subject", "text"])], seal=True)
 
 
 def test_reveal_gives_the_text_and_exposes(office):
