@@ -113,6 +113,7 @@ class Shared:
         """Drop what this process holds of an owner whose runs have been deleted."""
         with self._lock:
             self._ledgers = OrderedDict(each for each in self._ledgers.items() if each[0][0] != owner)
+        self.shapes.forget(owner)
         if self._engine:
             self._engine.forget(owner)
 

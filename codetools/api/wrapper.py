@@ -383,7 +383,7 @@ class Session(CodeTools):
 
         assert self._scope.session
         why = f"Untrusted text has been read from {source:.200}"
-        expose(self._scope.shared.settings.store, self._scope.session.key, why)
+        expose(self._scope.shared.settings.store, self._scope.session.key, self._scope.owner, why)
 
     def unseal(self, value: T) -> T:
         """Return text or plain data with the real values in the place of this session's handles, to show a person.

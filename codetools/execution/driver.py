@@ -207,7 +207,7 @@ class Driver:
         if why and self.context.session and not self._has_stored_exposure:
             store = self._services.settings.store
             try:
-                await with_store(store, exposure.expose, store, self.context.session.key, why)
+                await with_store(store, exposure.expose, store, self.context.session.key, self.context.owner, why)
                 self._has_stored_exposure = True
             except StoreError as error:
                 self._stop(Failure.of("crash", f"The run's store could not be written: {error}"))

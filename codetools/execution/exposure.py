@@ -19,8 +19,8 @@ from codetools.tools.untrusted import Reveal
 
 def why_exposed(store: Store, context: RunContext) -> str | None:
     """Say why this caller's model may have read untrusted text, if it may. Raises `StoreError`."""
-    if context.session and (why := Note(store, context.session.key, "exposed").read()):
-        return str(why)
+    if context.session and Note(store, context.session.key, "exposed").read():
+        return str(Note(store, context.session.key, "why").read() or "Untrusted text has been read in this session")
     if not context.whole.has_untrusted:
         return None
     if context.session is None:
@@ -30,9 +30,10 @@ def why_exposed(store: Store, context: RunContext) -> str | None:
     return None
 
 
-def expose(store: Store, session_key: str, why: str) -> None:
-    """Mark a session as exposed, for good. The first reason stands. Raises `StoreError`."""
-    Note(store, session_key, "exposed").write(why, None, LASTING_NOTE)
+def expose(store: Store, session_key: str, owner: str | None, why: str) -> None:
+    """Mark a session as exposed, for good. The first reason stands while the session does. Raises `StoreError`."""
+    Note(store, session_key, "why").write(why, owner)
+    Note(store, session_key, "exposed").write(True, None, LASTING_NOTE)
 
 
 def with_guard(entry: Requested, tool: Tool, record: Record) -> Requested:

@@ -34,6 +34,10 @@ class ObservedShapes:
                 if len(self._shapes) > _KEPT:
                     self._shapes.popitem(last=False)
 
+    def forget(self, owner: str) -> None:
+        with self._lock:
+            self._shapes = OrderedDict(each for each in self._shapes.items() if each[0][0] != owner)
+
     def written(self, owner: str | None, tool: str) -> str:
         """Write what this owner has seen of a tool's results, which is empty before its first."""
         with self._lock:

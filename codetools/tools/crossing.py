@@ -36,8 +36,8 @@ def warn_if_it_seals_nothing(name: str, tool: Tool) -> None:
     is_open = any(node.get("additionalProperties") for node in nodes)
     if fields and not is_open and (missing := set(tool.untrusted) - fields):
         warnings.warn(
-            f"The tool {name!r} has {min(missing)!r} in untrusted, and its result has no such field, so that name seals "
-            f"nothing. Scripts see these fields: {', '.join(sorted(fields)):.300}.",
+            f"The tool {name!r} has {min(missing)!r} in untrusted, and its result has no such field, so that name "
+            f"seals nothing. Scripts see these fields: {', '.join(sorted(fields)):.300}.",
             stacklevel=4,
         )
 

@@ -82,6 +82,16 @@ def test_a_cancelled_run_does_not_pause_or_read_on(shop, store, at):
     assert chat.execute_sync("1").ok
 
 
+def test_forget_leaves_neither_observed_keys_nor_what_exposed_a_session(shop, store):
+    tools = shop.tools(Tool(lambda: {"diagnosis": 1}, name="profile", read_only=True), store=store)
+    chat = tools.scoped("alice").session(id="chat")
+    chat.execute_sync("await tools.profile()")
+    chat.expose("diagnosis.pdf")
+    tools.runs.forget("alice")
+    [call] = chat.execute_sync("await tools.write(1)").pending
+    assert "diagnosis" not in call.why + chat.call_sync("discover_tools", {"query": "profile"})
+
+
 def test_forget_cancels_and_deletes_one_owners_runs_and_sessions(shop, store):
     started = threading.Event()
     tools = shop.tools(Tool(started.set, name="start"), store=store)
