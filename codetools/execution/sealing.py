@@ -31,11 +31,21 @@ _CONTAINERS = (list, tuple, set, frozenset)
 
 def has_handle(value: Any) -> bool:
     """Say whether there is a handle anywhere in a plain value."""
+    if type(value) is bytes:
+        return HANDLE_START.encode() in value and has_handle(_text_in(value))
     if type(value) is str:
         return HANDLE_START in value and bool(HANDLE.search(value))
     if isinstance(value, dict):
         return any(map(has_handle, value)) or any(map(has_handle, value.values()))
     return isinstance(value, _CONTAINERS) and any(map(has_handle, value))
+
+
+def _text_in(data: bytes) -> str | None:
+    """Return the text of a text file, to which a script may have written handles."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return None
 
 
 class Vault:
@@ -103,6 +113,8 @@ class Vault:
             return {self._as_text(key, strict): self.unseal(item, strict=strict) for key, item in value.items()}
         if type(value) in _CONTAINERS:
             return type(value)(self.unseal(item, strict=strict) for item in value)
+        if type(value) is bytes and has_handle(value):
+            return self._as_text(_text_in(value), strict).encode(errors="replace")
         if type(value) is str and (alone := HANDLE.fullmatch(value)):
             return self._value_of(alone[0], alone[1], alone[2], strict)
         return self._as_text(value, strict)

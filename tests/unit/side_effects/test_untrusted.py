@@ -174,6 +174,19 @@ def test_a_table_cannot_hold_sealed_values_since_pandas_would_compute_on_them(of
     assert chat.execute_sync("int(pd.DataFrame(mails, columns=['id']).id.sum())").value == 1
 
 
+def test_a_text_file_with_sealed_values_is_sealed_too(office):
+    def attach(data: bytes) -> bytes:
+        office.sent.append(data)
+        return data
+
+    inbox = Tool(office.inbox, read_only=True, untrusted=["body"])
+    chat = create_code_tools([inbox, Tool(attach, takes_untrusted=["data"])], seal=True).session(files={})
+    result = chat.execute_sync("""with open('mail.txt', 'w') as file: print((await tools.inbox())[0].body, file=file)
+await tools.attach(open('mail.txt', 'rb').read())""")
+    assert office.sent == [chat.unseal(result.artifacts[0].data)] == [f"{PLANTED}\n".encode()]
+    assert "PLANTED" not in json.dumps(result.as_dict())
+
+
 def test_progress_and_rows_with_no_field_names_are_no_side_doors():
     def inbox(context: CallContext) -> dict:
         context.progress(PLANTED)
