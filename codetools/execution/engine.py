@@ -29,7 +29,17 @@ from codetools.results.result import Result
 from codetools.runs.chains import Chains, Unfinished, has_lost_its_session, lend_results
 from codetools.runs.effects import Chain, Ledger
 from codetools.runs.entries import VERSION, Continues, Exposed, Opened
-from codetools.runs.journal import Journal, Note, is_plausible, new_id, no_such_run, read, relative_of, with_store
+from codetools.runs.journal import (
+    Journal,
+    Note,
+    cancellation,
+    is_plausible,
+    new_id,
+    no_such_run,
+    read,
+    relative_of,
+    with_store,
+)
 from codetools.runs.record import Record
 from codetools.runs.states import RunState
 from codetools.runs.stores import StoreError
@@ -295,8 +305,10 @@ class Engine:
                 opened = opened._replace(files=newest.opened.files)
             journal.add(opened._replace(chain=newest.opened.chain, inputs=opened.inputs or newest.opened.inputs))
             journal.add(Continues(newest.run_id))
-            for grant in newest.grants if newest.run_id == named and not opened.dry_run else ():
-                journal.add(grant._replace(after=-1))
+            inherits = newest.grants and newest.run_id == named and not opened.dry_run
+            if inherits and not await with_store(self._store, cancellation(self._store, named).read):
+                for grant in newest.grants:
+                    journal.add(grant._replace(after=-1))
             await journal.flush()
             chain = await with_store(self._store, self._chains.before, journal.record, newest)
         except LookupError as error:

@@ -127,6 +127,14 @@ def test_it_does_not_cover_a_denied_call_that_is_asked_for_again(shop, is_retrie
     assert (orders(result), len(shop.made)) == ([3], 3)
 
 
+def test_it_ends_when_its_run_is_cancelled(shop):
+    tools = shop.tools()
+    paused = tools.execute_sync(LOOP)
+    tools.resume_sync(paused.run_id, {paused.pending[0].id: Approve(more=9, within={"order": {"enum": [1, 3]}})})
+    tools.runs.cancel(paused.run_id)
+    assert orders(tools.execute_sync("await tools.refund(3)", retry_of=paused.run_id)) == [3]
+
+
 def test_it_does_not_pass_to_a_dry_run(shop):
     tools = shop.tools()
     paused = tools.execute_sync("await tools.refund(0)\n1 / 0")
