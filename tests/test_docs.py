@@ -83,7 +83,8 @@ def test_the_python_runs(page, tmp_path):
     assert done.returncode == 0, done.stderr
     printed = done.stdout
     for found in FENCE.finditer(page.read_text(encoding="utf-8")):
-        for part in map(str.strip, found["code"].split("...")) if found["language"] == "output" else ():
+        parts = map(str.strip, found["code"].split("...")) if found["language"] == "output" else ()
+        for part in filter(None, parts):
             assert part in printed, f"{part!r} is not in {printed!r}"
             printed = printed.partition(part)[2]
 
