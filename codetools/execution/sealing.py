@@ -5,7 +5,7 @@ The text is in notes under its session's key, or outside a session under its cha
 
 import copy
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import Any, get_args
 from urllib.parse import unquote
@@ -158,7 +158,7 @@ class _Batch:
     def top(self, value: Any) -> Any:
         """Seal the named fields, and whatever is in no field at all."""
         if isinstance(value, _CONTAINERS):
-            return [self.top(item) for item in value]
+            return _in_place_of(value, map(self.top, value))
         return self._named(value) if isinstance(value, dict) else self.whole(value)
 
     def _named(self, value: Any) -> Any:
@@ -176,10 +176,16 @@ class _Batch:
         if value is None or (self._root is not None and _is_released(value, nodes)):
             return value
         if isinstance(value, _CONTAINERS):
-            return [self.whole(item, _joined(nodes, lambda node: node.get("items"))) for item in value]
+            item_schema = _joined(nodes, lambda node: node.get("items"))
+            return _in_place_of(value, (self.whole(item, item_schema) for item in value))
         if not isinstance(value, dict) or not all(key in self._known_keys for key in value):
             return self.handle(value)
         return {key: self.whole(item, _property(nodes, key)) for key, item in value.items()}
+
+
+def _in_place_of(container: Any, items: Iterable[Any]) -> Any:
+    """Return the sealed items of a container. Those of a set come as a list, since a sealed value has no hash."""
+    return tuple(items) if type(container) is tuple else list(items)
 
 
 def _may_have(value: Any, fields: Collection[str]) -> bool:

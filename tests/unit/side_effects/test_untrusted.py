@@ -199,6 +199,13 @@ def test_progress_and_rows_with_no_field_names_are_no_side_doors():
     assert "PLANTED" not in progress
 
 
+@pytest.mark.parametrize("untrusted", [True, ["body"]])
+def test_a_sealed_tuple_is_still_a_tuple(untrusted):
+    rows = ({"body": ("a", "b"), "at": (1, 2)}, (3, 4))
+    chat = create_code_tools([Tool(lambda: rows, name="inbox", untrusted=untrusted)], seal=True).session()
+    assert chat.unseal(chat.execute_sync("await tools.inbox()").value) == rows
+
+
 def test_a_field_that_the_result_does_not_have_is_warned_of(office):
     with pytest.warns(UserWarning, match="'text' in untrusted.*body, id, subject"):
         create_code_tools([Tool(office.inbox, untrusted=["subject", "text"])], seal=True)
