@@ -188,13 +188,20 @@ def _in_place_of(container: Any, items: Iterable[Any]) -> Any:
     return tuple(items) if type(container) is tuple else list(items)
 
 
-def _may_have(value: Any, fields: Collection[str]) -> bool:
-    """Say whether a result has one of these fields, or an empty place where one would be."""
-    if isinstance(value, dict):
-        return not value or any(key in fields or _may_have(item, fields) for key, item in value.items())
-    if isinstance(value, _CONTAINERS):
-        return not value or any(_may_have(item, fields) for item in value)
-    return value is None
+def _may_have(result: Any, fields: Collection[str]) -> bool:
+    """Say whether a result has one of these fields, or lists no records and has an empty place where they would be."""
+    has_room = has_records = False
+    parts = [result]
+    for part in parts:
+        if isinstance(part, dict):
+            if not part.keys().isdisjoint(fields):
+                return True
+            parts += part.values()
+        elif isinstance(part, _CONTAINERS):
+            has_records = has_records or any(isinstance(item, dict) for item in part)
+            parts += part
+        has_room = has_room or part in (None, [], (), {})
+    return has_room and not has_records
 
 
 def _is_released(value: Any, nodes: list[dict[str, Any]]) -> bool:

@@ -281,7 +281,13 @@ def test_only_a_wrapper_that_seals_describes_it(office, shop):
 
 @pytest.mark.parametrize(
     ("returned", "is_sealed"),
-    [([{"id": 1, "text": PLANTED}], True), ({"status": "ok", "mails": []}, False), ({"mail": None, "n": 0}, False)],
+    [
+        ([{"id": 1, "text": PLANTED}], True),
+        ([{"id": 1, "text": PLANTED, "cc": []}], True),
+        ({"mails": [{"text": PLANTED}], "next": None}, True),
+        ({"status": "ok", "mails": []}, False),
+        ({"mail": None, "n": 0}, False),
+    ],
 )
 def test_a_result_that_has_no_room_for_the_named_fields_is_sealed_whole(returned, is_sealed):
     tools = create_code_tools([Tool(lambda: returned, name="inbox", untrusted=["body"], read_only=True)], seal=True)
