@@ -35,6 +35,7 @@ INLINED = {
     for name in names.split()
 }
 _TABLE_MAKERS = frozenset({"DataFrame", "Series", "array", "from_dict", "from_records", "json_normalize"})
+_TAKE_A_KEY = frozenset({"sorted", "sort", "min", "max", "groupby", "nlargest", "nsmallest"})
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.FunctionDef, ast.Lambda)
 _LEAVES = (ast.Name, ast.Constant)
 _NOT_NODES = frozenset({"ctx", "op", "ops"})
@@ -205,9 +206,12 @@ class Policy(RestrictingNodeTransformer):
 class StandInPolicy(Policy):
     """Also has hooks where a sealed value or a placeholder has no special method to speak for it.
 
-    f(x), f"{x}", s % x     <made>(...)                     text that is made from one is one too
+    f(x), f"{x}"            <made>(...)                     text that is made from one is one too
+    s % x                   <modulo>(s, x)
+    f"{x!r:9}"              f"{<converted>(x, 'r'):9}"
+    sorted(x, key=repr)     sorted(x, key=<applied>(repr))  and the same for `map`
     s.join(x)               s.join(<joined>(x))
-    isinstance(x, t)        isinstance(<looked at>(x), t)   and the same for `match x`
+    isinstance(x, t)        isinstance(<looked at>(x), t)   and the same for `match x` and `getattr` with a default
     x is y                  <compared>(x) is <compared>(y)  or <looked at>, beside True or False
     pd.DataFrame(x)         <tabled>(...)                   and the other usual ways to make a table
     """
@@ -215,11 +219,23 @@ class StandInPolicy(Policy):
     def visit(self, node: Any) -> Any:
         kind = type(node)
         is_join = kind is ast.Call and getattr(node.func, "attr", "") == "join"
-        asks_type = kind is ast.Call and getattr(node.func, "id", "") in ("isinstance", "type", "hasattr", "callable")
-        makes_table = kind is ast.Call and getattr(node.func, "attr", getattr(node.func, "id", "")) in _TABLE_MAKERS
+        function = getattr(node.func, "id", "") if kind is ast.Call else ""
+        callee = getattr(node.func, "attr", function) if kind is ast.Call else ""
+        has_default = function == "getattr" and len(node.args) == 3
+        asks_type = has_default or function in ("isinstance", "type", "hasattr", "callable")
         visited = super().visit(node)
         if (is_join or asks_type) and node.args and type(node.args[0]) is not ast.Starred:
             node.args[0] = _hook("joined" if is_join else "looked at", place(node), node.args[0])
+        elif function == "map" and len(node.args) == 2:
+            node.args[0] = _applied(node.args[0])
+        elif callee in _TAKE_A_KEY:
+            for keyword in node.keywords:
+                keyword.value = _applied(keyword.value)
+        elif kind is ast.BinOp and type(node.op) is ast.Mod:
+            return _hook("modulo", place(node), node.left, node.right)
+        elif kind is ast.FormattedValue and node.format_spec and node.conversion != -1:
+            node.value = _hook("converted", place(node), node.value, chr(node.conversion))
+            node.conversion = -1
         elif kind is ast.Match:
             node.subject = _hook("looked at", place(node.subject), node.subject)
         elif kind is ast.Compare and any(type(each) in (ast.Is, ast.IsNot) for each in node.ops):
@@ -227,10 +243,14 @@ class StandInPolicy(Policy):
             hook = "looked at" if has_bool else "compared"
             node.left = _hook(hook, place(node), node.left)
             node.comparators = [_hook(hook, place(node), each) for each in node.comparators]
-        if makes_table:
+        if callee in _TABLE_MAKERS:
             visited = _hook("tabled", place(node), visited)
-        makes_text = kind in (ast.Call, ast.JoinedStr) or (kind is ast.BinOp and type(node.op) is ast.Mod)
-        return _hook("made", place(node), visited) if makes_text else visited
+        return _hook("made", place(node), visited) if kind in (ast.Call, ast.JoinedStr) else visited
+
+
+def _applied(function: Any) -> Any:
+    makes_text = getattr(function, "id", "") in ("repr", "str", "ascii")
+    return _hook("applied", place(function), function) if makes_text else function
 
 
 def _with_shortcut(guarded: ast.Call, method: ast.Attribute) -> ast.expr:

@@ -4,6 +4,7 @@ The worker never has what they stand for, so nothing here is a wall. It only kee
 handle, and so from giving a wrong answer.
 """
 
+import re
 from types import GeneratorType
 from typing import Any, NoReturn
 from urllib.parse import quote
@@ -13,6 +14,8 @@ from codetools_sandbox.worker import abort
 
 _LOOKS = "eq ne lt le gt ge hash bool contains int float complex index round abs neg pos invert call".split()
 _ARITHMETIC = "add sub mul truediv floordiv mod divmod pow and or xor lshift rshift matmul".split()
+_CONVERSIONS = {"r": repr, "s": str, "a": ascii}
+_PERCENT_FIELD = re.compile(r"%(?:%|(?:\((?P<key>[^)]*)\))?[-#0 +]*(?P<size>[\d.*]*))")
 _IS_SEALED = (
     "The value is sealed, so a script cannot look inside it. "
     "Use `await tools.ask(question, about=value, answer=schema)`, or `await tools.reveal(value)`."
@@ -142,6 +145,9 @@ class Placeholder(_StandIn):
         return (lambda *_: self) if name == "get" else self
 
 
+_STAND_INS = (Sealed, _SealedText, Placeholder)
+
+
 def with_sealed(value: Any) -> Any:
     """Return a tool's result with a `Sealed` for each handle."""
     if type(value) is dict:
@@ -166,6 +172,42 @@ def made(value: Any) -> Any:
     return value
 
 
+def converted(value: Any, conversion: str) -> str:
+    """Return a value's `repr`, `str` or `ascii`, as text that refuses a look if it has a handle."""
+    text: str = _CONVERSIONS[conversion](value)
+    return _SealedText(text) if type(text) is str and HANDLE_START in text and HANDLE.search(text) else text
+
+
+def applied(function: Any) -> Any:
+    """Return the function for a `key=` or a `map`, whose results no other hook sees."""
+    for conversion, builtin in _CONVERSIONS.items():
+        if function is builtin:
+            return lambda value: converted(value, conversion)
+    return function
+
+
+def modulo(left: Any, right: Any) -> Any:
+    """Return `left % right`, unless that would cut or pad a stand-in's text."""
+    if type(left) is str:
+        operands = right if type(right) is tuple else right.values() if type(right) is dict else [right]
+        if any(type(each) in _STAND_INS for each in operands):
+            _refuse_sized_fields(left, right)
+    return made(left % right)
+
+
+def _refuse_sized_fields(template: str, right: Any) -> None:
+    operands = iter(right if type(right) is tuple else [right])
+    for field in _PERCENT_FIELD.finditer(template):
+        if field["size"] is None:  # a percent sign
+            continue
+        for _ in range(field["size"].count("*") + 1):
+            operand = next(operands, None)
+        if field["key"] is not None and type(right) is dict:
+            operand = right.get(field["key"])
+        if field["size"]:
+            looked_at(operand)
+
+
 def tabled(table: Any) -> Any:
     """Return a new table or array, unless it has a sealed value, whose errors pandas would take for an answer."""
     if type(table).__module__.partition(".")[0] not in ("pandas", "numpy"):
@@ -180,7 +222,7 @@ def tabled(table: Any) -> Any:
 
 def looked_at(value: Any) -> Any:
     """Return a value whose type the script asks for, which a stand-in does not know."""
-    return value.__refuse__() if type(value) in (Sealed, _SealedText, Placeholder) else value
+    return value.__refuse__() if type(value) in _STAND_INS else value
 
 
 def compared(value: Any) -> Any:

@@ -151,6 +151,9 @@ def test_a_handle_means_nothing_in_another_session(office):
         "'a' in f'about {x}'", "len(str(x))", "isinstance(x, str)", "re.search('a', x)", "f'{x:.5}'", "list(x)",
         "x is True", "x is not False", "sorted([x, x], key=str)", "set(map(str, [x]))", "f'{x!s:.5}'",
         "[each.lower() for each in map(str, [x])]", "(await tools.page()).get('date') is None",
+        "sorted([x, x], key=repr)", "max([[x], [x]], key=str)", "set(map(repr, [x]))", "f'{x!r:.5}'", "f'{[x]!s:40}'",
+        "'%.5s' % x", "'%% %d %-*s' % (1, 40, x)", "'%(a).5r' % {'a': x}", "getattr(x, 'lower', None)",
+        "hasattr(x, 'lower')",
     ],
 )  # fmt: skip
 def test_looking_inside_is_an_error_that_names_reveal_and_ask(office, look):
@@ -158,6 +161,20 @@ def test_looking_inside_is_an_error_that_names_reveal_and_ask(office, look):
         office.tools(seal=True).session().execute_sync(f"import re\nx = (await tools.inbox())[0].body\n{look}").error
     )
     assert "tools.reveal" in error.message and "tools.ask" in error.message
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "'%5s %%5s %s %*d' % ('a', x, 3, 1)", "'%(a)s %(b).1f' % {'a': x, 'b': 2}", "7 % 4, b'%3d' % 1",
+        "sorted([10, 9, 'é'], key=ascii)", "' '.join(map(str, [1, x]))", "f'{chr(233)!a:>9}{[1]!s:5}{x!s}'",
+        "getattr(1, 'lower', x)", "dict(key=str)['key'] is str", "list(map(str, [b'a'], ['ascii']))",
+    ],
+)  # fmt: skip
+def test_what_does_not_look_inside_gives_cpythons_answer(office, code):
+    chat = office.tools(seal=True).session()
+    result = chat.execute_sync(f"x = (await tools.inbox())[0].body\n{code}")
+    assert chat.unseal(result.value) == eval(code, {"x": PLANTED})
 
 
 def test_sealed_text_can_be_joined_and_sealed_numbers_cannot_be_added():
