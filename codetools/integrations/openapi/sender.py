@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
@@ -75,8 +75,8 @@ class Sender:
     ) -> Any:
         """Make the request as the context's owner, and return the reply's JSON, text or bytes. Raises `ToolError`."""
         supplied = httpx.Headers(self._headers)
-        if self._for_caller:
-            supplied.update(checked_headers(await ask(self._for_caller, context)))
+        callers = checked_headers(await ask(self._for_caller, context)) if self._for_caller else {}
+        supplied.update(callers)
         most_bytes = context.limits.transfer_bytes
         async with self._clients.of(context.owner) as own:
             try:
@@ -85,7 +85,7 @@ class Sender:
                 raise ToolError("Invalid arguments: they make a URL that is too long", kind="arguments") from None
             hosts_cookies = cookies_in(request.headers.get("Cookie", "")).keys() - own.cookie_names
             try:
-                response, content = await _follow(own.client, request, most_bytes)
+                response, content = await _follow(own.client, request, most_bytes, callers)
             except httpx.HTTPError as error:
                 raise _unanswered(operation, request, error) from None
         status = response.status_code
@@ -153,9 +153,23 @@ def _set_cookies(request: httpx.Request, first: Mapping[str, Any], further: Mapp
         request.headers["Cookie"] = "; ".join(f"{name}={value}" for name, value in cookies.items())
 
 
-async def _follow(client: Client, request: httpx.Request, most_bytes: int) -> Reply:
-    """Send a request, and follow a read's redirects. Raises `httpx.HTTPError`."""
+async def _follow(client: Client, request: httpx.Request, most_bytes: int, callers: Collection[str] = ()) -> Reply:
+    """Send a request, and follow a read's redirects. Raises `httpx.HTTPError`.
+
+    `callers` names the caller's own headers. The client's `auth` must not replace them with those of its account.
+    """
     home = origin(request.url)
+    kept = {name: request.headers[name] for name in callers if name.lower() != "cookie"}
+
+    def restore(sent: httpx.Request) -> None:
+        if origin(sent.url) == home and sent.url.path == request.url.path:  # `auth` may also ask elsewhere for a token
+            sent.headers.update(kept)
+
+    async def restore_async(sent: httpx.Request) -> None:
+        restore(sent)
+
+    hook = restore if isinstance(client, httpx.Client) else restore_async
+    client.event_hooks = {**client.event_hooks, "request": [hook, *client.event_hooks["request"]]}
     for _ in range(_MOST_REDIRECTS + 1):
         if isinstance(client, httpx.Client):
             reply = await anyio.to_thread.run_sync(_send_blocking, client, request, most_bytes, abandon_on_cancel=True)

@@ -397,3 +397,23 @@ def test_a_parameter_may_be_named_with_headers():
     assert call(tools.catalog["api.it"], with_headers_query=Decimal("1.10")) is None
     assert sent[0].url.query == b"with_headers=1.10"
     assert failure(tools.catalog["api.it"], with_headers=3).kind == "arguments"
+
+
+@pytest.mark.parametrize("kind", [httpx.Client, httpx.AsyncClient])
+def test_a_callers_header_wins_over_the_clients_auth_and_stays_out_of_its_sign_in(kind):
+    class SigningIn(httpx.Auth):
+        def auth_flow(self, request):
+            yield httpx.Request("POST", "http://127.0.0.1/token")
+            request.headers.update({"Authorization": "admin", "X-App": "shop"})
+            yield request
+
+    def answer(request):
+        seen.append((request.url.path, request.headers.get("Authorization"), request.headers.get("X-App")))
+        return httpx.Response(307, headers={"Location": "/moved"}) if request.url.path == "/it" else httpx.Response(204)
+
+    seen = []
+    client = kind(transport=httpx.MockTransport(answer), base_url="http://127.0.0.1", auth=SigningIn())
+    kit = openapi_toolkit(document(), client=client, headers=lambda context: {"Authorization": context.owner})
+    assert create_code_tools([kit]).scoped("ann").execute_sync("await tools.api.it()").error is None
+    assert seen == [("/token", None, None), ("/it", "ann", "shop"), ("/token", None, None), ("/moved", "ann", "shop")]
+    assert client.event_hooks["request"] == []
