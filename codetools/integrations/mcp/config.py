@@ -62,6 +62,12 @@ _KINDS = {
 _FOR_ALL_ENTRIES = (*_SETTINGS, "only", "exclude", "startup_seconds", "trust_annotations")
 _FOR_ANY_KIND = ("type", "only", "exclude", "tools", "enabled", "startup_seconds", "trust_annotations")
 _ASKS_FOR_APPROVAL = re.compile(r"(?i)[\w-]*(need|requir|ask)[\w-]*(approv|confirm)[\w-]*")
+# Safeguards under names that mean nothing here. Passing over one would leave a tool more open than the file says.
+_OTHER_SAFEGUARD = re.compile(
+    r"(?i)(tools?_?)?(allow(ed)?|den(y|ied)|block(ed)?|include|white|black|filter)_?(list)?|tool_?configuration"
+    r"|approval|confirm(ation)?|\w*tools_?approval_?mode|seal(ed)?"
+    r"|(rate_?)?limits?|max_?(calls|requests|rows|bytes|results)"
+)
 # Other hosts' names for our keys. Their lists of allowed tools are safeguards, so they count.
 _ALIASES = {
     "serverUrl": "url",
@@ -69,6 +75,8 @@ _ALIASES = {
     "transport": "type",
     **dict.fromkeys("includeTools allowedTools enabledTools allowed_tools enabled_tools".split(), "only"),
     **dict.fromkeys("excludeTools disabledTools blockedTools disabled_tools blocked_tools".split(), "exclude"),
+    **dict.fromkeys("excludedTools disallowedTools deniedTools denyTools exclude_tools".split(), "exclude"),
+    **dict.fromkeys("excluded_tools disallowed_tools denied_tools deny_tools".split(), "exclude"),
     **dict.fromkeys(("needsApproval", "requires_approval", "requiresApproval"), "needs_approval"),
     "readOnly": "read_only",
     "maxRuns": "max_runs",
@@ -322,7 +330,9 @@ def _shared_settings(document: Mapping[str, Any]) -> dict[str, Any]:
             shared[spelling] = value
         elif _ASKS_FOR_APPROVAL.fullmatch(key) or (key == "tools" and "needs_approval" in repr(value)):
             raise DefinitionError(f'{key!r} is not honoured beside the servers; write "needs_approval" in an entry.')
-        elif close := lookalike(key, _SETTINGS):
+        elif _OTHER_SAFEGUARD.fullmatch(key.replace("-", "_")):
+            raise DefinitionError(f"{key!r} is not honoured beside the servers; write an entry's own settings.")
+        elif close := lookalike(key, [*_SETTINGS, "exclude", "excludeTools", "disabledTools"]):
             raise DefinitionError(f"It has the key {key!r}; did you mean {close!r}?")
     return _respelt(with_timeouts(shared))
 
@@ -366,6 +376,9 @@ def _respelt(given: Mapping[str, Any]) -> dict[str, Any]:
             raise DefinitionError(f"it has the key {key!r}; did you mean {close!r}?")
         if key not in known and _ASKS_FOR_APPROVAL.search(key):
             raise DefinitionError(f'{key!r} is not honoured here; write "needs_approval": true or false.')
+        if key not in known and _OTHER_SAFEGUARD.fullmatch(key.replace("-", "_")):
+            ours = '"only", "exclude", "needs_approval", "max_runs" or "rate"'
+            raise DefinitionError(f"{key!r} is not honoured here; write an entry's own setting, such as {ours}.")
         if key not in known and "timeout" in key.lower():
             raise DefinitionError(f'{key!r} is not honoured here; write "timeout" or "startup_seconds", in seconds.')
         if key == "exclude":
@@ -387,6 +400,8 @@ def _transport(entry: Mapping[str, Any]) -> str:
         if strange := sorted(key for key in _TYPES if entry.get(key) and key not in usual):
             raise DefinitionError(f"{strange[0]!r} has no meaning beside {kind!r}; take one of them out.")
         return kind
+    if bounds := sorted(entry.keys() & {"max_rows", "max_bytes", "max_results"}):
+        raise DefinitionError(f"{bounds[0]!r} cannot bound an MCP server's results; take it out.")
     named = entry.get("type", "stdio" if "command" in entry else "http")
     if (transport := _TRANSPORTS.get(re.sub("[-_]", "", named.lower()))) is None:
         raise DefinitionError(f'its type is {named!r}; use "stdio", "http" or "sse".')

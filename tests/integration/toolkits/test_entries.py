@@ -144,6 +144,7 @@ def test_safeguards_beside_the_servers_are_honoured(folder):
     assert claude.offered(["wipe", "pay"]) == ["pay"] and claude.settings("pay", {}) == {"needs_approval": True}
     gemini = config(folder, {"excludeTools": ["drop"]}, tools={"exclude": ["wipe"]}, allowedTools=["ShellTool"])
     assert gemini.offered(["drop", "wipe", "pay"]) == ["pay"]
+    assert config(folder, {"deniedTools": ["a"]}, disallowedTools=["b"]).offered(["a", "b", "c"]) == ["c"]
 
 
 @pytest.mark.parametrize(
@@ -153,6 +154,14 @@ def test_safeguards_beside_the_servers_are_honoured(folder):
         ({"timeout": "5s"}, {}),
         ({}, {"require_approval": "always"}),
         ({}, {"max_run": 1}),
+        ({"deny": ["wipe"]}, {}),
+        ({"toolFilter": {"exclude": ["wipe"]}}, {}),
+        ({"approval": "always"}, {}),
+        ({"rate-limit": 1}, {}),
+        ({"max_rows": 1}, {}),
+        ({}, {"max_rows": 1}),
+        ({}, {"limits": {"max_calls": 1}}),
+        ({}, {"exlude": ["wipe"]}),
         ({}, {"read_only": True}),
         ({}, {"tools": {"pay": {"needs_approval": True}}}),
     ],
