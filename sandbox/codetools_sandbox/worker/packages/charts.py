@@ -14,6 +14,7 @@ from codetools_sandbox.worker.packages import notebook
 
 _SEEN_BY_MODELS = (".png", ".jpg", ".jpeg", ".webp")
 _PNG = b"\x89PNG"
+_IMAGES = (_PNG, b"\xff\xd8", b"RIFF")
 _MOST_GLYPHS = 40
 _MOST_PARTS = 10_000
 
@@ -52,7 +53,7 @@ class Figures:
         vars(import_module("matplotlib._text_helpers"))["warn_on_missing_glyph"] = self._note_glyph
         script.starters.append(self._start)
         script.finishers.append(self._finish)
-        script.closers.append(self._show_open)
+        script.closers.append(self._close)
         proxy.converters.update(dict.fromkeys(self._wholes, self._convert))
         proxy.converters[Drawing] = _described
         notebook.displays.update(dict.fromkeys(self._wholes, lambda chart: self._show(_figure_of(chart))))
@@ -61,9 +62,17 @@ class Figures:
         """Forget the last script, and close whatever its failure has left open."""
         self._managers.destroy_all()
         self._last_shown: Any = None
-        self._saved: WeakKeyDictionary[Any, bytes | None] = WeakKeyDictionary()  # None where that was to a file
+        self._saved: WeakKeyDictionary[Any, tuple[str, bytes]] = WeakKeyDictionary()  # "" names a buffer
+        self._left_to_files: list[tuple[str, bytes]] = []  # the shown figures that were not sent, since a file has them
         self._returned: list[Any] | None = None  # the figures in the script's value, once that is being packed
         self._glyphs: dict[str, bool] = {}  # the characters that the fonts lack, and whether that has been said
+
+    def _close(self) -> None:
+        """Show the open figures, and those whose file has since been overwritten."""
+        self._show_open()
+        for name, data in self._left_to_files:
+            if _content(name) != data:
+                files.folder.show(os.path.splitext(name)[1], data)
 
     def _show_open(self) -> None:
         for _, manager in sorted(self._managers.figs.items()):
@@ -72,10 +81,13 @@ class Figures:
     def _show(self, figure: Any) -> None:
         """Close a figure, and send it unless it is blank or is in an image file just as it stands."""
         self._pyplot.close(figure)
-        if len(figure.get_children()) > 1:  # the first is its background
+        if not _is_blank(figure):
             self._last_shown = figure
             is_saved = figure in self._saved and not figure.stale
-            if data := self._saved[figure] if is_saved else self._png(figure):
+            name, data = self._saved[figure] if is_saved else ("", self._png(figure))
+            if name:
+                self._left_to_files.append((name, data))
+            else:
                 files.folder.show(f"{figure.get_label()}.png", data)
 
     def _png(self, figure: Any) -> bytes:
@@ -86,17 +98,18 @@ class Figures:
 
     def _save_current(self, *arguments: Any, **options: Any) -> None:
         """Be `plt.savefig`. After `show` it saves the figure that was shown, where a notebook saves a white page."""
-        is_closed = self._last_shown is not None and not self._managers.figs
+        is_closed = self._last_shown is not None and (not self._managers.figs or _is_blank(self._pyplot.gcf()))
         self._save(self._last_shown if is_closed else self._pyplot.gcf(), *arguments, **options)
 
     def _save(self, figure: Any, fname: Any, **options: Any) -> None:
         self._real_save(figure, fname, **options)
         self._report_glyphs()
-        if isinstance(fname, str | os.PathLike) and str(fname).lower().endswith(_SEEN_BY_MODELS):
-            self._saved[figure] = None
+        name = files.name_in_folder(files.path_of(fname)) if isinstance(fname, str | os.PathLike) else None
+        if name and name.lower().endswith(_SEEN_BY_MODELS) and _content(name).startswith(_IMAGES):
+            self._saved[figure] = name, _content(name)
             figure.stale = False
         elif isinstance(fname, io.BytesIO) and fname.getvalue().startswith(_PNG):
-            self._saved[figure] = fname.getvalue()  # so that the host knows it again, if the script returns it
+            self._saved[figure] = "", fname.getvalue()  # so that the host knows it again, if the script returns it
             figure.stale = False
 
     def _note_glyph(self, code_point: int, *_: object) -> None:
@@ -131,6 +144,14 @@ class Figures:
             self._pyplot.close(figure)
         label = figure.get_label()
         return image(self._png(figure)) | ({"name": f"{label}.png"} if label else {})
+
+
+def _is_blank(figure: Any) -> bool:
+    return len(figure.get_children()) <= 1  # the first is its background
+
+
+def _content(name: str) -> bytes:
+    return files.folder.contents[name].getvalue() if name in files.folder.contents else b""
 
 
 def _seaborn_charts() -> tuple[type, ...]:
