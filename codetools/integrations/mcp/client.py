@@ -28,6 +28,7 @@ _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 1.0, 300.0
 _MOST_OWNERS = 32  # of one server, for each of whom it may be a process
 
 T = TypeVar("T")
+_Request = Callable[[Connection], Awaitable[tuple[T, list[str]]]]
 
 
 def connect(configs: Sequence[ServerConfig], credentials: Credentials | None = None) -> dict[str, Tool | Toolkit]:
@@ -130,29 +131,27 @@ class ServerToolkit(Toolkit):
 
     async def request(self, subject: str, send: Callable[[Client], Awaitable[list[Any]]]) -> list[Any]:
         """Ask the server for any of the SDK's models, and hide its credentials in them. Raises `ToolError`."""
-        models, _, connection = await self._request(subject, send, CallContext())
+        models, _, connection = await self._request(lambda to: to.request(subject, send), CallContext())
         return [each.model_validate(connection.hide_in_data(each.model_dump(by_alias=True))) for each in models]
 
-    async def _request(
-        self, subject: str, send: Callable[[Client], Awaitable[T]], context: CallContext
-    ) -> tuple[T, list[str], Connection]:
+    async def _request(self, request: _Request[T], context: CallContext) -> tuple[T, list[str], Connection]:
         """Make a request as the context's owner, from any event loop. Raises `ToolError`."""
         if self._credentials is None:
-            return await in_background(self._send(self._connected, subject, send))
+            return await in_background(self._send(self._connected, request))
         own = await self._config.ask(self._credentials, context)
         config = replace(self._config, own=own)
         async with self._owners.use(context.owner, lambda: _OwnServer(config), frozenset(own.items())) as server:
-            return await in_background(self._send(server.connected, subject, send))
+            return await in_background(self._send(server.connected, request))
 
     async def _send(
-        self, connected: Callable[[], Awaitable[Connection]], subject: str, send: Callable[[Client], Awaitable[T]]
+        self, connected: Callable[[], Awaitable[Connection]], request: _Request[T]
     ) -> tuple[T, list[str], Connection]:
         for _ in range(2):
             connection = await connected()
             if reason := connection.problem:
                 break
             try:
-                return *await connection.request(subject, send), connection
+                return *await request(connection), connection
             except NotSent as error:
                 reason = str(error)
         raise ToolError(f"MCP server {self.name!r} is unavailable, so the call was not made: {reason}")
@@ -180,13 +179,17 @@ class ServerToolkit(Toolkit):
         async def execute(_call_context: CallContext, /, **arguments: Any) -> Any:
             sendable = _sendable(arguments)
 
-            async def on_progress(progress: float, total: float | None, message: str | None) -> None:
-                count = f"{progress:g}" + (f" of {total:g}" if total else "")
-                _call_context.progress(self._config.without_secrets(f"{count}: {message}" if message else count))
+            async def call(to: Connection) -> tuple[Any, list[str]]:
+                async def on_progress(progress: float, total: float | None, message: str | None) -> None:
+                    count = f"{progress:g}" + (f" of {total:g}" if total else "")
+                    said = to.hide_in_data(self._config.without_secrets(message or ""))
+                    _call_context.progress(f"{count}: {said}" if said else count)
 
-            result, links, connection = await self._request(
-                name, lambda client: client.call_tool(name, sendable, progress_callback=on_progress), _call_context
-            )
+                return await to.request(
+                    name, lambda client: client.call_tool(name, sendable, progress_callback=on_progress)
+                )
+
+            result, links, connection = await self._request(call, _call_context)
             notes: list[str] = []
             try:
                 value = payload(result, returns, notes.append, [link_note(url) for url in links])
@@ -220,7 +223,7 @@ class ServerToolkit(Toolkit):
             resources = await all_pages(client.list_resources, "resources")
             return resources + await all_pages(client.list_resource_templates, "resource_templates")
 
-        listed, _, connection = await self._request("list_resources", both, context)
+        listed, _, connection = await self._request(lambda to: to.request("list_resources", both), context)
         shown = [each.model_dump(mode="json", exclude_none=True, exclude={"meta", "icons"}) for each in listed]
         return connection.hide_in_data(shown)
 
@@ -230,7 +233,9 @@ class ServerToolkit(Toolkit):
         A resource of several parts is a list of such dicts.
         """
         _sendable({"uri": uri})
-        result, _, connection = await self._request("read_resource", lambda client: client.read_resource(uri), context)
+        result, _, connection = await self._request(
+            lambda to: to.request("read_resource", lambda client: client.read_resource(uri)), context
+        )
         parts = connection.hide_in_data([resource_value(each) for each in result.contents])
         return parts[0] if len(parts) == 1 else parts
 

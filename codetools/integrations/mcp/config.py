@@ -195,6 +195,8 @@ class ServerConfig:
     def url(self) -> str:
         if not is_address(url := str(self.value("url")).strip()):
             raise Unset('its "url" cannot be used; write it as http(s)://host:port/path')
+        if "authorization" in map(str.lower, self.own):  # an HTTP client would send the URL's user in its place
+            return re.sub(r"^(\w+://)[^/?#]*@", r"\1", url)
         return url
 
     def headers(self) -> dict[str, str]:

@@ -10,6 +10,7 @@ import psycopg
 import pytest
 import sqlalchemy
 from fastapi import FastAPI, Request
+from mcp.server.mcpserver import Context, MCPServer
 
 from codetools import DefinitionError, ToolError, create_code_tools, load_tools
 from codetools.integrations import owners
@@ -202,3 +203,22 @@ def test_a_session_s_state_reaches_no_select_and_no_other_owner(request, tmp_pat
     for scope in tools, tools.scoped("alice"), tools.scoped("bob"):
         result = scope.execute_sync(f"{shadow}await tools.sql.select('SELECT who FROM log LIMIT 0')")
         assert result.value == [], result.text
+
+
+def test_a_callers_header_wins_over_a_password_in_the_url_and_progress_shows_no_secret():
+    server = MCPServer("echo")
+
+    @server.tool()
+    async def whoami(context: Context) -> str:
+        headers = context.request_context.request.headers
+        await context.report_progress(1, message=f"{headers['X-Key']} {headers['Authorization']}")
+        return headers["Authorization"].rpartition("-")[2]
+
+    events = []
+    with hosted(server.streamable_http_app()) as url:
+        entry = {"url": f"{url}/mcp".replace("//", "//admin:password@"), "headers": {"X-Key": "secret-of-entry"}}
+        servers = load_tools({"mcpServers": {"app": entry}}, credentials=lambda _, call: {"headers": bearer(call)})
+        with closing(servers["app"]):
+            tools = create_code_tools(servers).scoped("ann", data="secret-of-ann", on_event=events.append)
+            assert tools.execute_sync("await tools.app.whoami()").value == "ann"
+    assert [each.text for each in events if each.kind == "progress"] == ["1: [hidden] Bearer [hidden]"]
