@@ -199,7 +199,7 @@ def _body(body: Body, value: Any) -> Encoded:
     if is_json(body.media_type):
         return Encoded(media_type=body.media_type, body={"content": write_json(value)})
     if body.is_raw:
-        return Encoded(media_type=body.media_type, body={"content": _file(value, "")[1]})
+        return Encoded(media_type=body.media_type, body={"content": _raw(value, body.media_type)})
     if not isinstance(value, dict):
         raise ValueError("must be a dict of the form's fields")
     fields: dict[str, list[Any]]
@@ -210,6 +210,17 @@ def _body(body: Body, value: Any) -> Encoded:
         fields = {name: list(_parts(body, name, each)) for name, each in value.items()}
         content = {"files": [part for each in fields.values() for part in each]}
     return Encoded(media_type=body.media_type, body=content, left_out=[name for name in fields if not fields[name]])
+
+
+def _raw(value: Any, media_type: str) -> bytes:
+    """Return a raw body, with text in the charset that its media type declares."""
+    declared = re.search(r'(?i);\s*charset="?([\w.:-]+)', media_type)
+    if not declared or not isinstance(value, str):
+        return _file(value, "")[1]
+    try:
+        return value.encode(declared[1])
+    except (LookupError, UnicodeError):
+        raise ValueError(f"cannot be written in {declared[1]}, which the operation takes") from None
 
 
 def _field(body: Body, name: str, value: Any, names: Collection[str]) -> list[str]:

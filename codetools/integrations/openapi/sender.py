@@ -26,6 +26,7 @@ _MESSAGE_CHARS = 2000
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.UnsupportedProtocol)
 _NEXT_LINK = re.compile(r"""(?i)<[^>]*>[^<]*?\brel\s*=\s*["']?[^"',;<]*\bnext\b["']?""")
 _NEXT_PAGE = re.compile(r"\bnext|continuation|cursor|(page|paging|pagination)-?token|\bhas-?more")
+_RANGE = re.compile(r"(?:\w+[ =])?(\d{1,20})-(\d{1,20})/(\d{1,20})")
 
 
 class Reply(NamedTuple):
@@ -133,11 +134,15 @@ def _request(own: Copy, method: str, url: str, parts: Encoded, supplied: httpx.H
     """Build a request. The host's headers win over the script's, except that the body decides its own type."""
     headers = httpx.Headers({"Accept-Encoding": "gzip", **parts.headers})
     headers.update(supplied)
-    if "files" in parts.body:
-        headers["Content-Type"] = f"{parts.media_type}; boundary={os.urandom(16).hex()}"
+    body = parts.body
+    if "files" in body:
+        boundary = os.urandom(16).hex()
+        headers["Content-Type"] = f"{parts.media_type}; boundary={boundary}"
+        if not body["files"]:  # httpx would send nothing, which is no form
+            body = {"content": f"--{boundary}--\r\n"}
     elif parts.media_type and not (parts.media_type == JSON and is_json(supplied.get("content-type", ""))):
         headers["Content-Type"] = parts.media_type
-    request = own.request(method, url, headers=headers, **parts.body)
+    request = own.request(method, url, headers=headers, **body)
     if request.headers.get("Accept", "*/*") == "*/*" and "accept" not in supplied:
         request.headers["Accept"] = accept
     if query := b"&".join(filter(None, [parts.query.encode(), request.url.query])):
@@ -255,6 +260,9 @@ def _notes(headers: Mapping[str, str], *, has_body: bool) -> list[str]:
         if _NEXT_PAGE.search(name) and not re.search("prev|nextjs", name) and text.lower() not in ("", "null", "false"):
             onward.append(f"{name}: {text}")
     notes = [f"This is one page; with_headers=True gives the header to the next ({each})." for each in onward[:1]]
+    part = _RANGE.fullmatch(headers.get("content-range", ""))
+    if part and not onward and int(part[2]) - int(part[1]) + 1 < int(part[3]):
+        notes.append(f"This is only a part of the whole (content-range: {part[0]}).")
     if not has_body:
         places = [f"{name}: {text}" for name, text in headers.items() if name.endswith("location")]
         notes += [f"The answer is in a header, which with_headers=True gives ({each})." for each in places]

@@ -417,3 +417,22 @@ def test_a_callers_header_wins_over_the_clients_auth_and_stays_out_of_its_sign_i
     assert create_code_tools([kit]).scoped("ann").execute_sync("await tools.api.it()").error is None
     assert seen == [("/token", None, None), ("/it", "ann", "shop"), ("/token", None, None), ("/moved", "ann", "shop")]
     assert client.event_hooks["request"] == []
+
+
+def test_raw_text_goes_in_its_declared_charset_or_not_at_all():
+    tools, sent = recorded(taking(TEXT, "text/plain; charset=ISO-8859-1"))
+    assert "cannot be written in ISO-8859-1" in tools.execute_sync("await tools.api.it(body='€')").text
+    tools.execute_sync("await tools.api.it(body='é')")
+    assert [each.content for each in sent] == [b"\xe9"]
+
+
+def test_a_multipart_form_with_no_fields_still_has_its_end():
+    tools, sent = recorded(taking(thing(note=TEXT), MULTIPART))
+    tools.execute_sync("await tools.api.it(body={})")
+    assert sent[0].read().decode() == f"--{sent[0].headers['content-type'].partition('=')[2]}--\r\n"
+
+
+@pytest.mark.parametrize(("span", "is_part"), [("0-1/50", True), ("items 48-49/50", True), ("0-1/2", False)])
+def test_a_range_that_is_not_the_whole_is_noted(span, is_part):
+    tools, _ = recorded(document(), httpx.Response(200, json=[1, 2], headers={"Content-Range": span}))
+    assert (span in tools.execute_sync("await tools.api.it()").text) == is_part
