@@ -10,6 +10,8 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from codetools.runs.stores import open_store, tables
 
 HERE = Path(__file__).parent
@@ -70,6 +72,7 @@ def as_released(where):
     return {run[0]: [body for run_id, _, body, _ in entries if run_id == run[0]] for run in runs}
 
 
+@pytest.mark.long
 def test_a_kill_at_any_step_of_the_migration_loses_nothing(new_store):
     wrap = runpy.run_path(str(HERE / "format_1/make.py"))["wrap"]
     for step in itertools.count():

@@ -60,7 +60,10 @@ def replica(*arguments):
             process.kill()
 
 
-@pytest.mark.parametrize(("seed", "packages"), [(1, []), (2, []), (3, ["pandas"])])
+@pytest.mark.parametrize(
+    ("seed", "packages"),
+    [(1, []), pytest.param(2, [], marks=pytest.mark.long), pytest.param(3, ["pandas"], marks=pytest.mark.long)],
+)
 def test_a_session_that_moves_gives_the_same_values_and_calls(new_store, tmp_path, seed, packages):
     choose, store = random.Random(seed), new_store()
     templates = [START + "0", *choose.sample(2 * (SCRIPTS + WITH_PANDAS * len(packages)), 20)]

@@ -6,6 +6,7 @@ import runpy
 import subprocess
 from pathlib import Path
 
+import pytest
 from mcp import Client, StdioServerParameters
 
 from support.commands import COMMAND, TOOLS, codetools, effects
@@ -39,6 +40,7 @@ def test_the_namespace_comes_from_temporals_own_configuration(server, monkeypatc
     assert (done.returncode, "elsewhere" in done.stderr) == (2, True)
 
 
+@pytest.mark.long
 def test_the_example(server, capsys):
     asyncio.run(runpy.run_path(str(Path(__file__).parents[3] / "examples/temporal_cluster.py"))["main"](server.address))
     assert capsys.readouterr().out == "Refunded order 7.\n"

@@ -71,6 +71,7 @@ async def test_a_running_and_a_paused_run_are_cancelled(cluster, shop):
     assert "was cancelled" in (await tools.resume(paused.run_id, all_of(paused))).text and set(shop.made) == {1}
 
 
+@pytest.mark.long
 async def test_gathered_large_arguments_and_results_end_no_workflow(cluster):
     tools = await cluster({"upload": lambda text: len(text), "download": Tool(lambda: "x" * 1_150_000, read_only=True)})
     gathered = "import asyncio\nfound = await asyncio.gather(*[{} for n in range({})], return_exceptions=True)\n"
