@@ -39,8 +39,8 @@ def _close(loop: asyncio.AbstractEventLoop) -> None:
 def run_sync(function: Callable[..., Coroutine[Any, Any, T]], *arguments: Any, **keywords: Any) -> T:
     if greenlets.are_in_use():
         return greenlets.run(function(*arguments, **keywords))
-    trio = sys.modules.get("trio")
-    if _has_running_loop() or (trio and trio.lowlevel.in_trio_run()):
+    trio = getattr(sys.modules.get("trio"), "lowlevel", None)  # another thread may be importing it
+    if _has_running_loop() or (trio and trio.in_trio_run()):
         return _in_another_thread(lambda: function(*arguments, **keywords))
     own = getattr(_local, "own", None)
     if own is None or own.pid != os.getpid():
@@ -63,8 +63,9 @@ def _has_running_loop() -> bool:
 
 def _context() -> contextvars.Context:
     context = contextvars.copy_context()
-    if sniffio := sys.modules.get("sniffio"):  # the caller's may say "trio"
-        context.run(sniffio.current_async_library_cvar.set, None)
+    library = getattr(sys.modules.get("sniffio"), "current_async_library_cvar", None)
+    if library:  # the caller's may say "trio"
+        context.run(library.set, None)
     return context
 
 

@@ -25,8 +25,9 @@ def submit(work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
         else:
             fresh.close()
     context = contextvars.copy_context()
-    if sniffio := sys.modules.get("sniffio"):  # or anyio would take this loop for the caller's trio
-        context.run(sniffio.current_async_library_cvar.set, None)
+    library = getattr(sys.modules.get("sniffio"), "current_async_library_cvar", None)
+    if library:  # or anyio would take this loop for the caller's trio
+        context.run(library.set, None)
     return context.run(asyncio.run_coroutine_threadsafe, work, loop)
 
 

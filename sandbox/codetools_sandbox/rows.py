@@ -15,6 +15,11 @@ def from_numpy(value: Any) -> Any:
     return value.tolist()
 
 
+def has_pandas() -> bool:
+    """Say whether pandas is imported. It sets its version last, and another thread may be importing it."""
+    return hasattr(sys.modules.get("pandas"), "__version__")
+
+
 def from_pandas(value: Any) -> Any:
     """Give a DataFrame as row dicts, and a Series as a dict or a list. Any value not of pandas is given back."""
     pandas = sys.modules["pandas"]

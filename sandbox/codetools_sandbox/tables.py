@@ -7,15 +7,16 @@ import sys
 from datetime import datetime, timezone
 from typing import Any
 
-from codetools_sandbox.rows import cells
+from codetools_sandbox.rows import cells, has_pandas
 
 Parts = tuple[Any, ...]
 
 
 def split(value: Any) -> Parts | None:
     """Return the parts of a DataFrame or a Series, and None for any other value."""
-    if not (pandas := sys.modules.get("pandas")):
+    if not has_pandas():
         return None
+    pandas = sys.modules["pandas"]
     if isinstance(value, pandas.Series):
         return "Series", _split_index(value.index), value.name, _split_column(value)
     if isinstance(value, pandas.DataFrame):

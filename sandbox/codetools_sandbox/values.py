@@ -43,7 +43,7 @@ def simplify(value: Any) -> Any:
     kind = type(value)
     if isinstance(value, Enum):
         return value.value
-    if (pydantic := sys.modules.get("pydantic.main")) and isinstance(value, pydantic.BaseModel):
+    if isinstance(value, _loaded("pydantic.main", "BaseModel")):
         return value.model_dump(by_alias=True)
     if hasattr(kind, "__dataclass_fields__"):
         from dataclasses import fields
@@ -52,15 +52,15 @@ def simplify(value: Any) -> Any:
     for base, copy in _BASES:
         if issubclass(kind, base):
             return copy(value)
-    if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.generic | numpy.ndarray):
+    if isinstance(value, (_loaded("numpy", "generic"), _loaded("numpy", "ndarray"))):
         return rows.from_numpy(value)
-    if sys.modules.get("pandas") and (plain := rows.from_pandas(value)) is not value:
+    if rows.has_pandas() and (plain := rows.from_pandas(value)) is not value:
         return plain
-    if (sql := sys.modules.get("sqlalchemy.engine.row")) and isinstance(value, sql.Row):
+    if isinstance(value, _loaded("sqlalchemy.engine.row", "Row")):
         return dict(zip(rows.distinct(value._fields), value, strict=True))
     if hasattr(kind, "get_secret_value"):
         return "*" * 10
-    if (paths := sys.modules.get("pathlib")) and isinstance(value, paths.PurePath):
+    if isinstance(value, _loaded("pathlib", "PurePath")):
         return str(value)
     if kind.__module__.startswith("pydantic") and kind.__name__.endswith(("Url", "Dsn")):
         return str(value)
@@ -92,11 +92,11 @@ def take_apart(value: Any) -> tuple[Any, ...] | None:
         return "complex", value.real, value.imag
     if isinstance(value, bytearray):
         return "bytearray", bytes(value)
-    if (decimal := sys.modules.get("decimal")) and isinstance(value, decimal.Decimal):
+    if isinstance(value, _loaded("decimal", "Decimal")):
         if abs(value.adjusted()) > _MAX_EXPONENT:
             raise CannotCross(f"a Decimal whose exponent is beyond {_MAX_EXPONENT}")
-        return "Decimal", decimal.Decimal.__str__(value)
-    if (uuid := sys.modules.get("uuid")) and isinstance(value, uuid.UUID):
+        return "Decimal", sys.modules["decimal"].Decimal.__str__(value)
+    if isinstance(value, _loaded("uuid", "UUID")):
         return "UUID", value.int
     return None
 
@@ -139,7 +139,7 @@ load_zone: Callable[[str], tzinfo] = _installed_zone  # a worker, which has no f
 
 def _zone_parts(value: datetime | time) -> str | tuple[int, str | None] | None:
     zone = value.tzinfo
-    if (zoneinfo := sys.modules.get("zoneinfo")) and isinstance(zone, zoneinfo.ZoneInfo) and zone.key:
+    if isinstance(zone, _loaded("zoneinfo", "ZoneInfo")) and zone.key:
         return str(zone.key)
     if (offset := value.utcoffset()) is None:
         return None
@@ -158,3 +158,8 @@ def _zone(parts: Any) -> tzinfo | None:
         case int(microseconds), str(name):
             return timezone(timedelta(microseconds=microseconds), name)
     raise ValueError("not a time zone")
+
+
+def _loaded(module: str, name: str) -> Any:
+    """Return a module's class for `isinstance`, or no class if the module is not imported or is still on its way."""
+    return getattr(sys.modules.get(module), name, ())

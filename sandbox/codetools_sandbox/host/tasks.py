@@ -30,7 +30,8 @@ _detached: set["_Detached"] = set()
 def _trio() -> Any:
     """Give the trio module, if that is what runs this task."""
     trio = sys.modules.get("trio")
-    return trio if trio and trio.lowlevel.in_trio_task() else None
+    lowlevel = getattr(trio, "lowlevel", None)  # another thread may be importing it
+    return trio if lowlevel and lowlevel.in_trio_task() else None
 
 
 def require_task() -> None:

@@ -174,3 +174,17 @@ tools.execute_sync("print()\\n{script}")
         os.kill(host.pid, ending)
     assert len(family) > 1
     assert eventually(lambda: not any(map(is_alive, family)))
+
+
+@pytest.mark.parametrize("name", ["trio", "pandas", "numpy", "sqlalchemy.engine.row"])
+def test_a_library_that_another_thread_is_still_importing_upsets_nothing(name):
+    program = f"""
+import pathlib, sys, types
+from codetools import create_code_tools
+tools = create_code_tools({{"get": lambda: pathlib.PurePosixPath("a")}})
+tools.execute_sync("await tools.get()")
+sys.modules[{name!r}] = types.ModuleType({name!r})
+print(tools.execute_sync("await tools.get()").text)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout == "a\n", done.stderr
