@@ -164,6 +164,8 @@ class _Service:
             content = write_json({"tool": name, "parameters": arguments})
         except UnicodeError:
             raise ToolError("Invalid arguments: they hold what is not valid UTF-8 text", kind="arguments") from None
+        except ValueError as error:
+            raise ToolError(f"Invalid arguments: {error}", kind="arguments") from None
         headers = httpx.Headers(self._headers)
         if self._for_caller:
             headers.update(checked_headers(await ask(self._for_caller, context)))

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from codetools.schemas.meaning import JsonForm
+from codetools.schemas.meaning import ForRequests
 
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 _MAY_PASS_LATER = (408, 409, 423, 425, 429)
@@ -30,21 +30,21 @@ def fits_a_header(text: str) -> bool:
     return text.isascii() and text.isprintable()
 
 
-class _Lossless(JsonForm):
+class _Lossless(ForRequests):
     def binary(self, value: bytes | bytearray) -> str:
         return value.decode()
 
     def decimal(self, value: Any) -> Any:
-        return value if value.is_finite() else str(value)
+        return value
 
 
 def plain(value: Any) -> Any:
-    """Convert a value to JSON's types and `Decimal`. Raises `UnicodeError` for bytes that are not text."""
+    """Convert a value to JSON's types and `Decimal`. Raises `ValueError` for NaN, or bytes that are not text."""
     return _Lossless().convert(value)
 
 
 def write_json(value: Any) -> bytes:
-    """Write a value as JSON, with all the digits of a `Decimal`. Raises `UnicodeError`."""
+    """Write a value as JSON, with all the digits of a `Decimal`. Raises `ValueError`."""
     return _ENCODER.encode(plain(value))
 
 

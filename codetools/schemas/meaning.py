@@ -90,6 +90,15 @@ class JsonForm:
             return str(value)
 
 
+class ForRequests(JsonForm):
+    """Converts values that are sent to a server. Raises `ValueError` for a number that JSON lacks."""
+
+    def scalar(self, value: Any) -> Any:
+        if (isinstance(value, float) and not math.isfinite(value)) or (is_decimal(value) and not value.is_finite()):
+            raise ValueError(f"JSON has no such number as {value}. Pass None for a missing value")
+        return super().scalar(value)
+
+
 FOR_TOOLS = JsonForm()
 
 

@@ -17,7 +17,7 @@ from codetools.integrations.mcp.connection import Connection, NotSent, link_note
 from codetools.integrations.mcp.listing import Listing, all_pages
 from codetools.integrations.mcp.payload import payload, payload_schema, reported, resource_value
 from codetools.integrations.owners import PerOwner
-from codetools.schemas.meaning import as_json
+from codetools.schemas.meaning import ForRequests
 from codetools.tools.context import CallContext
 from codetools.tools.tool import Tool
 from codetools.tools.toolkit import Toolkit
@@ -243,7 +243,8 @@ class ServerToolkit(Toolkit):
 def _sendable(arguments: dict[str, Any]) -> Any:
     """Give the arguments as JSON. One that failed to encode in the transport would close it under every other call."""
     try:
-        pydantic_core.from_json(pydantic_core.to_json({"params": {"arguments": (plain := as_json(arguments))}}))
+        plain = ForRequests().convert(arguments)
+        pydantic_core.from_json(pydantic_core.to_json({"params": {"arguments": plain}}))
     except (ValueError, RecursionError) as error:
         raise ToolError(f"Invalid arguments: they cannot be sent as JSON ({error!s:.200})", kind="arguments") from None
     return plain

@@ -99,6 +99,8 @@ def _escaped(text: str) -> str:
 
 
 def _text(value: Any) -> str:
+    if value is None:
+        raise ValueError("holds None, which only JSON can say. Leave it out")
     return value if isinstance(value, str) else write_json(value).decode()
 
 

@@ -89,6 +89,7 @@ def test_scripts_get_payloads(shop):
     assert call(shop.tools["photo"], size=2**21) == {"type": "image", "mime_type": "image/png", "data": b"\x89" * 2**21}
     assert "Out of stock." in str(failure(shop.tools["refuse"]))
     assert failure(shop.tools["items"], count="many").kind == "arguments"
+    assert "no such number" in str(failure(shop.tools["items"], undeclared=[float("nan")]))
 
 
 def test_one_connection_serves_every_kind_of_caller(shop):

@@ -436,3 +436,18 @@ def test_a_multipart_form_with_no_fields_still_has_its_end():
 def test_a_range_that_is_not_the_whole_is_noted(span, is_part):
     tools, _ = recorded(document(), httpx.Response(200, json=[1, 2], headers={"Content-Range": span}))
     assert (span in tools.execute_sync("await tools.api.it()").text) == is_part
+
+
+@pytest.mark.parametrize("number", ["float('nan')", "-float('inf')", "Decimal('NaN')"])
+@pytest.mark.parametrize("kind", [JSON, FORM, MULTIPART])
+def test_a_number_that_json_lacks_is_refused_where_no_schema_says_so(number, kind):
+    tools, sent = recorded(taking({"type": "object"}, kind))
+    result = tools.execute_sync(f"from decimal import Decimal\nawait tools.api.it(body={{'rows': [{number}]}})")
+    assert "JSON has no such number" in result.text and not sent
+
+
+@pytest.mark.parametrize(("place", "explode"), [("query", True), ("query", False), ("header", False)])
+def test_a_none_in_a_parameters_list_is_refused_and_never_sent_as_a_word(place, explode):
+    parameter = {"name": "tags", "in": place, "explode": explode, "schema": {"type": "array"}}
+    tools, sent = recorded(document(parameters=[parameter]))
+    assert "tags: holds None" in tools.execute_sync("await tools.api.it(tags=['a', None])").text and not sent
