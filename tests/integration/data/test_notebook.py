@@ -63,6 +63,8 @@ def test_a_script_gives_its_one_figure_once_however_it_ends(run, ending):
         (f"{RED}plt.show()\nplt.tight_layout()\nplt.savefig('x.png')", {"image.png": "red", "x.png": "red"}),
         (f"{RED}plt.savefig('x.png')\nplt.show()\n{BLUE}plt.savefig('x.png')", {"image.png": "red", "x.png": "blue"}),
         (f"{RED}plt.savefig('x.png')\nplt.figure()\n{BLUE}plt.savefig('x.png')", {"image.png": "red", "x.png": "blue"}),
+        (f"{RED}with open('x.png', 'wb') as file: plt.savefig(file)", {"x.png": "red"}),
+        (f"{RED}plt.ion()", {"image.png": "red"}),
         (RED + IN_A_BUFFER, {"b.png": "red"}),
         (f"{RED}plt.show()\n{BLUE}1 / 0", {"image.png": "red"}),
     ],

@@ -4,6 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import wraps
 from importlib import import_module
 from typing import Any
@@ -22,7 +23,8 @@ _MOST_PARTS = 10_000
 class _DrawingType(type):
     def __instancecheck__(cls, value: Any) -> bool:
         is_matplotlibs = any(kind.__module__.startswith("matplotlib.") for kind in type(value).__mro__)
-        return (is_matplotlibs and (hasattr(value, "remove") or hasattr(value, "arrows"))) or _is_a_display(value)
+        is_drawn = is_matplotlibs and (hasattr(value, "remove") or hasattr(value, "arrows"))
+        return is_drawn or _is_a_display(value) or type(value) is ExitStack  # as from `plt.ion()`
 
 
 class Drawing(metaclass=_DrawingType):
@@ -104,6 +106,9 @@ class Figures:
     def _save(self, figure: Any, fname: Any, **options: Any) -> None:
         self._real_save(figure, fname, **options)
         self._report_glyphs()
+        if isinstance(fname, io.BufferedWriter | io.BufferedRandom):
+            fname.flush()
+            fname = fname.name
         name = files.name_in_folder(files.path_of(fname)) if isinstance(fname, str | os.PathLike) else None
         if name and name.lower().endswith(_SEEN_BY_MODELS) and _content(name).startswith(_IMAGES):
             self._saved[figure] = name, _content(name)
