@@ -34,7 +34,6 @@ INLINED = {
     }.items()
     for name in names.split()
 }
-_TABLE_MAKERS = frozenset({"DataFrame", "Series", "array", "from_dict", "from_records", "json_normalize"})
 _TAKE_A_KEY = frozenset({"sorted", "sort", "min", "max", "groupby", "nlargest", "nsmallest"})
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.FunctionDef, ast.Lambda)
 _LEAVES = (ast.Name, ast.Constant)
@@ -206,14 +205,15 @@ class Policy(RestrictingNodeTransformer):
 class StandInPolicy(Policy):
     """Also has hooks where a sealed value or a placeholder has no special method to speak for it.
 
-    f(x), f"{x}"            <made>(...)                     text that is made from one is one too
+    f(x), f"{x}"            <made>(...)                     text made from one is one too; a table is refused
     s % x                   <modulo>(s, x)
+    s %= x                  s %= <looked into>(x)
+    t[k] = x                <assigned to>(t)[k] = x
     f"{x!r:9}"              f"{<converted>(x, 'r'):9}"
     sorted(x, key=repr)     sorted(x, key=<applied>(repr))  and the same for `map`
     s.join(x)               s.join(<joined>(x))
-    isinstance(x, t)        isinstance(<looked at>(x), t)   and the same for `match x` and `getattr` with a default
+    isinstance(x, t)        isinstance(<looked at>(x), t)   and the same for `match x`
     x is y                  <compared>(x) is <compared>(y)  or <looked at>, beside True or False
-    pd.DataFrame(x)         <tabled>(...)                   and the other usual ways to make a table
     """
 
     def visit(self, node: Any) -> Any:
@@ -221,8 +221,7 @@ class StandInPolicy(Policy):
         is_join = kind is ast.Call and getattr(node.func, "attr", "") == "join"
         function = getattr(node.func, "id", "") if kind is ast.Call else ""
         callee = getattr(node.func, "attr", function) if kind is ast.Call else ""
-        has_default = function == "getattr" and len(node.args) == 3
-        asks_type = has_default or function in ("isinstance", "type", "hasattr", "callable")
+        asks_type = function in ("isinstance", "type", "callable")
         visited = super().visit(node)
         if (is_join or asks_type) and node.args and type(node.args[0]) is not ast.Starred:
             node.args[0] = _hook("joined" if is_join else "looked at", place(node), node.args[0])
@@ -233,6 +232,10 @@ class StandInPolicy(Policy):
                 keyword.value = _applied(keyword.value)
         elif kind is ast.BinOp and type(node.op) is ast.Mod:
             return _hook("modulo", place(node), node.left, node.right)
+        elif kind is ast.AugAssign and type(node.op) is ast.Mod:
+            node.value = _hook("looked into", place(node), node.value)
+        elif kind is ast.Subscript and type(node.ctx) is ast.Store:
+            node.value = _hook("assigned to", place(node), node.value)
         elif kind is ast.FormattedValue and node.format_spec and node.conversion != -1:
             node.value = _hook("converted", place(node), node.value, chr(node.conversion))
             node.conversion = -1
@@ -243,8 +246,6 @@ class StandInPolicy(Policy):
             hook = "looked at" if has_bool else "compared"
             node.left = _hook(hook, place(node), node.left)
             node.comparators = [_hook(hook, place(node), each) for each in node.comparators]
-        if callee in _TABLE_MAKERS:
-            visited = _hook("tabled", place(node), visited)
         return _hook("made", place(node), visited) if kind in (ast.Call, ast.JoinedStr) else visited
 
 

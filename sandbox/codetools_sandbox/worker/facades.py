@@ -19,6 +19,7 @@ from codetools_sandbox.worker.abort import refuse
 from codetools_sandbox.worker.guards import exact
 from codetools_sandbox.worker.naming import BuiltIn
 from codetools_sandbox.worker.proxy import Tools, dispatcher
+from codetools_sandbox.worker.stand_ins import looked_at
 
 _ABSENT = object()
 
@@ -27,6 +28,7 @@ def getattr_(target: Any, name: str, default: Any = _ABSENT, /) -> Any:
     name = exact(name)
     if default is _ABSENT:
         return guards.read(target, name)
+    looked_at(target)
     if type(target) is Tools and not name.startswith("__") and name not in target:
         return default
     if _is_own_dict(target):
@@ -42,7 +44,7 @@ def hasattr_(target: Any, name: str, /) -> bool:
     name = exact(name)
     if type(target) is Tools and not name.startswith("__"):
         return name in target
-    return hasattr(target, name) or (origins.is_from_a_tool(target) and name in target)
+    return hasattr(looked_at(target), name) or (origins.is_from_a_tool(target) and name in target)
 
 
 def _is_own_dict(target: Any) -> bool:

@@ -1,35 +1,34 @@
 """`str.format` and `str.format_map`, with the attributes in their fields read through the guard."""
 
 from _string import formatter_field_name_split, formatter_parser  # type: ignore[import-not-found]
-from collections.abc import Callable
 from functools import lru_cache
 from itertools import count
 from typing import Any
 
 from codetools_sandbox.worker.guards import read
-
-_CONVERSIONS: dict[str, Callable[[Any], str]] = {"r": repr, "s": str, "a": ascii}
+from codetools_sandbox.worker.stand_ins import CONVERSIONS, converted
 
 
 def format_(template: str, /, *arguments: Any, **keywords: Any) -> str:
-    if not _reads_attributes(template := str.__str__(template)):
+    if not _needs_guards(template := str.__str__(template)):
         return template.format(*arguments, **keywords)
     return _Renderer(arguments, keywords).render(template)
 
 
 def format_map(template: str, mapping: Any, /) -> str:
-    if not _reads_attributes(template := str.__str__(template)):
+    if not _needs_guards(template := str.__str__(template)):
         return template.format_map(mapping)
     return _Renderer(None, mapping).render(template)
 
 
 @lru_cache(maxsize=256)
-def _reads_attributes(template: str) -> bool:
+def _needs_guards(template: str) -> bool:
+    """Say whether a field reads an attribute, or could cut the text of a sealed value."""
     try:
-        fields = [(field, spec) for _, field, spec, _ in formatter_parser(template) if field is not None]
+        fields = [each[1:] for each in formatter_parser(template) if each[1] is not None]
     except ValueError:
         return True  # the renderer raises the same error, after the same fields
-    return any("." in field or _reads_attributes(spec) for field, spec in fields)
+    return any("." in field or (conversion and spec) or _needs_guards(spec) for field, spec, conversion in fields)
 
 
 class _Renderer:
@@ -51,9 +50,9 @@ class _Renderer:
             for is_attribute, step in steps:
                 value = read(value, step) if is_attribute else value[step]
             if conversion:
-                if conversion not in _CONVERSIONS:
+                if conversion not in CONVERSIONS:
                     raise ValueError(f"Unknown conversion specifier {conversion}")
-                value = _CONVERSIONS[conversion](value)
+                value = converted(value, conversion)
             pieces.append(format(value, self.render(spec, depth + 1) if "{" in spec else spec))
         return "".join(pieces)
 

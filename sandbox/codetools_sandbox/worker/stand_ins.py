@@ -5,6 +5,7 @@ handle, and so from giving a wrong answer.
 """
 
 import re
+from collections.abc import Iterable
 from types import GeneratorType
 from typing import Any, NoReturn
 from urllib.parse import quote
@@ -14,12 +15,13 @@ from codetools_sandbox.worker import abort
 
 _LOOKS = "eq ne lt le gt ge hash bool contains int float complex index round abs neg pos invert call".split()
 _ARITHMETIC = "add sub mul truediv floordiv mod divmod pow and or xor lshift rshift matmul".split()
-_CONVERSIONS = {"r": repr, "s": str, "a": ascii}
+CONVERSIONS = {"r": repr, "s": str, "a": ascii}
 _PERCENT_FIELD = re.compile(r"%(?:%|(?:\((?P<key>[^)]*)\))?[-#0 +]*(?P<size>[\d.*]*))")
 _IS_SEALED = (
     "The value is sealed, so a script cannot look inside it. "
     "Use `await tools.ask(question, about=value, answer=schema)`, or `await tools.reveal(value)`."
 )
+_NOT_IN_A_TABLE = f"Leave the sealed fields out of the table. {_IS_SEALED}"
 
 
 def end_look_ahead(why: str) -> NoReturn:
@@ -47,8 +49,10 @@ class Sealed(_StandIn):
     """Text with one or more handles in it. The host puts the real values back when it goes to a tool."""
 
     __slots__ = ("__text__",)
+    __is_in_use__ = False  # until it is, no table is searched
 
     def __init__(self, text: str) -> None:
+        Sealed.__is_in_use__ = True
         self.__text__ = text
 
     def __refuse__(self, *_: Any, **__: Any) -> NoReturn:
@@ -169,18 +173,20 @@ def made(value: Any) -> Any:
             return Sealed(value)
     elif type(value) is _SealedText:
         return Sealed(str.__str__(value))
+    elif Sealed.__is_in_use__ and _is_a_table(value) and _has_sealed(value):
+        raise TypeError(_NOT_IN_A_TABLE)
     return value
 
 
 def converted(value: Any, conversion: str) -> str:
     """Return a value's `repr`, `str` or `ascii`, as text that refuses a look if it has a handle."""
-    text: str = _CONVERSIONS[conversion](value)
+    text: str = CONVERSIONS[conversion](value)
     return _SealedText(text) if type(text) is str and HANDLE_START in text and HANDLE.search(text) else text
 
 
 def applied(function: Any) -> Any:
     """Return the function for a `key=` or a `map`, whose results no other hook sees."""
-    for conversion, builtin in _CONVERSIONS.items():
+    for conversion, builtin in CONVERSIONS.items():
         if function is builtin:
             return lambda value: converted(value, conversion)
     return function
@@ -208,16 +214,49 @@ def _refuse_sized_fields(template: str, right: Any) -> None:
             looked_at(operand)
 
 
-def tabled(table: Any) -> Any:
-    """Return a new table or array, unless it has a sealed value, whose errors pandas would take for an answer."""
-    if type(table).__module__.partition(".")[0] not in ("pandas", "numpy"):
-        return table
-    columns = (column for _, column in table.items()) if hasattr(table, "columns") else [table]
-    for column in columns:
-        cells = getattr(column, "flat", column) if getattr(column, "dtype", None) == "object" else ()
-        if Sealed in map(type, cells):
-            raise TypeError(f"Leave the sealed fields out of the table. {_IS_SEALED}")
-    return table
+def _is_a_table(value: Any) -> bool:
+    return str(type(value).__module__).startswith(("pandas", "numpy"))
+
+
+def _has_sealed(value: Any) -> bool:
+    """Say whether a value is sealed, or is a container, a table or an array with a sealed member."""
+    members: Iterable[Any] = [value]
+    if type(value) in (list, tuple):
+        members = value
+    elif type(value) is dict:
+        members = value.values()
+    elif _is_a_table(value) and hasattr(type(value), "itertuples"):
+        return any(_has_sealed(value.iloc[:, at]) for at, kind in enumerate(value.dtypes) if kind == "object")
+    elif _is_a_table(value) and hasattr(type(value), "dtype") and hasattr(type(value), "tolist"):
+        members = getattr(value, "flat", value) if value.dtype == "object" else ()
+    return not {Sealed, _SealedText}.isdisjoint(map(type, members))
+
+
+class _Cells:
+    """Stands for a table whose cells are assigned. pandas would take a sealed value's errors for answers."""
+
+    def __init__(self, table: Any) -> None:
+        self._held = [table]
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._held[0][key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if _has_sealed(value):
+            raise TypeError(_NOT_IN_A_TABLE)
+        self._held.pop()[key] = value  # pandas counts references, to warn of a chained assignment
+
+
+def assigned_to(target: Any) -> Any:
+    """Return what takes the assignment of an item to the target."""
+    return _Cells(target) if Sealed.__is_in_use__ and _is_a_table(target) else target
+
+
+def looked_into(value: Any) -> Any:
+    """Return the right side of `%=`, whose result no hook sees."""
+    if _has_sealed(looked_at(value)):
+        raise TypeError(_IS_SEALED)
+    return value
 
 
 def looked_at(value: Any) -> Any:

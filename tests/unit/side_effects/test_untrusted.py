@@ -153,7 +153,8 @@ def test_a_handle_means_nothing_in_another_session(office):
         "[each.lower() for each in map(str, [x])]", "(await tools.page()).get('date') is None",
         "sorted([x, x], key=repr)", "max([[x], [x]], key=str)", "set(map(repr, [x]))", "f'{x!r:.5}'", "f'{[x]!s:40}'",
         "'%.5s' % x", "'%% %d %-*s' % (1, 40, x)", "'%(a).5r' % {'a': x}", "getattr(x, 'lower', None)",
-        "hasattr(x, 'lower')",
+        "hasattr(x, 'lower')", "'{!r:.5}'.format(x)", "'{a!s:40}'.format_map({'a': [x]})", "s = '%.5s'\ns %= x",
+        "s = '%s %s'\ns %= (1, x)", "has = hasattr\nhas(x, 'lower')", "list(map(getattr, [x], ['lower'], [None]))",
     ],
 )  # fmt: skip
 def test_looking_inside_is_an_error_that_names_reveal_and_ask(office, look):
@@ -169,6 +170,7 @@ def test_looking_inside_is_an_error_that_names_reveal_and_ask(office, look):
         "'%5s %%5s %s %*d' % ('a', x, 3, 1)", "'%(a)s %(b).1f' % {'a': x, 'b': 2}", "7 % 4, b'%3d' % 1",
         "sorted([10, 9, 'é'], key=ascii)", "' '.join(map(str, [1, x]))", "f'{chr(233)!a:>9}{[1]!s:5}{x!s}'",
         "getattr(1, 'lower', x)", "dict(key=str)['key'] is str", "list(map(str, [b'a'], ['ascii']))",
+        "'{!r:>5}{!s}'.format(1, x)",
     ],
 )  # fmt: skip
 def test_what_does_not_look_inside_gives_cpythons_answer(office, code):
@@ -184,11 +186,22 @@ def test_sealed_text_can_be_joined_and_sealed_numbers_cannot_be_added():
     assert chat.unseal(joined) == ["aa", "12-3", False]
 
 
-@pytest.mark.parametrize("table", ["pd.DataFrame(mails)", "pd.Series([m.body for m in mails])"])
+@pytest.mark.parametrize(
+    "table",
+    [
+        "pd.DataFrame(mails)", "pd.Series([m.body for m in mails])", "pd.Index([mails[0].body])",
+        "ids['body'] = [m.body for m in mails]", "ids['body'] = mails[0].body",
+        "ids.loc[0, 'body'] = mails[0].body", "ids.assign(body=[m.body for m in mails])",
+        "ids.id.map(lambda _: mails[0].body)",
+    ],
+)  # fmt: skip
 def test_a_table_cannot_hold_sealed_values_since_pandas_would_compute_on_them(office, table):
     chat = office.tools(seal=True, packages=["pandas"]).session()
-    assert "tools.ask" in chat.execute_sync(f"import pandas as pd\nmails = await tools.inbox()\n{table}").error.message
-    assert chat.execute_sync("int(pd.DataFrame(mails, columns=['id']).id.sum())").value == 1
+    chat.execute_sync("import pandas as pd\nmails = await tools.inbox()\nids = pd.DataFrame(mails, columns=['id'])")
+    assert "tools.ask" in chat.execute_sync(table).error.message
+    changed = chat.execute_sync("ids['id'] += 1\nids.loc[1, 'id'] = 5\nids")
+    assert (changed.value, changed.stdout) == ([{"id": 1}, {"id": 5}], "")
+    assert "chained assignment" in chat.execute_sync("ids['id'][0] = 7").stdout
 
 
 def test_a_text_file_with_sealed_values_is_sealed_too(office):
