@@ -180,7 +180,8 @@ class Ledger:
     """What spans the scripts of a session or an agent run.
 
     Attributes:
-        failed: For the newest run of each chain that has failed: when it began, and the names of the chain's writes.
+        failed: For the newest run of each chain that has failed: when it last acted, and the names of the chain's
+            writes.
     """
 
     quota: Quota
@@ -197,7 +198,7 @@ class Ledger:
                 self.quota.count(call.id, (call.tool, call.counts_as))
         if record.state is not RunState.FINISHED or record.opened.direct:
             return
-        chains = [self.failed.pop(run_id, (0.0, set()))[1] for run_id in record.parents]
+        chains = [self.failed.pop(run_id, (0.0, set()))[1] for run_id in (*record.parents, record.run_id)]
         if not record.finished.error:
             return
         names = chains.pop() if chains else set()
@@ -207,12 +208,13 @@ class Ledger:
                 names.update(call.requested.names, call.decided.names if call.decided else ())
                 names.update([drawn_name(call.tool)] * record.has_drawn)
         if names:
-            self.failed[record.run_id] = record.opened.at, names
+            acted = max([record.opened.at, *(call.at for call in record.calls if call.at)])
+            self.failed[record.run_id] = acted, names
 
     def guarded(self, now: float) -> dict[str, set[str]]:
         """Return the names of the writes that a new script must not repeat unawares, by the run to retry."""
-        for run_id, (began, _) in list(self.failed.items()):
-            if now > began + GUARD_SECONDS:
+        for run_id, (acted, _) in list(self.failed.items()):
+            if now > acted + GUARD_SECONDS:
                 self.failed.pop(run_id, None)
         return {run_id: names for run_id, (_, names) in list(self.failed.items())}
 

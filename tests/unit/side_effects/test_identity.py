@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import sqlite3
+import time
 import urllib.error
 
 import httpx
@@ -125,6 +126,22 @@ def test_that_guard_yields_to_again_and_ends_after_an_hour(shop, monkeypatch):
     assert session.execute_sync("await tools.write(1)", again=["write"]).ok
     monkeypatch.setattr("codetools.runs.effects.GUARD_SECONDS", 0)
     assert session.execute_sync("await tools.write(1)").ok and shop.made == [1, 1, 1]
+
+
+def test_that_guard_outlasts_a_retry_that_fails_after_other_writes(shop):
+    session = shop.tools().session()
+    retried(session, "await tools.write(1)", "await tools.write(2)\n1 / 0")
+    assert not session.execute_sync("await tools.write(1)").ok and shop.made == [1, 2]
+
+
+def test_a_long_pause_does_not_use_up_that_guards_hour(shop, monkeypatch):
+    session = shop.tools().session()
+    two_hours_ago = time.time() - 7200
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: two_hours_ago)
+        paused = session.execute_sync("await tools.refund(1)\nawait tools.write(1)\n1 / 0")
+    session.resume_sync(paused.run_id, all_of(paused))
+    assert not session.execute_sync("await tools.write(1)").ok and shop.made == ["refund 1", 1]
 
 
 def test_the_scripts_that_a_tool_runs_belong_to_its_call(shop, store):
