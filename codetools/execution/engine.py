@@ -26,7 +26,7 @@ from codetools.observability.events import Event
 from codetools.results.call import Answer
 from codetools.results.failure import describe
 from codetools.results.result import Result
-from codetools.runs.chains import Chains, Unfinished, has_lost_its_session, lend_results
+from codetools.runs.chains import Chains, Unfinished, has_lost_its_session, lend_results, update_ledger
 from codetools.runs.effects import Chain, Ledger
 from codetools.runs.entries import VERSION, Continues, Exposed, Opened
 from codetools.runs.journal import (
@@ -131,6 +131,7 @@ class Engine:
             looks_ahead=script.dry_run or (self._settings.look_ahead and not self.services.approver),
         )
         context = await self._with_data(context)
+        await self._update_ledger(context)
         if session:
             await _wait_for(session, journal.run_id, takes_turn=False)
         if script.retry_of in (None, ""):
@@ -195,6 +196,7 @@ class Engine:
     ) -> DirectRun:
         if is_stored and (refusal := journal.refusal(context.owner)):
             raise ToolError(f"The call was not made. {refusal}", kind="limit")
+        await self._update_ledger(context)
         opened = self._opening(context, journal, is_keyed)
         opened = opened._replace(code=as_script(request) if is_stored else "", direct=True)
         ground = await self._open(await self._with_data(context), journal, opened, is_stored)
@@ -462,12 +464,18 @@ class Engine:
             return Failure.of("validation", "The run began in a scope with data, and this resume has none", advice)
         return None
 
+    async def _update_ledger(self, context: RunContext) -> None:
+        if context.ledger and context.ledger.unfinished:
+            with suppress(StoreError):  # the run will report it before any write
+                await with_store(self._store, update_ledger, self._store, context.ledger)
+
     def _keep_ledger(self, run: Run, result: T) -> T:
         if run.context.ledger and not run.context.session:
             with self._lock:
                 self._ledgers.pop(run.record.run_id, None)
                 if run.record.state is not RunState.FINISHED:
                     self._ledgers[run.record.run_id] = run.context.ledger
+                    run.context.ledger.unfinished.add(run.record.run_id)
                 if len(self._ledgers) > _LEDGERS_KEPT:
                     self._ledgers.popitem(last=False)
         return result

@@ -15,7 +15,7 @@ from codetools.execution.context import SessionHandle, Settings
 from codetools.execution.payloads import Delivery
 from codetools.execution.replay import DIVERGED, Replay, job_for, trace_of
 from codetools.execution.uploads import Files, Uploads
-from codetools.runs.chains import lend_results
+from codetools.runs.chains import lend_results, update_ledger
 from codetools.runs.effects import Ledger, Quota
 from codetools.runs.entries import Entered
 from codetools.runs.journal import Journal, Note, with_store
@@ -97,6 +97,7 @@ class Session:
             if self._turns and self._note(len(self._turns) - 1).read() != self._turns[-1]:
                 self._start_over()  # it was pruned or forgotten
             self._read_direct_calls()
+            update_ledger(self._store, self.ledger)
             while True:
                 while (later := self._note(len(self._turns)).read()) is not None:
                     self._turns.append(later)

@@ -8,7 +8,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Container, Iterator, Sequence
 
-from codetools.runs.effects import Chain
+from codetools.runs.effects import Chain, Ledger
 from codetools.runs.entries import Retried
 from codetools.runs.journal import Journal, no_such_run, read, with_store
 from codetools.runs.record import Record
@@ -135,6 +135,16 @@ def _following(store: Store, record: Record, seen: Container[str]) -> str | None
         if not following.durable:  # its host is this process, so the store has dropped it
             raise no_such_run(run_id)
     return None
+
+
+def update_ledger(store: Store, ledger: Ledger) -> None:
+    """Take in the ledger's runs that were cancelled, or were finished by another process. Raises `StoreError`."""
+    for run_id in list(ledger.unfinished):
+        journal = Journal(store, run_id)
+        if not journal.load():
+            ledger.unfinished.discard(run_id)
+        elif journal.record.state is RunState.FINISHED and run_id in ledger.unfinished:
+            ledger.add(journal.record)
 
 
 def lend_results(store: Store, record: Record) -> None:

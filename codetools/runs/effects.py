@@ -182,10 +182,12 @@ class Ledger:
     Attributes:
         failed: For the newest run of each chain that has failed: when it last acted, and the names of the chain's
             writes.
+        unfinished: The runs that had not ended when they were last seen, and may end elsewhere.
     """
 
     quota: Quota
     failed: dict[str, tuple[float, set[str]]] = field(default_factory=dict)
+    unfinished: set[str] = field(default_factory=set)
 
     def add(self, record: Record) -> None:
         """Take in a run as it stands. It does no harm to add one twice."""
@@ -196,7 +198,11 @@ class Ledger:
                 self.quota.refund(call.id)
             else:
                 self.quota.count(call.id, (call.tool, call.counts_as))
-        if record.state is not RunState.FINISHED or record.opened.direct:
+        if record.state is not RunState.FINISHED:
+            self.unfinished.add(record.run_id)
+            return
+        self.unfinished.discard(record.run_id)
+        if record.opened.direct:
             return
         chains = [self.failed.pop(run_id, (0.0, set()))[1] for run_id in (*record.parents, record.run_id)]
         if not record.finished.error:

@@ -5,6 +5,7 @@ from contextvars import copy_context
 
 import pytest
 
+from codetools import ApprovalRequired
 from support.effects import all_of, statuses
 
 
@@ -96,3 +97,27 @@ def test_a_denial_outside_the_block_gives_the_place_back(shop):
         with tools.agent_run("k"):
             paused = tools.execute_sync("await tools.refund(1)")
         assert tools.resume_sync(paused.run_id, all_of(paused, False)).error.kind == "denied"
+
+
+@pytest.mark.parametrize("how", ["cancelled", "denied elsewhere"])
+def test_an_agent_run_learns_how_its_paused_run_ended(shop, store, how):
+    tools = shop.tools(refund={"max_runs": 1}, store=store)
+    with tools.agent_run():
+        paused = tools.execute_sync("await tools.write(1)\nawait tools.refund(1)")
+        if how == "cancelled":
+            tools.runs.cancel(paused.run_id)
+        else:
+            replica = shop.tools(refund={"max_runs": 1}, store=tools.store)
+            replica.resume_sync(paused.run_id, all_of(paused, False))
+        assert not tools.execute_sync("await tools.write(1)").ok and shop.made == [1]
+        assert tools.execute_sync("await tools.refund(2)").status == "paused"
+
+
+@pytest.mark.anyio
+async def test_a_kept_tools_call_that_is_cancelled_gives_its_place_in_a_session_back(shop, store):
+    session = shop.tools(refund={"max_runs": 1}, store=store).session()
+    with pytest.raises(ApprovalRequired) as asked:
+        await session.invoke("refund", {"order": 1})
+    assert (await session.execute("await tools.refund(2)")).error.kind == "limit"
+    session.runs.cancel(asked.value.result.run_id)
+    assert (await session.execute("await tools.refund(2)")).status == "paused"
