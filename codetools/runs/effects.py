@@ -4,6 +4,7 @@ A chain is a run with its retries. Nothing here waits, or touches a store.
 """
 
 import hashlib
+import re
 import threading
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
@@ -22,6 +23,8 @@ from codetools.schemas.canonical import canonical
 GUARD_SECONDS = 3600  # how long a failed run's writes stop a script that does not name it
 
 _POSITION = attrgetter("position")
+_DEFINED = re.compile(r"\b(?:def|class) +(\w+)")
+_WORD = re.compile(r"\w+")
 
 
 def digest(text: str) -> str:
@@ -67,6 +70,7 @@ class Chain:
         self._by_tool: defaultdict[str, list[Made]] = defaultdict(list)
         self._by_reach: dict[str, list[CallRecord]] = {"done": [], "unknown": []}
         self._unnamed: set[str] = set()  # the tools that a script wrote with, although its source did not call them
+        self._functions: dict[str, tuple[str, ...]] = {}  # left in a session, with the tools that their script calls
         self._count = 0
         for record in records:
             self.extend(record)
@@ -77,6 +81,8 @@ class Chain:
         self.denied |= record.denied
         self.exposed = self.exposed or record.exposed
         named = record.checked.tools if record.checked else ()
+        if record.opened.session:
+            self._functions |= dict.fromkeys(_DEFINED.findall(record.opened.code), tuple(self.tools_of(record)))
         for call in (*record.carried, *record.calls):
             if not call.slots or call.source:
                 continue
@@ -107,6 +113,15 @@ class Chain:
             self.doubts[slot[0]].discard(slot)
             if call.reach == "unknown":
                 self.doubts[slot[0]].add(slot)
+
+    def tools_of(self, record: Record) -> set[str]:
+        """Return the tools that a script's source calls, or may call through a function of an earlier attempt."""
+        tools = set(record.checked.tools if record.checked else ())
+        if self._functions:
+            code = record.opened.code
+            for name in set(_WORD.findall(code)).difference(_DEFINED.findall(code)):
+                tools.update(self._functions.get(name, ()))
+        return tools
 
     def read_for(self, slot: Slot, tools: Iterable[str], is_ahead: Callable[[CallRecord], bool]) -> CallRecord | None:
         """Return the recorded read that led to the next write which `is_ahead`, among the writes of these tools.

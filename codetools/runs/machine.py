@@ -165,6 +165,7 @@ class Machine:
         self._doubts: defaultdict[str, set[Slot]] = defaultdict(set)
         self._waiters: defaultdict[int, list[CallRecord]] = defaultdict(list)  # for each write that is under way
         self._all_matched: set[str] = set()  # the tools for which rule 6 has nothing left to find
+        self._named: set[str] | None = None  # the tools that the script calls, for rule 5
         self._sights: Counter[str] = Counter()
         self._bounds: dict[int, Bounds] = {}  # of the standing approvals, by index
         self._consulting: dict[int, CallRecord] = {}
@@ -405,8 +406,9 @@ class Machine:
         """Answer a read from the record if rule 5 says so, and say whether it did."""
         if not self._chain.writes or call.tool in self._again:
             return False
-        named = self.record.checked.tools if self.record.checked else ()
-        earlier = self._chain.read_for(call.slots[0], named, self._is_ahead)
+        if self._named is None:
+            self._named = self._chain.tools_of(self.record)
+        earlier = self._chain.read_for(call.slots[0], self._named, self._is_ahead)
         if earlier:
             self._reuse(earlier, call)
         return earlier is not None

@@ -48,6 +48,15 @@ def test_nor_by_a_function_of_an_earlier_script():
     assert retried(session, "await append()", "await append()").ok and pages == {"log": "x"}
 
 
+def test_nor_by_a_function_that_the_failed_script_left_in_its_session():
+    tools, pages = notebook()
+    session = tools.session()
+    first = "async def append():\n    " + APPEND.replace("\n", "\n    ") + "\nawait append()"
+    looked = retried(session, first, "await tools.read('log')")
+    assert looked.value == "x"
+    assert session.execute_sync("await append()", retry_of=looked.run_id).ok and pages == {"log": "x"}
+
+
 def test_the_reply_names_what_was_reused_and_what_stands_unmatched(shop):
     text = retried(shop.tools(), "await tools.write(1)\nawait tools.write(2)", "await tools.write(1)").text
     assert "reused, with no new call, for: write." in text and "again=" in text
