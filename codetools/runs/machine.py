@@ -514,10 +514,10 @@ class Machine:
             return False
         for index, grant in enumerate(self.record.grants):
             knows_why = not requested.why or (grant.knows_exposure and not requested.why.startswith(STRAY))
-            if grant.more <= 0 or grant.tool != call.tool or call.number <= grant.after or not knows_why:
+            if grant.more <= 0 or grant.tool != call.tool or not knows_why:
                 continue
             bounds = self._bounds.get(index) or self._bounds.setdefault(index, Bounds(grant.within or {}))
-            if bounds.hold(call.arguments()):
+            if self.record.is_after_grant(call, index) and bounds.hold(call.arguments()):
                 self._add(Decided(call.number, True, grant.by, under=index))
                 return True
         return False

@@ -226,6 +226,7 @@ class Record:
     exposed: str | None = None
     first_pause: int = 0
     _sighted: dict[tuple[str, int], CallRecord] = field(default_factory=dict)  # the foreseen calls
+    _granted_with: dict[int, int] = field(default_factory=dict)  # the foreseen call's number, by the grant's index
     _came: dict[int, CallRecord] = field(default_factory=dict)  # the real call for each of those, by its number
     finished: Finished = _UNFINISHED
     retried_by: str | None = None
@@ -273,6 +274,8 @@ class Record:
         elif decided.more:
             after = call.number if call.number >= 0 else len(self.calls) - 1
             facts = decided.more, decided.within, decided.by, call.requested.why is not None and bool(self.exposed)
+            if call.number < 0:
+                self._granted_with[len(self.grants)] = call.number
             self.grants.append(entries.Granted(call.tool, *facts, after))
 
     def _apply_to_the_run(self, entry: Entry) -> None:
@@ -322,6 +325,12 @@ class Record:
     def foreseen_as(self, call: CallRecord) -> CallRecord | None:
         """Return the foreseen call that a real one has turned out to be."""
         return self._sighted.get(call.requested.sight) if call.requested.sight else None
+
+    def is_after_grant(self, call: CallRecord, index: int) -> bool:
+        """Say whether a call is later than the one, real or foreseen, with which a standing approval was given."""
+        foreseen = self.foreseen_as(call)
+        was_listed_before = foreseen is not None and foreseen.number > self._granted_with.get(index, 0)
+        return call.number > self.grants[index].after and not was_listed_before
 
     def never_came(self) -> list[CallRecord]:
         """List the foreseen calls that a person was asked about, and that the script has not asked for."""

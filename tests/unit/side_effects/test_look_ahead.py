@@ -127,6 +127,14 @@ def test_it_does_not_cover_a_denied_call_that_is_asked_for_again(shop, is_retrie
     assert (orders(result), len(shop.made)) == ([3], 3)
 
 
+def test_one_that_is_given_with_a_foreseen_call_covers_none_before_it(shop):
+    tools = shop.tools(look_ahead=True)
+    paused = tools.execute_sync(LOOP)
+    paused = tools.resume_sync(paused.run_id, {paused.pending[0].id: True, paused.pending[2].id: Approve(more=2)})
+    assert (orders(paused)[0], shop.made) == (1, ["refund 0"])
+    assert tools.resume_sync(paused.run_id, {paused.pending[0].id: True}).ok and len(shop.made) == 5
+
+
 def test_it_ends_when_its_run_is_cancelled(shop):
     tools = shop.tools()
     paused = tools.execute_sync(LOOP)
