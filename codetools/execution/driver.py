@@ -163,7 +163,7 @@ class Driver:
             may_ask=lambda name: name in tools and bool(tools[name].needs_approval),
             consults=self._services.approver is not None,
             reattaches=self._services.invoker.reattaches,
-            guarded={run_id: names for run_id, names in guarded.items() if run_id not in chain.run_ids},
+            guarded={run_id: names for run_id, names in guarded.items() if run_id not in chain.runs},
         )
 
     async def validate(self, request: Request) -> Validated:

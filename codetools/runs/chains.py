@@ -62,7 +62,7 @@ class Chains:
     def _shortcut(self, record: Record, seen: Container[str]) -> str | None:
         """Return a run that is known to be later in the same chain."""
         chain, last = self._kept.get(record.opened.chain, (None, ()))
-        is_earlier = chain and len(last) == 1 and record.run_id in chain.run_ids
+        is_earlier = chain and len(last) == 1 and chain.runs.get(record.run_id) == record.opened.at
         return last[0] if is_earlier and last[0] not in seen else None
 
     def before(self, record: Record, newest: Record | None = None) -> Chain:
@@ -72,10 +72,12 @@ class Chains:
         """
         with self._lock:
             chain, last = self._kept.pop(record.opened.chain, (Chain(), ()))
+        if any(self._was_replaced(run_id, chain) for run_id in last):
+            chain, last = Chain(), ()
         if last != record.parents:
             if not newest or last != newest.parents or record.parents != [newest.run_id]:
                 chain = Chain()
-            for earlier in _oldest_first(self._store, record.parents, chain.run_ids, newest):
+            for earlier in _oldest_first(self._store, record.parents, chain.runs, newest):
                 chain.extend(earlier)
         if record.carried:
             chain.extend(Record(record.run_id, carried=record.carried))
@@ -85,6 +87,11 @@ class Chains:
                 while len(self._kept) > _CHAINS_KEPT or sum(each.size for each, _ in self._kept.values()) > _BYTES_KEPT:
                     self._kept.popitem(last=False)
         return chain
+
+    def _was_replaced(self, run_id: str, chain: Chain) -> bool:
+        """Say whether one of a kept chain's runs has been deleted, or has given its id to another."""
+        journal = Journal(self._store, run_id)
+        return not journal.load() or journal.record.opened.at != chain.runs[run_id]
 
     def clear(self) -> None:
         with self._lock:

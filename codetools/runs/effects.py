@@ -52,6 +52,7 @@ class Chain:
         keys: The key that each slot's write was last sent with, even if it failed.
         names: The name under which each known form of some arguments has its slots.
         doubts: The slots whose write is unknown, by name.
+        runs: When each run began, by its id. An idempotency key gives the same id again once its run is deleted.
         denied: The names of the calls that a person has denied.
         exposed: Why a run of the chain was exposed, if one was.
         size: The bytes of results that this holds.
@@ -62,7 +63,7 @@ class Chain:
         self.keys: dict[Slot, str] = {}
         self.names: dict[str, str] = {}
         self.doubts: defaultdict[str, set[Slot]] = defaultdict(set)
-        self.run_ids: set[str] = set()
+        self.runs: dict[str, float] = {}
         self.denied: set[str] = set()
         self.exposed: str | None = None
         self.size = 0
@@ -77,7 +78,7 @@ class Chain:
 
     def extend(self, record: Record) -> None:
         """Add the calls of the chain's next run."""
-        self.run_ids.add(record.run_id)
+        self.runs[record.run_id] = record.opened.at
         self.denied |= record.denied
         self.exposed = self.exposed or record.exposed
         named = record.checked.tools if record.checked else ()

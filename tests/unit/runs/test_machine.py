@@ -47,7 +47,7 @@ class World:
 
     def boot(self):
         chain = Chain(self.runs)
-        guarded = {run: names for run, names in self.ledger.guarded(0).items() if run not in chain.run_ids}
+        guarded = {run: names for run, names in self.ledger.guarded(0).items() if run not in chain.runs}
         terms = machine.Terms(Quota("script"), lambda _: None, lambda tool: tool == "refund", guarded=guarded)
         self.machine, self.resumed = Machine(self.record, chain, terms), sorted(self.record.moving)
 

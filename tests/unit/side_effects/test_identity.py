@@ -180,6 +180,17 @@ def test_a_chain_is_pruned_whole(shop, tmp_path):
     assert shop.made == [1]
 
 
+@pytest.mark.parametrize("failed_retries", [0, 1])
+def test_a_key_that_is_used_again_after_pruning_has_nothing_of_its_old_chain(shop, store, failed_retries):
+    tools = shop.tools(store=store)
+    for count in (1, 2):
+        failed = tools.execute_sync("await tools.write(1)\n1 / 0", idempotency_key="nightly")
+        for _ in range(failed_retries):
+            tools.execute_sync("1 / 0", retry_of=failed.run_id)
+        assert tools.execute_sync("await tools.write(1)", retry_of=failed.run_id).value == count
+        tools.store.prune(0)
+
+
 def raising(**parts):
     return type("ServiceError", (Exception,), parts)("It went wrong")
 
