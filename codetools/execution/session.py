@@ -17,7 +17,7 @@ from codetools.execution.replay import DIVERGED, Replay, job_for, trace_of
 from codetools.execution.uploads import Files, Uploads
 from codetools.runs.chains import lend_results, update_ledger
 from codetools.runs.effects import Ledger, Quota
-from codetools.runs.entries import Entered
+from codetools.runs.entries import NO_REPLAY, Entered
 from codetools.runs.journal import Journal, Note, with_store
 from codetools.runs.record import Record
 from codetools.runs.states import RunState
@@ -222,6 +222,8 @@ class Session:
             lend_results(self._store, journal.record)
         except LookupError:
             raise Lost(_GONE) from None
+        if journal.record.finished.trace == NO_REPLAY:
+            raise Lost("the memory store has dropped its earlier scripts' data for want of room")
         if journal.record.opened.packages != self._settings.packages:
             raise Lost("its earlier scripts ran with other packages")
         return journal

@@ -13,6 +13,10 @@ from codetools.tools.catalog import Filter
 
 VERSION = 3
 
+NO_REPLAY = (
+    b"dropped"  # the `trace` of a session's run from which the memory store may have dropped what a replay needs
+)
+
 CallError = tuple[str, ToolErrorKind]
 RunError = tuple[ErrorKind, str, int | None, str]  # the fields of `Error`
 

@@ -301,6 +301,8 @@ def _slimmed(batch: bytes) -> bytes:
             entry = entry._replace(inputs=None)
         if type(entry) is entries.Opened:
             entry = entry._replace(files=None)
+        elif type(entry) is Finished and entry.trace:
+            entry = entry._replace(trace=entries.NO_REPLAY)
         slimmed.append(entries.as_tuple(entry))
     return pickle.dumps(slimmed, 5)
 

@@ -192,3 +192,18 @@ def test_a_resume_in_a_session_has_the_whole_time_limit(shop):
 def test_a_senseless_idle_time_is_refused(shop, seconds):
     with pytest.raises(ValueError, match="positive number"):
         shop.tools().session(idle_seconds=seconds)
+
+
+@pytest.mark.parametrize(
+    ("code", "inputs"),
+    [("try: text = await tools.page()\nexcept ToolError: text = ''", None), ("pass", {"text": "x" * 9000})],
+)
+def test_a_closed_session_that_has_lost_its_data_says_so(code, inputs):
+    tools = create_code_tools({"page": lambda: "x" * 9000}, store=MemoryStore(max_bytes=30_000))
+    session = tools.session(id="chat")
+    assert session.execute_sync(code, inputs=inputs).ok
+    session.close()
+    for _ in range(3):
+        tools.execute_sync("await tools.page()")
+    result = tools.session(id="chat").execute_sync("len(text)")
+    assert not result.ok and "started afresh, because the memory store" in result.text
