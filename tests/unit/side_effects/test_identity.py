@@ -169,6 +169,19 @@ def test_the_scripts_that_a_tool_runs_belong_to_its_call(shop, store):
     assert tools.execute_sync("await tools.month_end()").ok and len(shop.made) == 6
 
 
+def test_a_tools_paused_script_cannot_be_approved_beside_that_of_its_next_attempt(shop, store):
+    paused = []
+
+    async def month_end() -> None:
+        paused.append(await tools.execute("await tools.refund(1)"))
+        raise ValueError("It awaits approval.")
+
+    tools = shop.tools(month_end, store=store)
+    retried(tools, "await tools.month_end()", "await tools.month_end()")
+    assert [tools.resume_sync(each.run_id, all_of(each)).ok for each in reversed(paused)] == [True, False]
+    assert shop.made == ["refund 1"]
+
+
 def test_a_chain_is_pruned_whole(shop, tmp_path):
     tools = shop.tools(store=tmp_path / "runs.db")
     retry = retried(tools, "await tools.write(1)", "1 / 0")
