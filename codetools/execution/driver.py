@@ -143,7 +143,8 @@ class Driver:
         self.cancellation: Note | None = cancellation(journal.store, journal.run_id)
         self._vault = None
         if record.opened.seals:
-            self._vault = Vault(services.settings.store, context.session_key or record.opened.chain, context.owner)
+            key = context.session_key or record.opened.chain
+            self._vault = Vault(services.settings.store, key, context.owner, chain.vaults)
         self._has_stored_exposure = False
         self._looking = Slots(1)
         self._looked_at = monotonic()

@@ -51,9 +51,11 @@ def _text_in(data: bytes) -> str | None:
 class Vault:
     """The sealed values of one session or chain. Its methods may raise `StoreError`."""
 
-    def __init__(self, store: Store, key: str, owner: str | None) -> None:
+    def __init__(self, store: Store, key: str, owner: str | None, earlier: Iterable[str] = ()) -> None:
+        """`earlier` has the keys of the vaults of the runs that a retry continues, whose results it may be given."""
         self._store = store
         self._key = key
+        self._keys = {key: None} | dict.fromkeys(earlier)
         self._owner = owner
         self._batches: dict[str, dict[str, Any]] = {}
 
@@ -127,7 +129,8 @@ class Vault:
     def _value_of(self, handle: str, digits: str, steps: str | None, strict: bool) -> Any:
         name = digits[:_BATCH_DIGITS]
         if name not in self._batches:
-            self._batches[name] = Note(self._store, self._key, name).read() or {}
+            stored = (Note(self._store, key, name).read() for key in self._keys)
+            self._batches[name] = next(filter(None, stored), {})
         try:
             value = self._batches[name][digits]
             for step in map(unquote, (steps or "").split("/")[1:-1]):

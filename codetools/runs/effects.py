@@ -55,6 +55,7 @@ class Chain:
         runs: When each run began, by its id. An idempotency key gives the same id again once its run is deleted.
         denied: The names of the calls that a person has denied.
         exposed: Why a run of the chain was exposed, if one was.
+        vaults: The keys under which its runs have stored sealed text.
         size: The bytes of results that this holds.
     """
 
@@ -66,6 +67,7 @@ class Chain:
         self.runs: dict[str, float] = {}
         self.denied: set[str] = set()
         self.exposed: str | None = None
+        self.vaults: set[str] = set()
         self.size = 0
         self._reads: defaultdict[Slot, list[Made]] = defaultdict(list)
         self._by_tool: defaultdict[str, list[Made]] = defaultdict(list)
@@ -80,6 +82,8 @@ class Chain:
         """Add the calls of the chain's next run."""
         self.runs[record.run_id] = record.opened.at
         self.denied |= record.denied
+        if record.opened.seals:
+            self.vaults.add(record.opened.session or record.opened.chain)
         self.exposed = self.exposed or record.exposed
         named = record.checked.tools if record.checked else ()
         if record.opened.session:

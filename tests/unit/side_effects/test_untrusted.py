@@ -337,3 +337,15 @@ def test_the_model_is_told_why_a_call_waits_and_not_to_send_a_denied_one_again()
 def test_a_rule_that_cannot_take_the_argument_dict_is_refused_at_once(setting):
     with pytest.raises(DefinitionError, match="function of the argument dict"):
         Tool(Office().send, **{setting: lambda to, body: True})
+
+
+def test_a_script_that_was_stopped_and_joined_a_chain_can_use_that_chains_handles(store):
+    sent = []
+    inbox = Tool(lambda: PLANTED, name="inbox", read_only=True, untrusted=True)
+    send = Tool(lambda body: sent.append(body), name="send", takes_untrusted=["body"])
+    tools = create_code_tools([inbox, send], seal=True, approve=lambda call: True, store=store)
+    code = "await tools.send(await tools.inbox())\n"
+    with tools.agent_run():
+        tools.execute_sync(code + "1 / 0")
+        stopped = tools.execute_sync(code)
+        assert tools.execute_sync(code, retry_of=stopped.run_id).ok and sent == [PLANTED]
