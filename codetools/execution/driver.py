@@ -318,6 +318,8 @@ class Driver:
 
     async def _consult(self, call: Invocation) -> Decided:
         assert self._services.approver
+        if self.is_stored and not self._journal.is_stored:
+            await self.flush()  # whoever is asked can then read the run or cancel it
         with self.asking.running(call.record.number):
             self.scheduler.wake()
             answer = await self._services.approver.ask(call.record.public(unsealed=True))

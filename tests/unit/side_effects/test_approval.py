@@ -343,3 +343,9 @@ async def test_a_direct_call_whose_arguments_a_pause_cannot_hold_is_refused(valu
     tools = create_code_tools([Tool(lambda value: value, name="keep", needs_approval=True)])
     with pytest.raises(ToolError, match="cannot hold its arguments"):
         await tools.invoke("keep", {"value": value})
+
+
+def test_whoever_is_asked_can_cancel_the_run(shop, store):
+    tools = shop.tools(approve=lambda call: tools.runs.cancel(call.run_id) or True, store=store)
+    result = tools.execute_sync("try: await tools.refund(1)\nexcept ToolError: await tools.write(1)")
+    assert "cancelled" in result.error.message and shop.made == []
