@@ -33,7 +33,7 @@ from codetools.tools.catalog import Catalog
 from codetools.tools.contract import Arguments
 from codetools.tools.rendering import MASK, dumped
 from codetools.tools.tool import Tool
-from codetools_sandbox.host.tasks import Slots, Threads
+from codetools_sandbox.host.tasks import FairSlots, Threads
 
 _LONGEST_TEXT = 2000
 
@@ -67,7 +67,7 @@ class Approver:
     def __init__(self, approve: ApproveFunction, threads: Threads) -> None:
         self._approve = approve
         self._threads = threads
-        self._turn = Slots(1)
+        self._turn = FairSlots(1)
 
     async def ask(self, call: Call) -> Answer:
         """Return its answer. Raises `ToolError`, of kind "denied", if it raises or says anything else."""
@@ -76,8 +76,8 @@ class Approver:
             if inspect.iscoroutinefunction(self._approve):
                 answer = self._approve(call)
             else:  # a prompt outlives a call that is cancelled, and keeps its turn
-                await self._turn.acquire()
-                turn = Lease(self._turn)
+                await self._turn.acquire(call.owner)
+                turn = Lease(partial(self._turn.release, call.owner))
                 turn.hold()  # until this task goes on, since the answer may cover the calls that wait
                 try:
                     answer = await self._threads.run(partial(self._approve, call), turn.release)

@@ -334,7 +334,7 @@ class Driver:
         record = call.record
         tool = call.arguments.tool
         await self._slots.acquire()
-        call.leases.append(Lease(self._slots))  # one that is given up keeps it until its tool ends
+        call.leases.append(Lease(self._slots.release))  # one that is given up keeps it until its tool ends
         within = Enclosing(record.requested.key)
         if record.is_write:
             enclosing.set(within)

@@ -13,7 +13,7 @@ from time import monotonic
 from codetools.errors import ToolError
 from codetools.runs.record import CallRecord
 from codetools.tools.arguments import Frozen
-from codetools_sandbox.host.tasks import Cancel, Slots, Waker, detach
+from codetools_sandbox.host.tasks import Cancel, Waker, detach
 
 
 class Progress(Enum):
@@ -29,17 +29,17 @@ class Progress(Enum):
 class Lease:
     """A slot that is given back when the last of its holders lets go. A tool's thread may outlast the call's task."""
 
-    def __init__(self, slots: Slots) -> None:
+    def __init__(self, give_back: Callable[[], None]) -> None:
         """The caller has acquired the slot, and is its first holder."""
-        # A stack, since `append` and `pop` are safe between threads. The last to let go pops the slots themselves.
-        self._holders: list[Slots | None] = [slots]
+        # A stack, since `append` and `pop` are safe between threads. The last to let go pops `give_back`.
+        self._holders: list[Callable[[], None] | None] = [give_back]
 
     def hold(self) -> None:
         self._holders.append(None)
 
     def release(self) -> None:
-        if slots := self._holders.pop():
-            slots.release()
+        if give_back := self._holders.pop():
+            give_back()
 
 
 class Invocation:

@@ -217,7 +217,7 @@ class Throttle:
     async def acquire(self) -> Lease:
         """Wait until one more call may start, and return its slot."""
         await self._slots.acquire()
-        lease = Lease(self._slots)
+        lease = Lease(self._slots.release)
         try:
             await self.pace()
         except BaseException:

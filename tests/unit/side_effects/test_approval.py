@@ -349,3 +349,18 @@ def test_whoever_is_asked_can_cancel_the_run(shop, store):
     tools = shop.tools(approve=lambda call: tools.runs.cancel(call.run_id) or True, store=store)
     result = tools.execute_sync("try: await tools.refund(1)\nexcept ToolError: await tools.write(1)")
     assert "cancelled" in result.error.message and shop.made == []
+
+
+@pytest.mark.anyio
+async def test_owners_take_turns_at_a_plain_approve(shop):
+    asked = []
+    answers = threading.Event()
+    tools = shop.tools(approve=lambda call: asked.append(call.owner) or answers.wait(5))
+    async with anyio.create_task_group() as group:
+        for owner in ("alice", "bob"):
+            group.start_soon(tools.scoped(owner).execute, GATHERED)
+            while not tools.store.runs(owner=owner):
+                await anyio.sleep(0.01)
+        await anyio.sleep(0.05)
+        answers.set()
+    assert "bob" in asked[:3]
