@@ -23,7 +23,7 @@ from codetools.tools.arguments import freeze
 
 DENIED = Reply("Error: The call was denied, and was not made.", failed=True)
 
-_SENT_AGAIN = "This script was sent before and cut off. This is that run's outcome, and no call was repeated."
+_SENT_AGAIN = "This was sent before and cut off. This is the outcome of that attempt, and no call was repeated."
 _IN_DOUBT = " The call may have taken effect: check before you repeat it."
 _CUT_OFF_KEPT = 100
 
@@ -33,19 +33,19 @@ class Answers:
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        self._cut_off: dict[Hashable, str] = {}  # the key of each script that was cancelled
+        self._cut_off: dict[Hashable, str] = {}  # the key of each script or write that was cancelled
 
     async def to(self, name: str, arguments: Any) -> Reply:
-        """Make the call. The first repeat of a cancelled script gets that run's outcome, which lists its writes."""
-        if name != "execute_tools" or not isinstance(arguments, Mapping):
+        """Make the call. The first repeat of a cancelled script or write gets its outcome, and runs nothing."""
+        if not may_write(self._scope, name) or not isinstance(arguments, Mapping):
             return await answer(self._scope, name, arguments)
-        script = canonical(jsonable({field: value for field, value in arguments.items() if value is not None}))
-        earlier = self._cut_off.pop(script, None)
+        call = name, canonical(jsonable({field: value for field, value in arguments.items() if value is not None}))
+        earlier = self._cut_off.pop(call, None)
         key = earlier or os.urandom(16).hex()
         try:
             reply = await answer(self._scope, name, arguments, key=key)
         except anyio.get_cancelled_exc_class():
-            self._cut_off[script] = key
+            self._cut_off[call] = key
             if len(self._cut_off) > _CUT_OFF_KEPT:
                 del self._cut_off[next(iter(self._cut_off))]
             raise

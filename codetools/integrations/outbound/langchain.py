@@ -11,7 +11,7 @@ from codetools.api.scope import Scope
 from codetools.api.sync import run_sync
 from codetools.api.wrapper import CodeTools, scope_of
 from codetools.integrations.context import LANGCHAIN_CONFIG, LANGCHAIN_RUNTIME, providing
-from codetools.integrations.outbound.calls import may_write, within
+from codetools.integrations.outbound.calls import Answers, may_write, within
 from codetools.integrations.outbound.forms import Form, for_any_provider, forms
 
 try:
@@ -41,6 +41,8 @@ class _Tool(StructuredTool):
 
 
 def _tool(scope: Scope, form: Form) -> StructuredTool:
+    answers = Answers(scope)
+
     async def respond(arguments: dict[str, Any], call_id: str | None, runtime: Any, *, blocking: bool) -> Any:
         config = ensure_config()
         messages = _messages(runtime)
@@ -56,8 +58,10 @@ def _tool(scope: Scope, form: Form) -> StructuredTool:
 
                 call = Interruptible(scope, runtime.tool_call_id, key, blocking, alone)
                 reply = await call.answer(form.tool, arguments)
+            elif key and writes:
+                reply = await answer(scope, form.tool, arguments, key=key)
             else:
-                reply = await answer(scope, form.tool, arguments, key=key if writes else None)
+                reply = await answers.to(form.tool, arguments)
         if reply.failed:
             raise ToolException(reply.text)
         if _is_chat_completions(messages):

@@ -113,3 +113,34 @@ def test_a_cancelled_function_that_is_called_again_reports_and_does_not_repeat()
         assert paid == [1, 1, 1]
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("name", ["transfer", "execute_tools"])
+@pytest.mark.parametrize("in_langchain", [False, True])
+def test_a_cancelled_write_that_is_sent_again_outside_a_graph_is_in_doubt(name, in_langchain):
+    async def main():
+        made, started = [], asyncio.Event()
+
+        async def transfer() -> None:
+            made.append(1)
+            started.set()
+            await asyncio.sleep(60 if len(made) == 1 else 0)
+
+        tools = create_code_tools([transfer])
+        function = {each.__name__: each for each in tools.as_functions(asynchronous=True)}[name]
+        runnable = {each.name: each for each in tools.for_langchain()}[name]
+        arguments = {"code": "await tools.transfer()"} if name == "execute_tools" else {}
+
+        def send():
+            return runnable.ainvoke(arguments) if in_langchain else function(**arguments)
+
+        first = asyncio.ensure_future(send())
+        await started.wait()
+        first.cancel()
+        await asyncio.wait([first])
+        assert "may have had" in await send()
+        assert made == [1]
+        await send()
+        assert made == [1, 1]
+
+    asyncio.run(main())
