@@ -2,6 +2,7 @@
 
 import base64
 import re
+from types import GeneratorType
 from typing import Any
 
 _DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,(.*)", re.DOTALL)
@@ -23,17 +24,24 @@ def from_data_url(url: str, name: str | None = None) -> dict[str, Any] | None:
 
 
 def from_blocks(result: Any) -> Any:
-    """Convert the image blocks in a result that is a list of LangChain's, Anthropic's or OpenAI's content blocks."""
-    return [_from_block(each) or each for each in result] if type(result) is list else result
+    """Convert the images and files in a result that is LangChain's, Anthropic's or OpenAI's content blocks."""
+    if type(result) in (list, tuple):
+        return type(result)(_from_block(each) or each for each in result)
+    if isinstance(result, GeneratorType):
+        return (_from_block(each) or each for each in result)
+    return result
 
 
 def _from_block(block: Any) -> dict[str, Any] | None:
     match block:
-        case {"type": "image", "mime_type": str(kind), "base64": str(data)} | {
-            "type": "image",
-            "source": {"media_type": str(kind), "data": str(data)},
-        }:
-            return from_data_url(f"data:{kind};base64,{data}")
-        case {"type": "image_url", "image_url": str(url) | {"url": str(url)}}:
+        case (
+            {"type": "image" | "file", "mime_type": str(kind), "base64": str(data)}
+            | {"type": "file", "source_type": "base64", "mime_type": str(kind), "data": str(data)}
+            | {"type": "image" | "document", "source": {"type": "base64", "media_type": str(kind), "data": str(data)}}
+        ):
+            return from_data_url(f"data:{kind};base64,{data}", block.get("filename") or block.get("title"))
+        case {"type": "image_url" | "input_image", "image_url": str(url) | {"url": str(url)}}:
+            return from_data_url(url)
+        case {"type": "image", "url": str(url)}:
             return from_data_url(url)
     return None

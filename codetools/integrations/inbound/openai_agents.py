@@ -106,14 +106,21 @@ def _plain(output: Any) -> Any:
     match output:
         case list():
             return [_plain(each) for each in output]
+        case tuple() if type(output) is tuple:
+            return tuple(map(_plain, output))
         case sdk.ToolOutputText():
             return output.text
         case sdk.ToolOutputImage(image_url=str(url)) | {"type": "image", "image_url": str(url)}:
             return from_data_url(url) or output
         case sdk.ToolOutputFileContent(file_data=str(data)):
-            url = data if data.startswith("data:") else f"data:application/octet-stream;base64,{data}"
-            return from_data_url(url, output.filename) or output
+            return _file(data, output.filename) or output
+        case {"type": "file", "file_data": str(data)}:
+            return _file(data, output.get("filename")) or output
     return output
+
+
+def _file(data: str, name: str | None) -> dict[str, Any] | None:
+    return from_data_url(data if data.startswith("data:") else f"data:application/octet-stream;base64,{data}", name)
 
 
 async def _guard(guardrails: list[Any] | None, data: ToolInputGuardrailData, kind: ToolErrorKind) -> None:

@@ -14,7 +14,7 @@ import pydantic_ai as sdk
 
 from codetools.errors import DefinitionError, ToolError
 from codetools.integrations.context import PYDANTIC_AI_CONTEXT, live
-from codetools.integrations.inbound.content import media
+from codetools.integrations.inbound.content import from_data_url, media
 from codetools.integrations.loop import on_asyncio
 from codetools.integrations.mcp.payload import EXTRA
 from codetools.tools.tool import Tool
@@ -134,7 +134,11 @@ async def _call(tool: sdk.Tool[Any], arguments: dict[str, Any], default_seconds:
 
 
 def _plain(value: Any) -> Any:
-    """Give the SDK's images and files, alone or in a list, as scripts know them."""
+    """Give the SDK's images and files, at any depth of plain containers, as scripts know them."""
     if isinstance(value, sdk.BinaryContent):
         return media(value.media_type, value.data)
-    return [_plain(each) for each in value] if type(value) is list else value
+    if isinstance(value, sdk.ImageUrl | sdk.DocumentUrl):
+        return from_data_url(value.url) or value
+    if type(value) is dict:
+        return {key: _plain(each) for key, each in value.items()}
+    return type(value)(map(_plain, value)) if type(value) in (list, tuple) else value

@@ -82,6 +82,13 @@ SOURCE = {"type": "base64", "media_type": "image/png", "data": BASE64}
         pydantic_ai.Tool(photo_of(pydantic_ai.ToolReturn("taken", content=[BINARY]))),
         StructuredTool.from_function(photo_of([{"type": "image", "base64": BASE64, "mime_type": "image/png"}])),
         anthropic.beta_tool(photo_of([{"type": "image", "source": SOURCE}])),
+        anthropic.beta_tool(photo_of(({"type": "image", "source": SOURCE},))),
+        agents.function_tool(photo_of(("Here.", agents.ToolOutputImage(image_url=f"data:image/png;base64,{BASE64}")))),
+        agents.function_tool(photo_of({"type": "file", "file_data": f"data:image/png;base64,{BASE64}"})),
+        pydantic_ai.Tool(photo_of({"page": 1, "shots": (BINARY,)})),
+        pydantic_ai.Tool(photo_of(pydantic_ai.ImageUrl(f"data:image/png;base64,{BASE64}"))),
+        StructuredTool.from_function(photo_of([{"type": "file", "base64": BASE64, "mime_type": "image/png"}])),
+        StructuredTool.from_function(photo_of([{"type": "image", "url": f"data:image/png;base64,{BASE64}"}])),
         Camera(),
     ],
 )
