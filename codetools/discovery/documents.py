@@ -3,6 +3,7 @@
 import re
 from itertools import islice
 
+from codetools.discovery.english import ACTIONS
 from codetools.discovery.entry import Entry
 from codetools.discovery.ranker import Field
 from codetools.schemas.references import resolve
@@ -35,6 +36,7 @@ def document(entry: Entry) -> tuple[str, ...]:
     request = f"{_METHOD_VERBS.get(method, '')} {re.sub(r'{[^{}]*}', '', path)}"
     keys, prose, values = schema_texts(entry)
     keys = " ".join([keys, *(key.replace("_", "") for key in keys.split() if "_" in key)])  # also as one word
+    prose = " ".join(word for word in prose.split() if word.lower() not in ACTIONS)  # these are not the tool's verbs
     return entry.short_name, entry.toolkit or "", first, request, _ROUTE.sub("", rest), keys, prose, values
 
 

@@ -65,6 +65,7 @@ SYNONYMS = tuple(
     id identifier
     error failure exception
     issue bug ticket
+    hook webhook
     task todo
     person people individual user
     company business organization

@@ -90,7 +90,8 @@ class Index:
             return replies.no_match(query, self._nearest_names(query), len(self._visible), max_chars)
         shown = [self._entry(position, observed) for position in ranked[:limit]]
         following = [self._entries[position] for position in ranked[limit:]]
-        return replies.matches(shown, max_chars, following, is_named=ranked[0] in self._meant(built, query))
+        is_named = ranked[0] in self._meant(built, query)
+        return replies.matches(shown, max_chars, following, self._unknown(built, query), is_named=is_named)
 
     def listing(self, max_chars: int) -> str:
         """Say what tools there are, in as much detail as fits. Builds no index."""
@@ -175,11 +176,20 @@ class Index:
 
     def _mentioned(self, built: _Built, query: str) -> list[int]:
         """Return the tools that the query names, in its order. A plain word is a name only in a list of names."""
-        tokens = [token.removeprefix("tools.") for token in _TOKEN.findall(query) if token != "and"]
-        found = {token: self._look_up(built.named, token) for token in tokens}
-        is_list = all(positions or _JOINED_WORDS.search(token) for token, positions in found.items())
+        found = self._by_token(built, query)
+        is_list = _is_list(found)
         names = [token for token in found if is_list or _JOINED_WORDS.search(token)]
         return list(dict.fromkeys(position for name in names for position in found[name]))
+
+    def _unknown(self, built: _Built, query: str) -> list[str]:
+        """Return the names that no tool has, if the query is a list of tools' names."""
+        found = self._by_token(built, query)
+        return [token for token in found if not found[token]] if any(found.values()) and _is_list(found) else []
+
+    def _by_token(self, built: _Built, query: str) -> dict[str, list[int]]:
+        """Return the tools that each word of the query is a name of."""
+        tokens = [token.removeprefix("tools.") for token in _TOKEN.findall(query) if token != "and"]
+        return {token: self._look_up(built.named, token) for token in tokens}
 
     def _look_up(self, table: dict[str, list[int]], text: str) -> list[int]:
         """Return the visible tools that a table has for some spelling of the text."""
@@ -205,3 +215,8 @@ class Index:
         least_distant = process.extract(query[:200], names, scorer=fuzz.ratio, processor=squash, limit=30)
         shortlist = [name for name, _, _ in least_distant]
         return nearest(query, shortlist, 5) or shortlist[:5]
+
+
+def _is_list(found: dict[str, list[int]]) -> bool:
+    """Say whether each word of a query is a tool's name, or is spelled like one."""
+    return all(positions or _JOINED_WORDS.search(token) for token, positions in found.items())

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import chain, islice, pairwise
 
-from codetools.discovery.english import FILLER, LIGHT
+from codetools.discovery.english import ACTIONS, FILLER, LIGHT
 from codetools.discovery.values import separate_values
 from codetools.discovery.vocabulary import Vocabulary
 from codetools.text.words import is_unspaced, runs, squash, words
@@ -24,6 +24,7 @@ _SATURATION = 1.3  # BM25's k1
 _FILLER_WEIGHT = 0.05
 _FRAGMENT_WEIGHT = 0.3  # a number, a letter, or one character of an unspaced script
 _LIGHT_WEIGHT = 0.4
+_VERB_WEIGHT = 0.7  # an API that seldom says "remove" still removes things, so the noun must decide
 _VALUE_WEIGHT = 0.4
 _FADE = 0.015  # for each word: a request states its aim first, and its details later
 _REPEAT_GAIN = 0.3
@@ -215,4 +216,6 @@ def _weight(word: str, count: int, *, terse: bool) -> float:
         return _FILLER_WEIGHT
     if word in LIGHT and not terse:
         return _LIGHT_WEIGHT
+    if word in ACTIONS and word not in LIGHT:
+        return _VERB_WEIGHT
     return (_FRAGMENT_WEIGHT if len(word) == 1 or word.isdigit() else 1.0) * (1 + _REPEAT_GAIN * math.log(count))

@@ -40,10 +40,16 @@ _FORMAT = re.compile(r"\b(format:? (?![a-z])|YYYY|yyyy|ISO[ -]?\d|e\.g\.).*")
 _TOPICS = 30
 
 
-def matches(entries: Sequence[Entry], max_chars: int, following: Sequence[Entry], *, is_named: bool) -> str:
-    """Write the signatures of `entries`, and a last line that names the `following` matches."""
-    line = f"\n\n# Next matches: {_names(following, max_chars // 6)}" if following and max_chars >= 600 else ""
-    return _signatures(entries, max_chars - len(line), is_named=is_named) + line
+def matches(
+    entries: Sequence[Entry], max_chars: int, following: Sequence[Entry], unknown: list[str], *, is_named: bool
+) -> str:
+    """Write the signatures of `entries`, the `unknown` names that were asked for, and last the `following` matches."""
+    ending = ""
+    if unknown and max_chars >= 600:
+        ending += f"\n\n# No tool is named: {_fit([one_line(name, 80) for name in unknown], max_chars // 12)}"
+    if following and max_chars >= 600:
+        ending += f"\n\n# Next matches: {_names(following, max_chars // 6)}"
+    return _signatures(entries, max_chars - len(ending), is_named=is_named) + ending
 
 
 def _signatures(entries: Sequence[Entry], max_chars: int, *, is_named: bool) -> str:
@@ -107,7 +113,7 @@ def _matches(entries: Sequence[Entry], details: list[Detail], max_chars: int) ->
     if shortened := [e for e, detail in shown if detail != FULL and stub(e, Definitions(), detail) != signature(e)]:
         notes.append(f"# Shortened to fit: {_names(shortened, 300)}.")
     if left_out := entries[len(details) :]:
-        notes.append(f"# Left out to fit: {_names(left_out, 300)}.")
+        notes.append(f"# Left out to fit: {_names(left_out, max(300, max_chars // 4))}.")
     if notes and len(entries) > 1:
         notes.append("# Search for one by its name to see more of it.")
     text = "\n\n".join([*blocks, "\n".join(notes)] if notes else blocks)

@@ -19,10 +19,13 @@ from codetools.text.words import words
 
 Scores = dict[int, float]  # by a tool's position
 
-_BETWEEN_STEPS = re.compile(r"[,;.?!:]\s|[\n，；。、]|\s(?:and|then|after|before|also|plus|&|\+)\s", re.IGNORECASE)
+_BETWEEN_STEPS = re.compile(
+    r"[.?!:]\s|[,;](?!\d)|[\n，；。、→]|[-=]>|\s(?:and|then|after|before|also|plus|[&+/|>]|\(?\d\))\s", re.IGNORECASE
+)
 _QUESTION = re.compile(r"\W*(wh(at|ich|o|ose|en|ere)|how|is|are|does|did|(give|tell|show) me)\b", re.IGNORECASE)
 _PROPER_NAME = re.compile(r"[a-z,] [A-Z][a-z]|(?<!\w)[\"'“]\w")
-_MOST_PARTS = 8
+_MOST_PARTS = 15  # as many tools as a reply names
+_SHOWN = 5
 _CANDIDATES = 30
 _MOST_SUPPLIERS = 200
 
@@ -72,9 +75,11 @@ class StepRanker:
     def rank(self, query: str, limit: int, among: set[int] | None) -> list[tuple[int, float]]:
         """Return (position, belief), best first. The first is never a mere supplier. `among` hides all other tools."""
         beliefs: Scores = {}
+        leaders = []
         for weight, scores in self._steps(query, max(limit, _CANDIDATES), among):
             shares = _shares(scores, _SHARPNESS)
             leader = _best(scores)
+            leaders.append(leader)
             _add(beliefs, shares | {leader: max(shares[leader], _LEADER * weight**2)}, weight)
         if not beliefs:
             return []
@@ -85,11 +90,15 @@ class StepRanker:
             needing = self._suppliers(needing, beliefs, among, has_name=has_name)
             _add(beliefs, needing, 1.0)
         beliefs[best] = 1.0
+        # However doubtful a step is, its best match comes next after those that are shown.
+        next_place = 0.99 * min(heapq.nlargest(_SHOWN, beliefs.values()))
+        beliefs |= {leader: max(beliefs[leader], next_place) for leader in leaders}
         return heapq.nsmallest(limit, beliefs.items(), key=lambda item: (-item[1], item[0]))
 
     def _steps(self, query: str, count: int, among: set[int] | None) -> Iterator[tuple[float, Scores]]:
         """Yield the belief in each step, and its matches."""
-        whole = dict(self._ranker.rank(query, count, among))
+        parts = _parts(query)[:_MOST_PARTS]
+        whole = dict(self._ranker.rank(query, count * max(len(parts), 1), among))
         if not whole:
             return
         as_one_step = self._by_action(query, whole)
@@ -106,8 +115,7 @@ class StepRanker:
                 strength = min(1.0, max(own.values()) / max(whole.values()))
                 yield most * max(_RIVAL * strength**3, share**2), scores
 
-        parts = _parts(query)
-        steps = [found for part in parts[:_MOST_PARTS] if len(parts) > 1 for found in step(part, part, 1.0)]
+        steps = [found for part in parts if len(parts) > 1 for found in step(part, part, 1.0)]
         is_divided = sum(weight > _RIVAL for weight, _ in steps) > 1
         yield (_WHOLE_OF_SEVERAL if is_divided else _WHOLE), as_one_step
         yield from steps

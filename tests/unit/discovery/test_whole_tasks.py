@@ -105,3 +105,35 @@ def test_the_last_line_names_the_next_ten_matches():
     last = STUDIO.reply("kiln status").splitlines()[-1]
     assert last == f"# Next matches: {', '.join(names('kiln status', 15)[5:])}"
     assert last.count(",") == 9
+
+
+@pytest.mark.parametrize("between", [",", ";", " / ", " -> ", " → ", " 2) "])
+def test_steps_are_parted_by_any_usual_mark(between):
+    steps = "create a kiln", "remove a glaze", "the history of a wheel"
+    assert names(between.join(steps)) == names(", ".join(steps))
+
+
+def test_each_of_many_steps_is_named_in_the_reply():
+    reply = STUDIO.reply(", ".join(f"{verb} a {kind}" for kind in KINDS for verb in ("create", "remove")))
+    wanted = [f"{verb}_{kind}" for kind in KINDS for verb in ("new", "retire")]
+    assert [name for name in wanted if name not in reply] == []
+
+
+def test_a_verb_in_a_parameters_description_is_not_the_tools_verb():
+    def logs(kind, note):
+        return Entry(f"{kind}_logs", "tools.logs", f"Get {kind} logs", {"properties": {"all": {"description": note}}})
+
+    index = Index([logs("kiln", "Include everything."), logs("wheel", "Show everything.")])
+    first, second = index.search("show logs")
+    assert (first.name, second.name) == ("kiln_logs", "wheel_logs")
+
+
+def test_a_name_that_no_tool_has_is_reported():
+    assert "# No tool is named: melt_glaze\n" in STUDIO.reply("new_kiln, melt_glaze, awards")
+    assert "No tool is named" not in STUDIO.reply("the firings of a kiln_id")
+
+
+def test_every_name_asked_for_is_in_a_reply_that_cannot_show_them_all():
+    wanted = [f"reconcile_the_ledger_{n:02}" for n in range(60)]
+    reply = Index(entry(name, "Check the books. " * 20, ["account"]) for name in wanted).reply(" ".join(wanted))
+    assert [name for name in wanted if name not in reply] == []
