@@ -101,7 +101,7 @@ def execute_description(
         listed = ", ".join(f"{name!r} ({size:,} bytes)" for name, size in files.items())
         rules += f"- Uploaded files: {clip_text(listed, _MOST_CHARS // 4)}\n"
     if inputs:
-        rules += f"- These variables are already set:\n{inputs}\n"
+        rules += f"- These variables are already set:\n{clip_text(inputs, _MOST_CHARS // 2)}\n"
     if seals and catalog.has_untrusted:
         rules += _sealing(catalog)
     return _with_listing(rules, catalog)

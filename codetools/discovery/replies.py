@@ -35,7 +35,13 @@ _FEW = 3  # to show this many tools, even the first one's prose goes
 _COMMENTED = re.compile(r"""(    (?:[^#"']|"[^"]*")+?)  # (.+)""")
 
 # The ways to list a catalog's signatures, from the longest: a level of detail, and the length of each tool's note.
-_LISTINGS = ((Detail(prose=0), 120), (Detail(prose=0, choices=12, levels=2), 80), (_BARE, 60), (_OUTLINE, 60))
+_LISTINGS = (
+    (Detail(prose=0), 120),
+    (Detail(prose=0, choices=12, levels=2), 80),
+    (_BARE, 60),
+    (_OUTLINE, 60),
+    (_OUTLINE, 30),
+)
 _FORMAT = re.compile(r"\b(format:? (?![a-z])|YYYY|yyyy|ISO[ -]?\d|e\.g\.).*")
 _TOPICS = 30
 

@@ -109,7 +109,7 @@ def _may_hold_any(value: Any) -> bool:
 
 
 def _content(node: dict[Any, Any]) -> bytes | None:
-    """Text is a file's content as it stands, and an image's in Base64."""
+    """Text is a file's content as it stands, and an image's in Base64, which may be in lines or in a data URL."""
     match node:
         case {"mime_type": str(), "data": bytes() | bytearray() as data}:
             return bytes(data)
@@ -117,7 +117,7 @@ def _content(node: dict[Any, Any]) -> bytes | None:
             return text.encode(errors="replace")
         case {"mime_type": str(), "data": str(text)}:
             with suppress(ValueError):
-                return base64.b64decode(text, validate=True)
+                return base64.b64decode("".join(text.rpartition(";base64,")[2].split()), validate=True)
     return None
 
 

@@ -125,5 +125,6 @@ class _Writer:
 
 def clip(value: Any, budget: int) -> str:
     """Write a value within a budget. A string stands as itself, with no quotes or escapes to pay for."""
-    text = clip_text(value, budget) if isinstance(value, str) and value else clip_value(value, budget, unescaped=True)
+    is_text = isinstance(value, str) and value and not value.isspace()  # providers refuse a blank reply
+    text = clip_text(value, budget) if is_text else clip_value(value, budget, unescaped=True)
     return text.encode(errors="replace").decode()  # a lone surrogate would break the request to the model

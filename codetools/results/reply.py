@@ -53,6 +53,9 @@ def _success(result: "Result", value: Any, room: int, *, in_session: bool) -> li
     shown = clip(value, max(room - min(len(result.stdout), room // 3), 0))
     advice = [_READ_ON] * (in_session and "[truncated" in shown)
     if not result.stdout:
+        if type(value) in (list, tuple) and 0 < len(value) <= len(result.calls) and all(each is None for each in value):
+            writes = [call for call in result.calls if call.completed and not call.read_only]
+            advice += _section("The script succeeded. These calls completed, so do not repeat them:", writes)
         return [shown, *advice]
     return [f"Output:\n{clip_text(result.stdout.rstrip(), room - len(shown))}", f"Result:\n{shown}", *advice]
 

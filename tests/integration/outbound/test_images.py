@@ -129,3 +129,10 @@ def test_an_image_goes_to_responses_and_chat_completions_is_told_of_it(run, resp
 
 def test_a_function_says_that_it_cannot_show_an_image():
     assert "cannot be shown" in create_code_tools({"photo": lambda: PNG}).as_functions()[-1](SHOW)
+
+
+@pytest.mark.parametrize("data", [f"data:image/png;base64,{BASE64}", f"{BASE64[:76]}\n{BASE64[76:]}\n"])
+def test_an_images_base64_may_be_in_lines_or_in_a_data_url(data):
+    tools = create_code_tools({"photo": lambda: {"type": "image", "mime_type": "image/png", "data": data}})
+    for reply in tools.respond_sync("photo"), tools.respond_sync("execute_tools", {"code": "await tools.photo()"}):
+        assert [each.base64 for each in reply.images] == [BASE64]

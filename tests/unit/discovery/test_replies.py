@@ -137,3 +137,17 @@ def test_examples_are_shown_and_a_tools_own_are_checked():
     for wrong in [{"limit": 1}], [{"day": "x", "limt": 1}], [{"day": 1}], {"day": "x"}:
         with pytest.raises(DefinitionError, match="example"):
             Tool(find, examples=wrong)
+
+
+def test_notes_are_cut_short_before_thirty_signatures_are_given_up():
+    schema = {"properties": {f"parameter_number_{n}": {"type": "string"} for n in range(5)}}
+    about = "Reserve a room in a hotel for some nights, and return the number of the booking."
+    tools = [Tool(lambda **_: 1, name=f"book_room_{n}", description=about, input_schema=schema) for n in range(32)]
+    assert "await tools.book_room_29(" in create_code_tools(tools)["execute_tools"].description
+
+
+def test_many_inputs_leave_the_description_within_its_size():
+    session = create_code_tools({"book": lambda: 1}).session(inputs={f"variable_{n}": n for n in range(1000)})
+    description = session["execute_tools"].description
+    assert "await tools.book(" in description
+    assert len(description) <= 8000

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codetools import Limits
+from codetools import Limits, create_code_tools
 from codetools.results.clip import clip
 from security.fuzzing import FUZZ
 from support.order_tools import SEND, shop
@@ -117,3 +117,15 @@ def test_a_small_catalog_is_listed_and_the_descriptions_are_stable():
 )
 def test_a_script_with_nothing_to_show_says_which_calls_it_made(script, words):
     assert words in shop()[0].execute_sync(script).text
+
+
+def test_gathered_writes_that_return_nothing_read_as_a_success():
+    tools = create_code_tools({"archive": lambda n: None})
+    text = tools.execute_sync("import asyncio\nawait asyncio.gather(tools.archive(1), tools.archive(2))").text
+    assert text.startswith("[null, null]\n\nThe script succeeded.")
+    assert text.endswith("- archive(n=1)\n- archive(n=2)")
+
+
+def test_a_reply_is_never_blank_since_providers_refuse_that():
+    tools = create_code_tools({"blank": lambda: " \n"})
+    assert tools.call_sync("blank") == tools.execute_sync("await tools.blank()").text == '" \\n"'
