@@ -110,7 +110,7 @@ def _effects(result: "Result", background: "Background") -> list[str]:
 
 
 def _unmatched(background: "Background") -> list[str]:
-    titles = "Earlier runs also made these calls, which stand:", "These earlier calls may have had their effect:"
+    titles = "Earlier runs made these calls, which stand:", "These earlier calls may have had their effect:"
     groups = zip(titles, background.unmatched, strict=True)
     return ["\n- ".join([title, *lines]) for title, lines in groups if lines]
 

@@ -13,9 +13,8 @@ from codetools.tools.catalog import Filter
 
 VERSION = 3
 
-NO_REPLAY = (
-    b"dropped"  # the `trace` of a session's run from which the memory store may have dropped what a replay needs
-)
+# The `trace` of a session's run from which the memory store may have dropped what a replay needs.
+NO_REPLAY = b"dropped"
 
 CallError = tuple[str, ToolErrorKind]
 RunError = tuple[ErrorKind, str, int | None, str]  # the fields of `Error`
