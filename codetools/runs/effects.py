@@ -55,7 +55,7 @@ class Chain:
         runs: When each run began, by its id. An idempotency key gives the same id again once its run is deleted.
         denied: The names of the calls that a person has denied.
         exposed: Why a run of the chain was exposed, if one was.
-        vaults: The keys under which its runs have stored sealed text.
+        vaults: The keys under which its runs have stored sealed text, but for a session's, which stays in the session.
         size: The bytes of results that this holds.
     """
 
@@ -82,8 +82,8 @@ class Chain:
         """Add the calls of the chain's next run."""
         self.runs[record.run_id] = record.opened.at
         self.denied |= record.denied
-        if record.opened.seals:
-            self.vaults.add(record.opened.session or record.opened.chain)
+        if record.opened.seals and not record.opened.session:
+            self.vaults.add(record.opened.chain)
         self.exposed = self.exposed or record.exposed
         named = record.checked.tools if record.checked else ()
         if record.opened.session:

@@ -349,3 +349,13 @@ def test_a_script_that_was_stopped_and_joined_a_chain_can_use_that_chains_handle
         tools.execute_sync(code + "1 / 0")
         stopped = tools.execute_sync(code)
         assert tools.execute_sync(code, retry_of=stopped.run_id).ok and sent == [PLANTED]
+
+
+def test_a_retry_from_outside_a_session_cannot_use_its_handles():
+    tools = create_code_tools([Tool(lambda: PLANTED, name="inbox", read_only=True, untrusted=True)], seal=True)
+    session = tools.session()
+    code = f"await tools.reveal({session.execute_sync('await tools.inbox()').value!r})"
+    failed = session.execute_sync("1 / 0")
+    for other in (tools.session(), tools):
+        assert "not a sealed value" in other.execute_sync(code, retry_of=failed.run_id).error.message
+    assert session.execute_sync(code, retry_of=failed.run_id).value == PLANTED
