@@ -328,9 +328,10 @@ class Record:
 
     def is_after_grant(self, call: CallRecord, index: int) -> bool:
         """Say whether a call is later than the one, real or foreseen, with which a standing approval was given."""
-        foreseen = self.foreseen_as(call)
-        was_listed_before = foreseen is not None and foreseen.number > self._granted_with.get(index, 0)
-        return call.number > self.grants[index].after and not was_listed_before
+        if index not in self._granted_with:
+            return call.number > self.grants[index].after
+        came = self._came.get(self._granted_with[index])
+        return came is not None and call.number > came.number
 
     def never_came(self) -> list[CallRecord]:
         """List the foreseen calls that a person was asked about, and that the script has not asked for."""

@@ -218,3 +218,14 @@ def test_whatever_changes_meanwhile_only_what_was_approved_is_made(seed):
     assert all(call.status == "denied" for call in result.calls if call.id in denied)
     paid = [call for call in result.calls if call.tool == "pay"]
     assert made == Counter(call.arguments["amount"] for call in paid if call.decision.approved)
+
+
+def test_a_standing_approval_on_a_foreseen_call_covers_no_earlier_one_that_has_changed(shop):
+    order = [1]
+    tools = shop.tools(Tool(lambda: order[0], name="latest", read_only=True), look_ahead=True)
+    paused = tools.execute_sync(
+        "await tools.refund(0)\nawait tools.refund(await tools.latest())\nawait tools.refund(2)"
+    )
+    order[0] = 77
+    paused = tools.resume_sync(paused.run_id, {paused.pending[0].id: True, paused.pending[2].id: Approve(more=1)})
+    assert (orders(paused), shop.made) == ([77], ["refund 0"])
