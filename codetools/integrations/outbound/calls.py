@@ -1,6 +1,8 @@
 """Answers the calls that an SDK pauses, enters again or cuts off, so that no write is repeated or unseen."""
 
 import os
+import threading
+from collections import OrderedDict
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
@@ -12,18 +14,23 @@ from codetools.api.scope import Scope
 from codetools.errors import ToolError
 from codetools.execution import approval
 from codetools.execution.approval import InvalidEdit
-from codetools.execution.run import Deferred
+from codetools.execution.run import Deferred, request_for
 from codetools.results.call import Answer, Deny
 from codetools.results.clip import clip_text
-from codetools.results.json_form import jsonable
 from codetools.runs import journal
 from codetools.runs.stores import StoreError
 from codetools.schemas.canonical import canonical
 from codetools.tools.arguments import freeze
+from codetools_sandbox import wire
 
 DENIED = Reply("Error: The call was denied, and was not made.", failed=True)
 
 _SENT_AGAIN = "This was sent before and cut off. This is the outcome of that attempt, and no call was repeated."
+_WRITE_SENT_AGAIN = Reply(
+    "Error: This call was sent before and cut off, and was not repeated. That attempt may have had its effect: "
+    "check before you send it again.",
+    failed=True,
+)
 _IN_DOUBT = " The call may have taken effect: check before you repeat it."
 _CUT_OFF_KEPT = 100
 
@@ -33,23 +40,47 @@ class Answers:
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        self._cut_off: dict[Hashable, str] = {}  # the key of each script or write that was cancelled
+        self._lock = threading.Lock()
+        self._cut_off: OrderedDict[str, Hashable] = OrderedDict()  # each cancelled script or write, by its key
 
     async def to(self, name: str, arguments: Any) -> Reply:
-        """Make the call. The first repeat of a cancelled script or write gets its outcome, and runs nothing."""
-        if not may_write(self._scope, name) or not isinstance(arguments, Mapping):
+        """Make the call. A repeat of a cancelled script gets its outcome, and one of a write is told of the doubt."""
+        call = self._identify(name, arguments)
+        if call is None:
             return await answer(self._scope, name, arguments)
-        call = name, canonical(jsonable({field: value for field, value in arguments.items() if value is not None}))
-        earlier = self._cut_off.pop(call, None)
+        is_script = name == "execute_tools"
+        earlier = self._take_key(call)
+        if earlier and not is_script:
+            return _WRITE_SENT_AGAIN
         key = earlier or os.urandom(16).hex()
-        try:
-            reply = await answer(self._scope, name, arguments, key=key)
+        try:  # the memory store never drops a run that has a key, so a write is sent without one
+            reply = await answer(self._scope, name, arguments, key=key if is_script else None)
         except anyio.get_cancelled_exc_class():
-            self._cut_off[call] = key
-            if len(self._cut_off) > _CUT_OFF_KEPT:
-                del self._cut_off[next(iter(self._cut_off))]
+            with self._lock:
+                self._cut_off[key] = call
+                if len(self._cut_off) > _CUT_OFF_KEPT:
+                    self._cut_off.popitem(last=False)
             raise
         return reply._replace(text=f"{_SENT_AGAIN}\n\n{reply.text}") if earlier else reply
+
+    def _identify(self, name: str, arguments: Any) -> Hashable | None:
+        """Return what a call shares with its repeats, or None if it can write nothing."""
+        if not may_write(self._scope, name) or not isinstance(arguments, Mapping):
+            return None
+        given = {field: value for field, value in arguments.items() if value is not None}
+        try:
+            return canonical(wire.decode(request_for(name, given).body))
+        except ToolError:
+            return None
+
+    def _take_key(self, call: Hashable) -> str | None:
+        """Return the key of one cancelled attempt at this call, and forget that attempt."""
+        with self._lock:
+            for key, cancelled in self._cut_off.items():
+                if cancelled == call:
+                    del self._cut_off[key]
+                    return key
+        return None
 
 
 def denied(reason: str | None) -> Reply:

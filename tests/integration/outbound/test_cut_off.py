@@ -13,6 +13,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, RetryPolicy, interrupt
 
 from codetools import Tool, create_code_tools
+from codetools.runs.stores import MemoryStore
 
 CONFIG = {"configurable": {"thread_id": "1"}}
 PAY_THEN_WAIT = {"code": "await tools.pay()\nawait tools.report()"}
@@ -144,3 +145,35 @@ def test_a_cancelled_write_that_is_sent_again_outside_a_graph_is_in_doubt(name, 
         assert made == [1, 1]
 
     asyncio.run(main())
+
+
+def test_each_of_two_identical_cancelled_writes_is_in_doubt():
+    async def main():
+        made = []
+
+        async def transfer() -> None:
+            made.append(1)
+            await asyncio.sleep(60 if len(made) <= 2 else 0)
+
+        send = {each.__name__: each for each in create_code_tools([transfer]).as_functions(asynchronous=True)}
+        first = asyncio.gather(send["transfer"](), send["transfer"](), return_exceptions=True)
+        while len(made) < 2:
+            await asyncio.sleep(0.01)
+        first.cancel()
+        await asyncio.wait([first])
+        assert all(["may have had" in await send["transfer"]() for _ in range(2)])
+        assert made == [1, 1]
+
+    asyncio.run(main())
+
+
+def test_kept_writes_do_not_fill_the_memory_store():
+    tools = create_code_tools({"pay": lambda: "paid"}, store=MemoryStore(max_bytes=10_000))
+    pay = {each.__name__: each for each in tools.as_functions()}["pay"]
+    assert {pay() for _ in range(40)} == {"paid"}
+
+
+def test_a_kept_write_takes_arguments_that_are_not_data():
+    tools = create_code_tools({"save": lambda rows: sum(rows)})
+    save = {each.__name__: each for each in tools.as_functions()}["save"]
+    assert save(rows=iter([1, 2])) == "3"
