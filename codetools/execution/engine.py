@@ -282,17 +282,19 @@ class Engine:
             return Ground(self.services, context, journal, Chain())
         journal.add(opened._replace(chain=within.key))
         for run_id in await with_store(self._store, self._enroll, within, journal.record):
-            await self._end_earlier_attempt(run_id)
+            await self._end_earlier_attempt(run_id, opened)
             journal.add(Continues(run_id))
         chain = await with_store(self._store, self._chains.before, journal.record)
         return Ground(self.services, context, journal, chain, within.holders)
 
-    async def _end_earlier_attempt(self, run_id: str) -> None:
+    async def _end_earlier_attempt(self, run_id: str, opened: Opened) -> None:
         """Wait for a run that a call's earlier attempt began, and end it, so that only one of the two can go on."""
         with Journal(self._store, run_id) as earlier:
             if not await self._claim_stored(earlier) or earlier.record.state is RunState.FINISHED:
                 return
-            if not earlier.record.opened.is_keyed:  # this attempt takes a keyed run up again
+            before = earlier.record.opened
+            is_replaced = (before.code, before.inputs) == (opened.code, opened.inputs)
+            if is_replaced or not before.is_keyed:  # this attempt may yet take up any other keyed run
                 earlier.cut_short("The call that began this run was made again, and goes on in another run")
                 await earlier.flush()
 
