@@ -284,6 +284,8 @@ class Engine:
         for run_id in await with_store(self._store, self._enroll, within, journal.record):
             await self._end_earlier_attempt(run_id, opened)
             journal.add(Continues(run_id))
+        if journal.record.parents:
+            await self._update_ledger(context)
         chain = await with_store(self._store, self._chains.before, journal.record)
         return Ground(self.services, context, journal, chain, within.holders)
 

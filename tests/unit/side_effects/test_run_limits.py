@@ -121,3 +121,17 @@ async def test_a_kept_tools_call_that_is_cancelled_gives_its_place_in_a_session_
     assert (await session.execute("await tools.refund(2)")).error.kind == "limit"
     session.runs.cancel(asked.value.result.run_id)
     assert (await session.execute("await tools.refund(2)")).status == "paused"
+
+
+def test_a_tools_paused_script_gives_its_place_to_that_of_its_next_attempt(shop):
+    inner = []
+
+    async def month_end() -> None:
+        inner.append(await tools.execute("await tools.refund(1)"))
+        raise ValueError("It awaits approval.")
+
+    tools = shop.tools(month_end, refund={"max_runs": 1})
+    with tools.agent_run():
+        failed = tools.execute_sync("await tools.month_end()")
+        tools.execute_sync("await tools.month_end()", retry_of=failed.run_id)
+    assert [each.status for each in inner] == ["paused", "paused"]
