@@ -359,3 +359,14 @@ def test_a_retry_from_outside_a_session_cannot_use_its_handles():
     for other in (tools.session(), tools):
         assert "not a sealed value" in other.execute_sync(code, retry_of=failed.run_id).error.message
     assert session.execute_sync(code, retry_of=failed.run_id).value == PLANTED
+
+
+def test_the_scripts_that_one_call_runs_for_two_owners_share_no_handles(store):
+    async def for_both() -> list[bool]:
+        handle = (await tools.scoped("alice").execute("await tools.inbox()")).value
+        code = f"await tools.reveal({handle!r})"
+        return [(await tools.scoped(owner).execute(code)).ok for owner in ("alice", "bob")]
+
+    inbox = Tool(lambda: PLANTED, name="inbox", read_only=True, untrusted=True)
+    tools = create_code_tools([inbox, for_both], seal=True, approve=lambda call: True, store=store)
+    assert tools.execute_sync("await tools.for_both()").value == [True, False]
