@@ -40,11 +40,12 @@ _MOST_CHARS = 8000
 _SEALED = """\
 - Text from outsiders is sealed, and shows as [sealed:...]. These results have such fields: {gives}. A script can \
 keep, return or f-string a sealed value, but not compare, slice or search it. Copy a whole [sealed:...] into your \
-answer and the user sees its text. Passing one to a tool needs the user's approval. Parameters that need none: {takes}.
+answer and the user sees its text. A tool that is passed one gets its text, after the user's approval. \
+Parameters that need no approval: {takes}.
 """
 _ASK = """\
-- To decide or extract, use `await tools.ask(question, about=value, answer=json_schema)`. Booleans and enum members \
-come back plain, and all else sealed.
+- To decide or extract, use `await tools.ask(question, about=value, answer=json_schema)`, which needs no approval. \
+Booleans and enum members come back plain, and all else sealed.
 """
 _REVEAL = """\
 - As a last resort, `await tools.reveal(value)` gives the text, after which every write needs the user's approval.
