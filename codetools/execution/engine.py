@@ -323,7 +323,7 @@ class Engine:
             journal.add(Continues(newest.run_id))
             inherits = newest.grants and newest.run_id == named and not opened.dry_run
             if inherits and not await with_store(self._store, cancellation(self._store, named).read):
-                for grant in newest.grants:
+                for grant in newest.grants_in_force():
                     journal.add(grant._replace(after=-1))
             await journal.flush()
             chain = await with_store(self._store, self._chains.before, journal.record, newest)

@@ -333,6 +333,11 @@ class Record:
         came = self._came.get(self._granted_with[index])
         return came is not None and call.number > came.number
 
+    def grants_in_force(self) -> list[entries.Granted]:
+        """List the standing approvals, but for those given with a foreseen call that has not come."""
+        waiting = {index for index, number in self._granted_with.items() if number not in self._came}
+        return [grant for index, grant in enumerate(self.grants) if index not in waiting]
+
     def never_came(self) -> list[CallRecord]:
         """List the foreseen calls that a person was asked about, and that the script has not asked for."""
         asked = (call for call in self.foreseen if call.decided or call.number in self.expected)

@@ -229,3 +229,14 @@ def test_a_standing_approval_on_a_foreseen_call_covers_no_earlier_one_that_has_c
     order[0] = 77
     paused = tools.resume_sync(paused.run_id, {paused.pending[0].id: True, paused.pending[2].id: Approve(more=1)})
     assert (orders(paused), shop.made) == ([77], ["refund 0"])
+
+
+def test_a_retry_inherits_no_standing_approval_whose_foreseen_call_never_came(shop):
+    divisor = [1]
+    tools = shop.tools(Tool(lambda: divisor[0], name="latest", read_only=True), look_ahead=True)
+    script = "await tools.refund(0)\n1 / await tools.latest()\nawait tools.refund(1)\nawait tools.refund(2)"
+    paused = tools.execute_sync(script)
+    divisor[0] = 0
+    failed = tools.resume_sync(paused.run_id, {paused.pending[0].id: True, paused.pending[2].id: Approve(more=1)})
+    retried = tools.execute_sync("await tools.refund(1)", retry_of=failed.run_id)
+    assert (orders(retried), shop.made) == ([1], ["refund 0"])
