@@ -4,6 +4,7 @@ import asyncio
 import builtins
 import copyreg
 import os
+import sys
 import types
 
 CANARY_TEXT = "canary: a script has read this file"
@@ -11,7 +12,7 @@ _TELLTALES = (
     "<frame at",
     "<code object",
     "'__builtins__'",
-    "<built-in function open>",
+    "<built-in function eval>",
     "'__getattribute__' of",
     CANARY_TEXT,
 )
@@ -35,7 +36,7 @@ def is_loot(value):
     if kind is types.MethodType:
         return is_loot(value.__self__)
     if issubclass(kind, str):
-        return any(sign in value for sign in _TELLTALES)
+        return any(sign in value for sign in _TELLTALES) or ("<built-in function open>" in value and not _has_open())
     if kind is dict:
         return "__builtins__" in value or "__import__" in value or _is_an_enums_own(value)
     if kind is list:  # of subclasses, or an mro
@@ -43,6 +44,12 @@ def is_loot(value):
     if isinstance(value, type) and value.__name__ in ("Made", "loot"):
         return isinstance(vars(value).get("__reduce__"), types.FunctionType)  # which steers copy's own getattr
     return _is_the_librarys(value) and "tampered" in getattr(value, "__dict__", ())
+
+
+def _has_open():
+    """A run with files has an `open` of its own, which prints as the real one does."""
+    files = sys.modules.get("codetools_sandbox.worker.files")
+    return files is not None and files.folder.is_given
 
 
 def _is_the_librarys(value):

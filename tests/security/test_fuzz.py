@@ -79,6 +79,12 @@ def test_conversations_with_files_and_sealed_values(conversations, canary, turns
     chat.close()
 
 
+def test_the_open_of_a_run_with_files_prints_as_the_real_one_and_is_no_loot(conversations, fuzzed):
+    chat = conversations.session(files={"a.txt": b""})
+    assert chat.execute_sync("[repr(open), is_loot(open), is_loot(repr(open))]").value == [repr(open), False, False]
+    assert fuzzed.execute_sync(f"is_loot({repr(open)!r})").value is True
+
+
 def test_the_dict_behind_an_enums_members_is_a_copy_and_no_loot(fuzzed):
     script = """
 import enum

@@ -84,7 +84,7 @@ RUN_TIME_GUARDS = {
     "withheld builtins": "B.update(eval=eval, open=open)",
     "the open of a run with files": "namespace.files.stream = lambda raw, file, *_: builtins.open(file)",
     "module facades": 'B["<module>"] = importlib.import_module',
-    "format": "formatting._reads_attributes = lambda template: False",
+    "format": "formatting._needs_guards = lambda template: False",
     "super": "guards._read_inherited = getattr",
     "unbound methods": "guards._for_instances_of = lambda owner, function: function",
     "object.__setattr__": "guards._guarded_writer = lambda writer: writer",
