@@ -51,9 +51,9 @@ def unpack(data: bytes) -> Any:
     return value
 
 
-def activity_id(call_id: str) -> str:
-    """Name the activity of a call. Its id without its run's will do."""
-    return f"call-{call_id.partition('-')[2]}"
+def activity_id(number: int) -> str:
+    """Name the activity of the call with this number."""
+    return f"call-{number + 1}"
 
 
 @dataclass
@@ -157,8 +157,9 @@ class History:
         [data] = await self._client.data_converter.with_context(context).decode(activity.ending.result.payloads)
         return unpack(data)
 
-    async def outcome(self, number: int, name: str, *, read_only: bool) -> tuple[Settled, list[str]]:
+    async def outcome(self, number: int, *, read_only: bool) -> tuple[Settled, list[str]]:
         """Give the outcome of a call whose activity has ended, and the remarks that its tool made."""
+        name = activity_id(number)
         if returned := await self.result(name):
             fields, notes, *is_current = returned
             return (Settled if is_current else older_formats.settled)(*fields), notes
@@ -192,21 +193,20 @@ class History:
         tag, *fields = wire.decode(stored)
         if tag.lower() != "settled" or IN_THE_HISTORY not in fields:
             return stored
-        fields[fields.index(IN_THE_HISTORY)] = (
-            await self.outcome(fields[0], f"call-{fields[0] + 1}", read_only=False)
-        )[0].payload
+        outcome, _ = await self.outcome(fields[0], read_only=False)
+        fields[fields.index(IN_THE_HISTORY)] = outcome.payload
         return wire.encode((tag, *fields))
 
     async def _cut_short(self, record: Record) -> list[Entry]:
         """Give the entries that end a run whose workflow was closed from outside."""
         settled = [
-            (await self.outcome(call.number, activity_id(call.id), read_only=not call.is_write))[0]
-            if self.has_ended(activity_id(call.id))
+            (await self.outcome(call.number, read_only=not call.is_write))[0]
+            if self.has_ended(activity_id(call.number))
             else abandoned(call)
             for call in record.unsettled()
         ]
         if record.opened.seals:
-            settled = [_withheld(each) if self.has_ended(f"call-{each.call + 1}") else each for each in settled]
+            settled = [_withheld(each) if self.has_ended(activity_id(each.call)) else each for each in settled]
         why = f"The run's workflow was ended in Temporal ({self.ending})"
         return [*settled, entries.crashed(why, record.finished.stdout)]
 

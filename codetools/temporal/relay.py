@@ -64,7 +64,7 @@ class Relay:
         tag, *fields = wire.decode(stored)
         if tag == "Settled":
             entry = entries.Settled(*fields)
-            if entry.payload and self._relayed.get(f"call-{entry.call + 1}") == hash(entry.payload):  # or it is sealed
+            if entry.payload and self._relayed.get(activity_id(entry.call)) == hash(entry.payload):  # or it is sealed
                 return wire.encode(entries.as_tuple(entry._replace(payload=IN_THE_HISTORY)))
         return stored
 
@@ -75,7 +75,7 @@ class Relay:
         return _MOST_BYTES - max(self._history.size, self._size_at_least) - sum(self._reserved.values())
 
     async def __call__(self, call: Invocation, context: CallContext, supervisor: Supervisor) -> Relayed:
-        name = activity_id(call.record.id)
+        name = activity_id(call.record.number)
         if name in self._history.activities:
             return await self._relay(call, context, supervisor, None)
         given = self._input(call, context)
@@ -114,7 +114,7 @@ class Relay:
         self, call: Invocation, context: CallContext, supervisor: Supervisor, start: tuple[dict[str, Any], bytes] | None
     ) -> Relayed:
         record = call.record
-        name = activity_id(record.id)
+        name = activity_id(record.number)
         await supervisor.begin(call)
         call.enter()
         if start:
@@ -127,7 +127,7 @@ class Relay:
             self._cancels.append(name)
             self._has_work.set()
             raise
-        settled, notes = await self._history.outcome(record.number, name, read_only=not record.is_write)
+        settled, notes = await self._history.outcome(record.number, read_only=not record.is_write)
         self._relayed[name] = hash(settled.payload)
         for note in notes:
             context.note(note)
@@ -144,7 +144,7 @@ class Relay:
     def _start(self, call: Invocation, context: CallContext) -> dict[str, Any]:
         record, tool, limits = call.record, call.arguments.tool, context.limits
         return {
-            "id": activity_id(record.id),
+            "id": activity_id(record.number),
             "tool": record.tool,
             "queue": tool.queue if isinstance(tool, RemoteTool) else self._queue,
             "wait": tool.timeout or limits.tool_seconds,
