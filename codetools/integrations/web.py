@@ -61,6 +61,11 @@ def read_json(content: bytes, charset: str | None) -> Any:
         raise ValueError(str(error)) from None
 
 
+def is_server_fault(status: int) -> bool:
+    """Say whether the server failed while it worked on a request. With 501, it never began."""
+    return status >= 500 and status != 501
+
+
 def retry_after(status: int, header: str | None) -> float:
     """Return the seconds to wait before a failed request is sent again, which are infinite if it would fail again."""
     if header and header.strip().replace(".", "", 1).isdecimal():
@@ -68,4 +73,4 @@ def retry_after(status: int, header: str | None) -> float:
     if header and (date := parsedate_tz(header)):
         with contextlib.suppress(ValueError, OverflowError):
             return max(0.0, mktime_tz(date) - time.time())
-    return 0.0 if status in _MAY_PASS_LATER or (status >= 500 and status != 501) else math.inf
+    return 0.0 if status in _MAY_PASS_LATER or is_server_fault(status) else math.inf

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from codetools.integrations.openapi.parameters import Parameter, described, read_parameter, schema_of
-from codetools.integrations.openapi.schemas import follow, is_file, is_json
+from codetools.integrations.openapi.schemas import essence, follow, is_file, is_json
 from codetools.schemas.references import Schema, possibly_in_force
 
 FORM = "application/x-www-form-urlencoded"
@@ -53,10 +53,6 @@ def _calls_for(value: Any, body: Body) -> bool:
         return isinstance(value, bytes | bytearray if is_file(body.schema) else str)
     is_list = isinstance(value, list | tuple) and bool(value)
     return is_list and all(isinstance(each, dict) and each.keys() >= {"op", "path"} for each in value)
-
-
-def essence(media_type: str) -> str:
-    return media_type.partition(";")[0].strip().lower()
 
 
 def preferred(media_types: Collection[str]) -> str:

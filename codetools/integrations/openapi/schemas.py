@@ -21,8 +21,12 @@ _KEYWORDS = (KEYWORDS | {"additionalItems", "dependencies", "nullable"}) - {"$de
 _MOST_HOPS = 50
 
 
+def essence(media_type: str) -> str:
+    return media_type.partition(";")[0].strip().lower()
+
+
 def is_json(media_type: str) -> bool:
-    return media_type.partition(";")[0].strip().lower().endswith(("/json", "+json"))
+    return essence(media_type).endswith(("/json", "+json"))
 
 
 def is_file(node: Schema) -> bool:

@@ -17,7 +17,7 @@ from codetools.integrations.openapi.bodies import JSON
 from codetools.integrations.openapi.encoding import Encoded
 from codetools.integrations.openapi.operations import READS, Operation
 from codetools.integrations.openapi.schemas import is_json
-from codetools.integrations.web import read_json, retry_after
+from codetools.integrations.web import is_server_fault, read_json, retry_after
 from codetools.schemas.problems import shorten
 from codetools.tools.context import CallContext
 
@@ -231,7 +231,7 @@ def _refused(operation: Operation, status: int, headers: Mapping[str, str], said
     more = [f"{name}: {headers[name]}" for name in ("location", "retry-after") if name in headers]
     if details := " ".join([*more, said.strip()]).strip():
         message += f": {shorten(details, _MESSAGE_CHARS)}"
-    if not operation.is_read and status >= 500 and status != 501:
+    if not operation.is_read and is_server_fault(status):
         return _in_doubt(message)
     return RequestRefused(message, retry_after(status, headers.get("retry-after")))
 
