@@ -211,7 +211,7 @@ class Driver:
                 await with_store(store, exposure.expose, store, self.context.session.key, self.context.owner, why)
                 self._has_stored_exposure = True
             except StoreError as error:
-                self._stop(Failure.of("crash", f"The run's store could not be written: {error}"))
+                self._stop(unwritten(error))
 
     def _resolve(self, path: tuple[str, ...]) -> str:
         name = ".".join(path)
@@ -318,8 +318,7 @@ class Driver:
 
     async def _consult(self, call: Invocation) -> Decided:
         assert self._services.approver
-        if self.is_stored and not self._journal.is_stored:
-            await self.flush()  # whoever is asked can then read the run or cancel it
+        await self._make_known()
         with self.asking.running(call.record.number):
             self.scheduler.wake()
             answer = await self._services.approver.ask(call.record.public(unsealed=True))
@@ -423,7 +422,12 @@ class Driver:
         try:
             await self._journal.flush()
         except StoreError as error:
-            self._stop(Failure.of("crash", f"The run's store could not be written: {error}"))
+            self._stop(unwritten(error))
+
+    async def _make_known(self) -> None:
+        """Store a run that is not yet in its store, so that others can read it or cancel it."""
+        if self.is_stored and not self._journal.is_stored:
+            await self.flush()
 
     async def look_for_cancellation(self) -> None:
         """Halt if the run has been cancelled. Calls that start together share one look."""
@@ -476,8 +480,7 @@ class Driver:
         for call in self.scheduler.overdue(now):
             self.step(outcomes.timed_out(call, self._services.settings.limits, self._elapsed(call.record)))
         if self.cancellation and not self.halt and now >= self._looked_at + _POLL_SECONDS:
-            if self.is_stored and not self._journal.is_stored:
-                await self.flush()
+            await self._make_known()
             await self.look_for_cancellation()
 
     async def wait(self, until: float) -> None:
@@ -508,6 +511,11 @@ class Driver:
 
     def _elapsed(self, call: CallRecord) -> float:
         return 0.0 if call.started is None else max(monotonic() - self._began - call.started, 1e-9)
+
+
+def unwritten(error: StoreError) -> Failure:
+    """Return the failure of a run whose store has refused a write."""
+    return Failure.of("crash", f"The run's store could not be written: {error}")
 
 
 def _ended_at(call: CallRecord) -> float:

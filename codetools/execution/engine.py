@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from codetools.errors import ToolError
 from codetools.execution import approval, exposure
 from codetools.execution.context import NO_DATA, RunContext, Script, SessionHandle
-from codetools.execution.driver import Enclosing, Services, enclosing
+from codetools.execution.driver import Enclosing, Services, enclosing, unwritten
 from codetools.execution.look_ahead import look_ahead
 from codetools.execution.run import Approval, Called, DirectRun, Ground, Run, as_script, callers, outcome
 from codetools.execution.script import PAUSE_KEPT_SECONDS, ScriptRun, worker_key
@@ -359,7 +359,7 @@ class Engine:
             await ground.journal.flush()
             await _wait_for(session, ground.journal.run_id, takes_turn=True)
         except StoreError as error:
-            failure = Failure.of("crash", f"The run's store could not be written: {error}")
+            failure = unwritten(error)
         except Stopped as stopped:
             failure = stopped.failure
         return ground._replace(context=replace(ground.context, ledger=session.ledger)), failure

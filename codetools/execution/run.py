@@ -17,7 +17,7 @@ from codetools.errors import ApprovalRequired, ToolError
 from codetools.execution import approval
 from codetools.execution.context import RunContext
 from codetools.execution.driver import Driver, Pack, Services
-from codetools.execution.payloads import pack
+from codetools.execution.payloads import LARGE, pack
 from codetools.observability.events import Event, EventKind, logger
 from codetools.results.call import Call
 from codetools.results.result import Error, Result
@@ -328,7 +328,7 @@ class DirectRun(Run):
             return Finished(error=facts(error), notes=tuple(self.notes))
         value = wire.encode(unpack(calls[0].payload)) if calls[0].payload else None
         if not self.journal.durable:
-            self.journal.drop_payloads([0] * (len(calls[0].payload or b"") > 100_000))
+            self.journal.drop_payloads([0] * (len(calls[0].payload or b"") > LARGE))
         return Finished(value=value, notes=tuple(self.notes))
 
     def _known(self) -> dict[str, Any]:

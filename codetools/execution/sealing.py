@@ -131,7 +131,7 @@ class Vault:
         name = digits[:_BATCH_DIGITS]
         if name not in self._batches:
             stored = (Note(self._store, key, name).read() for key in self._keys)
-            own = (batch for batch in stored if batch and batch.get(_OWNER, self._owner) == self._owner)
+            own = (batch for batch in stored if batch and batch[_OWNER] == self._owner)
             self._batches[name] = next(own, {})
         try:
             value = self._batches[name][digits]

@@ -272,11 +272,10 @@ class Record:
             grant = self.grants[decided.under]
             self.grants[decided.under] = grant._replace(more=grant.more - 1)
         elif decided.more:
-            after = call.number if call.number >= 0 else len(self.calls) - 1
             facts = decided.more, decided.within, decided.by, call.requested.why is not None and bool(self.exposed)
             if call.number < 0:
                 self._granted_with[len(self.grants)] = call.number
-            self.grants.append(entries.Granted(call.tool, *facts, after))
+            self.grants.append(entries.Granted(call.tool, *facts, call.number))
 
     def _apply_to_the_run(self, entry: Entry) -> None:
         match entry:
