@@ -6,12 +6,15 @@ script gets the key of a request that was abandoned. One that is still awaited m
 
 import os
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from time import monotonic
+from typing import TypeVar
 
 import anyio
+
+T = TypeVar("T")
 
 NOTE = (
     "This script was sent before and its reply was not delivered, so this is the outcome of that run, and no call was "
@@ -20,38 +23,48 @@ NOTE = (
 
 _KEPT, _KEPT_SECONDS = 1000, 3600.0
 _CANCEL_SECONDS = 0.25  # a resend may overtake the cancellation that was sent just before it
+_CROSSING_SECONDS = 2.0  # a cancellation may cross the reply, which its sender then ignores
 
 
 @dataclass(eq=False)
 class Attempt:
-    """One request. `key` names its run."""
+    """One request. `key` names its run, and `id` is what a cancellation calls it."""
 
     request: Hashable
     key: str
+    id: Hashable
     began: float = field(default_factory=monotonic)
     abandoned: anyio.Event = field(default_factory=anyio.Event)
-    is_answered: bool = False
+    answered_at: float | None = None
 
-    async def notice_cancel(self) -> None:
-        """Wait beside the request. Its own task may learn of a cancel only when its writes have finished."""
-        try:
-            await anyio.sleep_forever()
-        finally:
-            self.end()
+    async def run(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Do the work in a task of its own, so that this one sees a cancellation while writes are still finishing."""
+        results: list[T] = []
+        is_done = anyio.Event()
+
+        async def do() -> None:
+            results.append(await work())
+            is_done.set()
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(do)
+            try:
+                await is_done.wait()
+            except anyio.get_cancelled_exc_class():
+                self.abandoned.set()
+                raise
+        return results[0]
 
     def answer(self) -> None:
-        self.is_answered = True
-
-    def end(self) -> None:
-        if not self.is_answered:
-            self.abandoned.set()
+        self.answered_at = monotonic()
 
 
 class Resends:
-    """One server's unanswered requests."""
+    """One server's unanswered requests, and those that it has just answered."""
 
     def __init__(self) -> None:
         self._unanswered: deque[Attempt] = deque(maxlen=_KEPT)
+        self._answered: deque[Attempt] = deque(maxlen=_KEPT)
 
     async def abandoned_key(self, request: Hashable) -> str | None:
         """Return the key of the same request, if one was abandoned."""
@@ -65,17 +78,28 @@ class Resends:
         return None
 
     @contextmanager
-    def attempt(self, request: Hashable, key: str | None) -> Iterator[Attempt]:
+    def attempt(self, request: Hashable, key: str | None, request_id: Hashable) -> Iterator[Attempt]:
         """Take over the run with this key, or begin one. The request is abandoned unless the block answers it."""
-        attempt = Attempt(request, key or os.urandom(16).hex())
+        attempt = Attempt(request, key or os.urandom(16).hex(), request_id)
         self._forget(attempt.key)
         self._unanswered.append(attempt)
         try:
             yield attempt
         finally:
-            attempt.end()
-            if attempt.is_answered:
+            if attempt.answered_at is None:
+                attempt.abandoned.set()
+            else:
                 self._forget(attempt.key)
+                self._answered.append(attempt)
+
+    def cancel(self, request_id: Hashable) -> None:
+        """Count a request as abandoned if its cancellation has crossed its reply."""
+        earliest = monotonic() - _CROSSING_SECONDS
+        for each in reversed(self._answered):
+            if each.id == request_id and (each.answered_at or 0) > earliest:
+                each.abandoned.set()
+                self._unanswered.append(each)
+                return
 
     def _forget(self, key: str) -> None:
         for each in [each for each in self._unanswered if each.key == key]:

@@ -3,7 +3,8 @@
 import contextlib
 import hmac
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from importlib.metadata import version
 from itertools import count
 from typing import Any, NamedTuple
@@ -51,7 +52,7 @@ class _Asked(NamedTuple):
 
 def build_server(tools: CodeTools) -> Server[Any]:
     handlers = _Handlers(tools)
-    return Server(
+    server: Server[Any] = Server(
         "codetools",
         version=version("llm-codetools"),
         instructions=server_instructions(scope_of(tools).catalog()),
@@ -59,6 +60,8 @@ def build_server(tools: CodeTools) -> Server[Any]:
         on_call_tool=handlers.call,
         **Passthrough(scope_of(tools).catalog).handlers(),
     )
+    server.add_notification_handler("notifications/cancelled", types.CancelledNotificationParams, handlers.cancel)
+    return server
 
 
 class _Handlers:
@@ -88,26 +91,29 @@ class _Handlers:
             return _result(Reply(f"Error: The tools here are {' and '.join(META_TOOLS)}.", failed=True))
         if request.name == "discover_tools":
             return _result(await answer(self._scope, request.name, request.arguments))
-        session = getattr(context.request, "headers", {}).get("mcp-session-id")
+        session = _session_id(context)
         given = {name: value for name, value in (request.arguments or {}).items() if value is not None}
         script = session, canonical(given)
         question = None if request.request_state is None else self._opened(request.request_state)
         if request.request_state is not None and question is None:
             return _result(lost("This server did not ask that question, or has restarted since."))
         key = question.key if question else await self._resends.abandoned_key(script)
-        with self._resends.attempt(script, key) as attempt:
+        with self._resends.attempt(script, key, (session, context.request_id)) as attempt:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(_report_progress, context)
-                tasks.start_soon(attempt.notice_cancel)
-                result = await self._execute(context, request, attempt.key, question)
-                await anyio.lowlevel.checkpoint_if_cancelled()
-                # A client that leaves a question unanswered has abandoned it, but stateless clients look alike.
-                if isinstance(result, types.CallToolResult) or (context.request is not None and session is None):
-                    attempt.answer()
+                result = await attempt.run(partial(self._execute, context, request, attempt.key, question))
                 tasks.cancel_scope.cancel()
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            # A client that leaves a question unanswered has abandoned it, but stateless clients look alike.
+            if isinstance(result, types.CallToolResult) or _is_stateless(context):
+                attempt.answer()
         if key and not question and isinstance(result, types.CallToolResult):
             result.content.append(types.TextContent(text=resends.NOTE))
         return result
+
+    async def cancel(self, context: Any, notice: types.CancelledNotificationParams) -> None:
+        if not _is_stateless(context):
+            self._resends.cancel((_session_id(context), notice.request_id))
 
     async def _execute(
         self, context: Any, request: types.CallToolRequestParams, key: str, asked: _Asked | None
@@ -165,6 +171,16 @@ async def _report_progress(context: Any) -> None:
         await anyio.sleep(_PROGRESS_SECONDS)
         with contextlib.suppress(MCPError, anyio.BrokenResourceError, anyio.ClosedResourceError):
             await context.session.report_progress(beat * _PROGRESS_SECONDS, message="The script is running.")
+
+
+def _session_id(context: Any) -> str | None:
+    headers: Mapping[str, str] = getattr(context.request, "headers", {})
+    return headers.get("mcp-session-id")
+
+
+def _is_stateless(context: Any) -> bool:
+    """Whether the message came over HTTP with nothing that tells its client from others."""
+    return context.request is not None and _session_id(context) is None
 
 
 def _can_ask(context: Any) -> bool:

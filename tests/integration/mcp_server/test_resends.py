@@ -9,6 +9,7 @@ from mcp import Client, MCPError, types
 from mcp.client.streamable_http import streamable_http_client
 
 from codetools import Tool, create_code_tools
+from codetools.integrations.mcp import resends
 from codetools.integrations.mcp.server import build_server
 from support.serving import hosted
 
@@ -95,11 +96,11 @@ def test_a_script_that_is_cancelled_and_not_sent_again_starts_no_further_call(pa
 
 @pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
 def test_a_timeout_after_an_approval_neither_cuts_the_call_off_nor_repeats_it(mode):
-    made, entered = [], asyncio.Event()
+    made, entered, go_on = [], asyncio.Event(), asyncio.Event()
 
     async def pay() -> str:
         entered.set()
-        await asyncio.sleep(0.3)
+        await go_on.wait()
         made.append("pay")
         return "paid"
 
@@ -115,10 +116,40 @@ def test_a_timeout_after_an_approval_neither_cuts_the_call_off_nor_repeats_it(mo
             first = asyncio.create_task(client.call_tool("execute_tools", script))
             await entered.wait()
             first.cancel()
-            await asyncio.sleep(0.05)
-            return (await client.call_tool("execute_tools", script)).content[0].text
+            second = asyncio.create_task(client.call_tool("execute_tools", script))
+            await asyncio.sleep(0.5)  # the write outlasts the time for which a resend waits to hear of a cancel
+            go_on.set()
+            return (await second).content[0].text
 
     assert (asyncio.run(host()), made) == ("paid", ["ship", "pay"])
+
+
+@pytest.mark.parametrize(("is_late", "shipments"), [(False, 1), (True, 2)])
+def test_a_cancel_that_crosses_the_reply_abandons_it_and_a_much_later_one_does_not(monkeypatch, is_late, shipments):
+    made, answered, cancelled = [], asyncio.Event(), asyncio.Event()
+    server = build_server(create_code_tools({"ship": lambda: made.append("ship")}))
+    monkeypatch.setattr(resends, "_CROSSING_SECONDS", 0 if is_late else 60)
+
+    async def slow_wire(context, call_next):
+        result = await call_next(context)
+        if context.method == "notifications/cancelled":
+            cancelled.set()
+        elif context.method == "tools/call" and not answered.is_set():
+            answered.set()
+            await cancelled.wait()
+        return result
+
+    async def host():
+        server.middleware.append(slow_wire)
+        async with Client(server, mode="legacy") as client:
+            first = asyncio.create_task(client.call_tool("execute_tools", {"code": "await tools.ship()"}))
+            await answered.wait()
+            first.cancel()
+            await cancelled.wait()
+            await client.call_tool("execute_tools", {"code": "await tools.ship()"})
+
+    asyncio.run(host())
+    assert len(made) == shipments
 
 
 def test_over_stateless_http_a_dropped_request_is_joined_and_an_open_question_is_not():
