@@ -51,6 +51,8 @@ if __name__ == "__main__":
         sys.exit(2)
     if not (3, 11) <= sys.version_info[:2] <= (3, 15):
         sys.exit(f"codetools needs Python 3.11 to 3.15, and this is {sys.version.split()[0]}.")
+    # Containers often set this, and uv installs no bytecode, so each Python that a test starts would compile it all.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     requirement, arguments = JOBS[sys.argv[1]]
     install(requirement)
     sys.exit(call(PYTHON, *arguments, *sys.argv[2:]))

@@ -1,5 +1,6 @@
 """Fixtures for the whole suite."""
 
+import gc
 import signal
 from collections.abc import Iterator
 
@@ -11,6 +12,12 @@ from support import databases
 # handler here, they start with the default.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, lambda *_: None)
+
+
+def pytest_collection_finish() -> None:
+    """Hide the imported libraries from the garbage collector, whose passes over them would stall the tests."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
