@@ -126,7 +126,12 @@ class RunContext:
 
 
 class Script(NamedTuple):
-    """What `execute` was given. A model may have sent anything for the first three. `inputs` is a payload."""
+    """What `execute` was given. A model may have sent anything for the first three.
+
+    Attributes:
+        inputs: A payload.
+        key_lasts: False for a key that only serves to find the run if it is cut off, and which no caller knows.
+    """
 
     code: object
     retry_of: object = None
@@ -134,3 +139,4 @@ class Script(NamedTuple):
     inputs: bytes | None = None
     dry_run: bool = False
     files: dict[str, bytes] | None = None
+    key_lasts: bool = True

@@ -7,8 +7,7 @@ import math
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
-from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from time import monotonic, time
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from codetools.execution import approval, exposure, outcomes
 from codetools.execution.context import RunContext, Settings
 from codetools.execution.invocation import Invocation, Lease, Progress, Scheduler
 from codetools.execution.invoker import Invoker, LocalInvoker, Relayed
+from codetools.execution.nested import Enclosing, enclosing
 from codetools.execution.payloads import LARGE
 from codetools.execution.sealing import Vault
 from codetools.execution.validation import LARGE_REQUEST, Validator, counts_as, fingerprint, kind_of, names_of
@@ -74,24 +74,6 @@ class Services(NamedTuple):
         invoker = LocalInvoker(settings.middleware, settings.limits.tool_seconds, threads)
         approver = None if settings.approve is None else approval.Approver(settings.approve, threads)
         return cls(settings, threads, Validator(threads), invoker, approver)
-
-
-@dataclass(slots=True)
-class Enclosing:
-    """A write whose tool is running. The runs that the tool starts belong to it.
-
-    Attributes:
-        holders: The slots that those runs' calls hold.
-        run_ids: Those runs' ids.
-    """
-
-    key: str
-    is_open: bool = True  # a task that the tool leaves behind keeps its context
-    holders: dict[Slot, str] = field(default_factory=dict)
-    run_ids: set[str] = field(default_factory=set)
-
-
-enclosing: ContextVar[Enclosing | None] = ContextVar("enclosing", default=None)
 
 
 class Driver:
@@ -340,7 +322,7 @@ class Driver:
         try:
             result = await self._services.invoker(call, self._call_context(record), self)
         finally:
-            within.is_open = False
+            await within.close()
         if isinstance(result, Relayed):
             return await self._relayed(record, result.settled)
         if record.settled:  # the tool has outlasted its time

@@ -9,13 +9,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import count
 from typing import Any, TypeVar
 
 from codetools.errors import ToolError
-from codetools.execution import approval, exposure
+from codetools.execution import approval, exposure, nested
 from codetools.execution.context import NO_DATA, RunContext, Script, SessionHandle
-from codetools.execution.driver import Enclosing, Services, enclosing, unwritten
+from codetools.execution.driver import Services, unwritten
 from codetools.execution.look_ahead import look_ahead
 from codetools.execution.run import Approval, Called, DirectRun, Ground, Run, as_script, callers, outcome
 from codetools.execution.script import PAUSE_KEPT_SECONDS, ScriptRun, worker_key
@@ -31,7 +30,6 @@ from codetools.runs.effects import Chain, Ledger
 from codetools.runs.entries import VERSION, Continues, Exposed, Opened
 from codetools.runs.journal import (
     Journal,
-    Note,
     cancellation,
     is_plausible,
     new_id,
@@ -84,10 +82,10 @@ class Engine:
         """Run a script."""
         require_task()
         self.workers.wake_next(worker_key(context))
-        relative = relative_of(context.session_key, script.retry_of) or _enclosing_key()
+        relative = relative_of(context.session_key, script.retry_of) or _nested_chain(context)
         with self.activity, Journal(self._store, run_id or new_id(relative)) as journal:
             if run_id and await self._claim_stored(journal):
-                return await self._resume(context, journal, {})
+                return await self._take_up(context, journal)
             session = self._sessions.open(context.session.key, context.owner) if context.session else None
             try:
                 if session and any(_is_running_in(session, caller) for caller in callers.get()):
@@ -95,7 +93,8 @@ class Engine:
                         Failure.of("validation", "A tool cannot run a script in the session that is calling it")
                     )
                 async with session.queue if session else nullcontext():
-                    return await self._execute(context, journal, script, session, is_keyed=run_id is not None)
+                    is_keyed = run_id is not None and script.key_lasts
+                    return await self._execute(context, journal, script, session, is_keyed=is_keyed)
             except Stopped as refused:
                 return self._refusal(context, journal, script, refused.failure)
 
@@ -166,9 +165,10 @@ class Engine:
     async def call(self, context: RunContext, request: Request, decided_by: Approval, run_id: str | None) -> Called:
         """Make a direct call. Raises `ToolError`, `ApprovalRequired` or `Deferred`."""
         require_task()
-        with self.activity, Journal(self._store, run_id or new_id(context.session_key or _enclosing_key())) as journal:
+        relative = context.session_key or _nested_chain(context)
+        with self.activity, Journal(self._store, run_id or new_id(relative)) as journal:
             if run_id and await self._claim_stored(journal):
-                result = await self._resume(context, journal, {})
+                result = await self._take_up(context, journal)
                 return outcome(journal.record, result, request.keywords)
             outer = request.keywords.context if isinstance(request.keywords, Pinned) else None
             if outer and outer.approved and not self.services.approver:  # a person has seen this very call there
@@ -254,6 +254,12 @@ class Engine:
         await journal.wait_for_claim()
         return await with_store(self._store, journal.load)
 
+    async def _take_up(self, context: RunContext, journal: Journal) -> Result:
+        """Go on with a stored run whose key has been sent again."""
+        if siblings := nested.siblings(context.owner):
+            siblings.take_up(journal.record)
+        return await self._resume(context, journal, {})
+
     async def _with_data(self, context: RunContext) -> RunContext:
         return replace(context, data=await self.load_data(context.owner)) if context.data is NO_DATA else context
 
@@ -276,42 +282,18 @@ class Engine:
 
     async def _open(self, context: RunContext, journal: Journal, opened: Opened, is_stored: bool = True) -> Ground:
         """Open a run that is no retry. One that a tool starts continues those of that call's earlier attempts."""
-        within = _enclosing() if is_stored else None
-        if within is None:
+        siblings = nested.siblings(context.owner) if is_stored else None
+        if siblings is None:
             journal.add(opened)
             return Ground(self.services, context, journal, Chain())
-        journal.add(opened._replace(chain=within.key))
-        for run_id in await with_store(self._store, self._enroll, within, journal.record):
-            await self._end_earlier_attempt(run_id, opened)
+        journal.add(opened._replace(chain=siblings.chain))
+        for run_id in await with_store(self._store, siblings.enroll, self._store, journal.record):
+            await siblings.supersede(self._store, run_id, opened)
             journal.add(Continues(run_id))
         if journal.record.parents:
             await self._update_ledger(context)
         chain = await with_store(self._store, self._chains.before, journal.record)
-        return Ground(self.services, context, journal, chain, within.holders)
-
-    async def _end_earlier_attempt(self, run_id: str, opened: Opened) -> None:
-        """Wait for a run that a call's earlier attempt began, and end it, so that only one of the two can go on."""
-        with Journal(self._store, run_id) as earlier:
-            if not await self._claim_stored(earlier) or earlier.record.state is RunState.FINISHED:
-                return
-            before = earlier.record.opened
-            is_replaced = (before.code, before.inputs) == (opened.code, opened.inputs)
-            if is_replaced or not before.is_keyed:  # this attempt may yet take up any other keyed run
-                earlier.cut_short("The call that began this run was made again, and goes on in another run")
-                await earlier.flush()
-
-    def _enroll(self, within: Enclosing, record: Record) -> list[str]:
-        """List a run under the call that starts it, and return the ids of the runs of that call's earlier attempts."""
-        within.run_ids.add(record.run_id)
-        earlier = []
-        for number in count():
-            run_id = Note(self._store, within.key, number).write(record.run_id, record.opened.owner)
-            if run_id == record.run_id:
-                break
-            journal = Journal(self._store, run_id)
-            if run_id not in within.run_ids and journal.load() and journal.record.opened.owner == record.opened.owner:
-                earlier.append(run_id)
-        return earlier
+        return Ground(self.services, context, journal, chain, siblings.holders)
 
     async def _open_retry(self, context: RunContext, journal: Journal, opened: Opened, named: str) -> Ground:
         """Open a run as the newest of a chain. Raises `Stopped`."""
@@ -332,8 +314,8 @@ class Engine:
         except (StoreError, Unfinished) as error:
             hint = f'{_NOT_NOW} Then send it again with retry_of="{named}"{" and its inputs" * bool(opened.inputs)}.'
             raise Stopped(Failure.of("validation", f"retry_of cannot be used: {error}", hint)) from None
-        if within := _enclosing():
-            await with_store(self._store, self._enroll, within, journal.record)
+        if siblings := nested.siblings(context.owner):
+            await with_store(self._store, siblings.enroll, self._store, journal.record)
         return Ground(self.services, context, journal, chain)
 
     def _refusal(self, context: RunContext, journal: Journal, script: Script, failure: Failure) -> Result:
@@ -405,7 +387,9 @@ class Engine:
             chain = await with_store(self._store, self._chains.before, record)
         except LookupError as error:
             raise Stopped(Failure.of("crash", f"The run continues another that is gone: {error}")) from None
-        ground = Ground(self.services, context, journal, chain)
+        siblings = nested.siblings(context.owner)
+        holders = siblings.holders if siblings and record.run_id in siblings.run_ids else None
+        ground = Ground(self.services, context, journal, chain, holders)
         if record.opened.direct:
             direct = DirectRun(ground)
             return self._keep_ledger(direct, await direct.resume())
@@ -522,14 +506,9 @@ class Activity:
                 self._when_idle.pop()()
 
 
-def _enclosing() -> Enclosing | None:
-    within = enclosing.get()
-    return within if within and within.is_open else None
-
-
-def _enclosing_key() -> str | None:
-    within = _enclosing()
-    return within.key if within else None
+def _nested_chain(context: RunContext) -> str | None:
+    siblings = nested.siblings(context.owner)
+    return siblings.chain if siblings else None
 
 
 def _is_running_in(session: Session, caller: Record) -> bool:

@@ -26,7 +26,6 @@ from codetools_sandbox.handles import HANDLE, HANDLE_START, TEXT_DIGIT
 from codetools_sandbox.host.tasks import in_thread
 
 _BATCH_DIGITS = 12  # a handle begins with the name of the note that has its value
-_OWNER = "owner"  # a note names its owner, since the runs that one call begins for several owners share a chain
 _CONTAINERS = (list, tuple, set, frozenset)
 
 
@@ -107,7 +106,7 @@ class Vault:
 
     def _keep(self, batch: "_Batch", sealed: Any) -> Any:
         if batch.values:
-            Note(self._store, self._key, batch.name).write(batch.values | {_OWNER: self._owner}, self._owner)
+            Note(self._store, self._key, batch.name).write(batch.values, self._owner)
         return sealed
 
     def unseal(self, value: Any, *, strict: bool = True) -> Any:
@@ -131,8 +130,7 @@ class Vault:
         name = digits[:_BATCH_DIGITS]
         if name not in self._batches:
             stored = (Note(self._store, key, name).read() for key in self._keys)
-            own = (batch for batch in stored if batch and batch[_OWNER] == self._owner)
-            self._batches[name] = next(own, {})
+            self._batches[name] = next(filter(None, stored), {})
         try:
             value = self._batches[name][digits]
             for step in map(unquote, (steps or "").split("/")[1:-1]):

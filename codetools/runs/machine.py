@@ -179,6 +179,7 @@ class Machine:
 
     def _recall(self) -> None:
         """Stand where the record does."""
+        self._holders.update(held_slots(self.record))
         delivered = {number for wake in self.record.wakes for number in wake.delivered}
         for call in self.record.calls:
             self._learn(call.requested.names, call.slots[:1])
@@ -186,8 +187,6 @@ class Machine:
                 self._sights[call.requested.sight[0]] += 1
             if call.settled and call.number not in delivered and not call.is_cancelled:
                 self.undelivered[call.number] = call
-            if not call.is_cancelled and self._keeps_its_number(call):
-                self._holders.update(dict.fromkeys(call.slots, call.id))
             if call.is_write and call.started is not None:
                 self._learn(call.decided.names if call.decided else (), call.slots[-1:])
                 self._note_write(call)
@@ -348,11 +347,6 @@ class Machine:
         self._holders[name, number] = call.id
         self._learn(call.decided.names, [(name, number)])
         return name, number
-
-    @staticmethod
-    def _keeps_its_number(call: CallRecord) -> bool:
-        """Say whether the call holds its slots. A read that failed does, so that a retry can be given its error."""
-        return not call.settled or call.reach == "done" or (call.reach == "failed" and not call.is_write)
 
     def _free(self, call: CallRecord) -> None:
         for slot in call.slots:
@@ -562,7 +556,7 @@ class Machine:
     def _settle(self, call: CallRecord, outcome: Settled) -> None:
         was_started = call.state is CallState.STARTED
         self._add(outcome)
-        if not self._keeps_its_number(call):
+        if not _keeps_its_number(call):
             self._free(call)
         if call.started is None:
             self._terms.quota.refund(call.id)
@@ -632,6 +626,17 @@ _HANDLERS: dict[type, str] = {
     Wake: "_on_wake",
     Close: "_on_close",
 }
+
+
+def held_slots(record: Record) -> dict[Slot, str]:
+    """Return the id of the call in each slot that a run holds."""
+    holding = (call for call in record.calls if not call.is_cancelled and _keeps_its_number(call))
+    return {slot: call.id for call in holding for slot in call.slots}
+
+
+def _keeps_its_number(call: CallRecord) -> bool:
+    """Say whether the call holds its slots. A read that failed does, so that a retry can be given its error."""
+    return not call.settled or call.reach == "done" or (call.reach == "failed" and not call.is_write)
 
 
 def abandoned(call: CallRecord) -> Settled:

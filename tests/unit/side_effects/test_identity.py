@@ -281,16 +281,3 @@ def test_a_kept_tools_remark_reaches_the_model():
         return [1]
 
     assert create_code_tools([orders]).call_sync("orders") == "[1]\n\norders: There is a next page."
-
-
-def test_a_tools_paused_script_is_ended_if_its_next_attempt_sends_it_under_another_key(shop):
-    paused = []
-
-    async def month_end(context: CallContext) -> None:
-        paused.append(await tools.execute("await tools.refund(1)", idempotency_key=context.call_id))
-        raise ValueError("It awaits approval.")
-
-    tools = shop.tools(month_end)
-    retried(tools, "await tools.month_end()", "await tools.month_end()")
-    assert [tools.resume_sync(each.run_id, all_of(each)).ok for each in paused] == [False, True]
-    assert shop.made == ["refund 1"]
