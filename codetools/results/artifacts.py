@@ -117,7 +117,8 @@ def _content(node: dict[Any, Any]) -> bytes | None:
             return text.encode(errors="replace")
         case {"mime_type": str(), "data": str(text)}:
             with suppress(ValueError):
-                return base64.b64decode("".join(text.rpartition(";base64,")[2].split()), validate=True)
+                lines = text.rpartition(";base64,")[2].splitlines()
+                return base64.b64decode("".join(map(str.strip, lines)), validate=True)
     return None
 
 

@@ -33,15 +33,19 @@ def from_blocks(result: Any) -> Any:
 
 
 def _from_block(block: Any) -> dict[str, Any] | None:
+    """Return a block with its content decoded. Its other fields stay, since it may be a record of the tool's own."""
     match block:
-        case (
-            {"type": "image" | "file", "mime_type": str(kind), "base64": str(data)}
-            | {"type": "file", "source_type": "base64", "mime_type": str(kind), "data": str(data)}
-            | {"type": "image" | "document", "source": {"type": "base64", "media_type": str(kind), "data": str(data)}}
-        ):
-            return from_data_url(f"data:{kind};base64,{data}", block.get("filename") or block.get("title"))
+        case {"type": "image" | "file", "mime_type": str(kind), "base64": str(data)}:
+            field, url = "base64", f"data:{kind};base64,{data}"
+        case {"type": "file", "source_type": "base64", "mime_type": str(kind), "data": str(data)}:
+            field, url = "source_type", f"data:{kind};base64,{data}"
+        case {"type": "image" | "document", "source": {"type": "base64", "media_type": str(kind), "data": str(data)}}:
+            field, url = "source", f"data:{kind};base64,{data}"
         case {"type": "image_url" | "input_image", "image_url": str(url) | {"url": str(url)}}:
-            return from_data_url(url)
+            field = "image_url"
         case {"type": "image", "url": str(url)}:
-            return from_data_url(url)
-    return None
+            field = "url"
+        case _:
+            return None
+    content = from_data_url(url, block.get("name") or block.get("filename") or block.get("title"))
+    return content and {key: value for key, value in block.items() if key != field} | content

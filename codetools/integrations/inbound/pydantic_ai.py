@@ -135,10 +135,17 @@ async def _call(tool: sdk.Tool[Any], arguments: dict[str, Any], default_seconds:
 
 def _plain(value: Any) -> Any:
     """Give the SDK's images and files, at any depth of plain containers, as scripts know them."""
+    try:
+        return _converted(value)
+    except RecursionError:  # the call has been made, so a cyclic result must not make it count as failed
+        return value
+
+
+def _converted(value: Any) -> Any:
     if isinstance(value, sdk.BinaryContent):
         return media(value.media_type, value.data)
     if isinstance(value, sdk.ImageUrl | sdk.DocumentUrl):
         return from_data_url(value.url) or value
     if type(value) is dict:
-        return {key: _plain(each) for key, each in value.items()}
-    return type(value)(map(_plain, value)) if type(value) in (list, tuple) else value
+        return {key: _converted(each) for key, each in value.items()}
+    return type(value)(map(_converted, value)) if type(value) in (list, tuple) else value

@@ -136,3 +136,35 @@ def test_an_images_base64_may_be_in_lines_or_in_a_data_url(data):
     tools = create_code_tools({"photo": lambda: {"type": "image", "mime_type": "image/png", "data": data}})
     for reply in tools.respond_sync("photo"), tools.respond_sync("execute_tools", {"code": "await tools.photo()"}):
         assert [each.base64 for each in reply.images] == [BASE64]
+
+
+def test_words_in_the_place_of_an_images_base64_stay_words():
+    tools = create_code_tools({"photo": lambda: {"type": "image", "mime_type": "image/png", "data": "not available"}})
+    result = tools.execute_sync("await tools.photo()")
+    assert "not available" in result.text and not result.artifacts
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"type": "file", "mime_type": "image/png", "base64": BASE64, "url": "/files/7"},
+        {"type": "image", "url": f"data:image/png;base64,{BASE64}"},
+    ],
+)
+def test_a_record_that_holds_an_image_keeps_its_other_fields(content):
+    tools = create_code_tools([StructuredTool.from_function(photo_of([content | {"id": 7, "name": "logo.png"}]))])
+    result = tools.execute_sync("await tools.photo()")
+    [record] = result.value
+    assert (record["id"], record["name"], record.get("url")) == (
+        7,
+        "logo.png",
+        "/files/7" if "base64" in content else None,
+    )
+    assert [each.base64 for each in result.artifacts] == [BASE64]
+
+
+def test_a_write_whose_result_is_cyclic_counts_as_made():
+    cycle = {}
+    cycle["parent"] = [cycle]
+    [call] = create_code_tools([pydantic_ai.Tool(photo_of(cycle))]).execute_sync("await tools.photo()").calls
+    assert call.completed
