@@ -75,11 +75,13 @@ async def answer(
     *,
     approval: Approval = "here",
     key: str | None = None,
+    key_lasts: bool = True,
     outlasts_cancel: bool = False,
 ) -> Reply:
     """Make the call. `arguments` is a dict or JSON text. Raises `Deferred` only if `approval` is "elsewhere".
 
-    `key` names the SDK's call, for SDKs that enter a tool again from the top: it is then made only once.
+    `key` names the SDK's call, for SDKs that enter a tool again from the top: it is then made only once. Unless
+    `key_lasts`, the memory store may forget a script that succeeded, as it does one with no key.
     """
     limit = scope.shared.settings.limits.max_output_chars
     try:
@@ -89,7 +91,9 @@ async def answer(
         if name == "execute_tools":
             given = meta_tools.read_arguments(name, arguments)
             script = given["code"], given.get("retry_of"), key
-            return Reply.of(await scope.execute(*script, again=given.get("again"), outlasts_cancel=outlasts_cancel))
+            again = given.get("again")
+            result = await scope.execute(*script, again=again, outlasts_cancel=outlasts_cancel, key_lasts=key_lasts)
+            return Reply.of(result)
         value, record, remarks = await scope.call(name, arguments, approval, key)
     except ApprovalRequired as pause:
         return Reply.of(pause.result)

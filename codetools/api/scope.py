@@ -258,11 +258,12 @@ class Scope:
         again: Iterable[str] | None = None,
         dry_run: bool = False,
         outlasts_cancel: bool = False,
+        key_lasts: bool = True,
         inputs: Mapping[str, Any] | None = None,
         files: Mapping[str, bytes] | None = None,
     ) -> Result:
         runner = self.shared.runner(for_a_script=True)
-        script = Script(code, retry_of, _names(again), dry_run=bool(dry_run))
+        script = Script(code, retry_of, _names(again), dry_run=bool(dry_run), key_lasts=key_lasts)
         what: object = code
         if inputs is not None:
             from codetools.execution.payloads import Inputs

@@ -48,7 +48,7 @@ class Opened(NamedTuple):
         again: The tools whose earlier results and doubts this run sets aside.
         session: The key of the run's session.
         has_data: The run's scope had `data` of its own, without which the run must not go on.
-        is_keyed: The run's id comes from an idempotency key.
+        is_keyed: The run's id comes from an idempotency key that its caller may send again at any time.
         dry_run: Every write needs approval, and none is put to the `approve` function.
         looks_ahead: A copy goes on past each pause.
         seals: Untrusted text stays in the host.

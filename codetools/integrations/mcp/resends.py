@@ -24,6 +24,7 @@ NOTE = (
 _KEPT, _KEPT_SECONDS = 1000, 3600.0
 _CANCEL_SECONDS = 0.25  # a resend may overtake the cancellation that was sent just before it
 _CROSSING_SECONDS = 2.0  # a cancellation may cross the reply, which its sender then ignores
+_LATE_CANCEL_SECONDS = 0.05  # and be overtaken as well; every quick repeat of a script waits so long
 
 
 @dataclass(eq=False)
@@ -64,7 +65,7 @@ class Resends:
 
     def __init__(self) -> None:
         self._unanswered: deque[Attempt] = deque(maxlen=_KEPT)
-        self._answered: deque[Attempt] = deque(maxlen=_KEPT)
+        self._answered: list[Attempt] = []
 
     async def abandoned_key(self, request: Hashable) -> str | None:
         """Return the key of the same request, if one was abandoned."""
@@ -72,6 +73,8 @@ class Resends:
         if same and not any(each.abandoned.is_set() for each in same):
             with anyio.move_on_after(_CANCEL_SECONDS):
                 await same[0].abandoned.wait()
+        elif any(each.request == request for each in self._just_answered()):
+            await anyio.sleep(_LATE_CANCEL_SECONDS)
         for each in self._unanswered:
             if each.request == request and each.abandoned.is_set() and monotonic() - each.began < _KEPT_SECONDS:
                 return each.key
@@ -83,6 +86,7 @@ class Resends:
         attempt = Attempt(request, key or os.urandom(16).hex(), request_id)
         self._forget(attempt.key)
         self._unanswered.append(attempt)
+        self._answered = [each for each in self._just_answered() if each.request != request]
         try:
             yield attempt
         finally:
@@ -94,12 +98,14 @@ class Resends:
 
     def cancel(self, request_id: Hashable) -> None:
         """Count a request as abandoned if its cancellation has crossed its reply."""
-        earliest = monotonic() - _CROSSING_SECONDS
-        for each in reversed(self._answered):
-            if each.id == request_id and (each.answered_at or 0) > earliest:
+        for each in self._just_answered():
+            if each.id == request_id:
                 each.abandoned.set()
                 self._unanswered.append(each)
-                return
+
+    def _just_answered(self) -> list[Attempt]:
+        earliest = monotonic() - _CROSSING_SECONDS
+        return [each for each in self._answered if (each.answered_at or 0) > earliest]
 
     def _forget(self, key: str) -> None:
         for each in [each for each in self._unanswered if each.key == key]:

@@ -120,7 +120,9 @@ class _Handlers:
     ) -> types.CallToolResult | types.InputRequiredResult:
         rounds = asked.rounds if asked else 0
         if asked is None:
-            reply = await answer(self._scope, request.name, request.arguments, key=f"mcp {key}", outlasts_cancel=True)
+            reply = await answer(
+                self._scope, request.name, request.arguments, key=f"mcp {key}", key_lasts=False, outlasts_cancel=True
+            )
         else:
             # The client is calling again with its answers. The script is resumed, and never run again.
             decisions = form.decisions((request.input_responses or {}).get(_QUESTION), asked.call_ids)

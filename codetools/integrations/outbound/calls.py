@@ -2,7 +2,6 @@
 
 import os
 import threading
-from collections import OrderedDict
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
@@ -22,6 +21,7 @@ from codetools.runs.stores import StoreError
 from codetools.schemas.canonical import canonical
 from codetools.tools.arguments import freeze
 from codetools_sandbox import wire
+from codetools_sandbox.host.tasks import watch_for_cancel
 
 DENIED = Reply("Error: The call was denied, and was not made.", failed=True)
 
@@ -35,13 +35,28 @@ _IN_DOUBT = " The call may have taken effect: check before you repeat it."
 _CUT_OFF_KEPT = 100
 
 
+class _Attempt:
+    """A script or a write that the current task has sent. `call` is what it shares with its repeats."""
+
+    def __init__(self, call: Hashable, key: str) -> None:
+        self.call = call
+        self.key = key
+        self.has_ended = False
+        self._is_cancelled = watch_for_cancel()
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether it was cancelled, even if its task has yet to hear of that."""
+        return self.has_ended or self._is_cancelled()
+
+
 class Answers:
     """Answers calls for a framework that does not name them, but may cancel one and send it again."""
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._lock = threading.Lock()
-        self._cut_off: OrderedDict[str, Hashable] = OrderedDict()  # each cancelled script or write, by its key
+        self._unanswered: list[_Attempt] = []
 
     async def to(self, name: str, arguments: Any) -> Reply:
         """Make the call. A repeat of a cancelled script gets its outcome, and one of a write is told of the doubt."""
@@ -53,15 +68,26 @@ class Answers:
         if earlier and not is_script:
             return _WRITE_SENT_AGAIN
         key = earlier or os.urandom(16).hex()
-        try:  # the memory store never drops a run that has a key, so a write is sent without one
-            reply = await answer(self._scope, name, arguments, key=key if is_script else None)
-        except anyio.get_cancelled_exc_class():
-            with self._lock:
-                self._cut_off[key] = call
-                if len(self._cut_off) > _CUT_OFF_KEPT:
-                    self._cut_off.popitem(last=False)
-            raise
+        with self._attempt(call, key):
+            reply = await answer(self._scope, name, arguments, key=key if is_script else None, key_lasts=False)
         return reply._replace(text=f"{_SENT_AGAIN}\n\n{reply.text}") if earlier else reply
+
+    @contextmanager
+    def _attempt(self, call: Hashable, key: str) -> Iterator[None]:
+        """List a call while it is under way, and keep it listed if it is cancelled."""
+        attempt = _Attempt(call, key)
+        with self._lock:
+            self._unanswered.append(attempt)
+        try:
+            yield
+        except anyio.get_cancelled_exc_class():
+            attempt.has_ended = True
+            raise
+        finally:
+            with self._lock:
+                ended = [each for each in self._unanswered if each.has_ended]
+                dropped = ended[:-_CUT_OFF_KEPT] if attempt.has_ended else [attempt]
+                self._unanswered = [each for each in self._unanswered if each not in dropped]
 
     def _identify(self, name: str, arguments: Any) -> Hashable | None:
         """Return what a call shares with its repeats, or None if it can write nothing."""
@@ -76,10 +102,10 @@ class Answers:
     def _take_key(self, call: Hashable) -> str | None:
         """Return the key of one cancelled attempt at this call, and forget that attempt."""
         with self._lock:
-            for key, cancelled in self._cut_off.items():
-                if cancelled == call:
-                    del self._cut_off[key]
-                    return key
+            for each in self._unanswered:
+                if each.call == call and each.is_cut_off:
+                    self._unanswered.remove(each)
+                    return each.key
         return None
 
 

@@ -11,6 +11,7 @@ from mcp.client.streamable_http import streamable_http_client
 from codetools import Tool, create_code_tools
 from codetools.integrations.mcp import resends
 from codetools.integrations.mcp.server import build_server
+from codetools.runs.stores import MemoryStore
 from support.serving import hosted
 
 SCRIPT = {"code": "import uuid\n[await tools.pay(n, str(uuid.uuid4())) for n in range(3)]"}
@@ -124,11 +125,12 @@ def test_a_timeout_after_an_approval_neither_cuts_the_call_off_nor_repeats_it(mo
     assert (asyncio.run(host()), made) == ("paid", ["ship", "pay"])
 
 
-@pytest.mark.parametrize(("is_late", "shipments"), [(False, 1), (True, 2)])
-def test_a_cancel_that_crosses_the_reply_abandons_it_and_a_much_later_one_does_not(monkeypatch, is_late, shipments):
+@pytest.mark.parametrize(("cancel", "shipments"), [("crosses", 1), ("is overtaken", 1), ("is much later", 2)])
+def test_a_cancel_that_crosses_the_reply_abandons_it(monkeypatch, cancel, shipments):
     made, answered, cancelled = [], asyncio.Event(), asyncio.Event()
     server = build_server(create_code_tools({"ship": lambda: made.append("ship")}))
-    monkeypatch.setattr(resends, "_CROSSING_SECONDS", 0 if is_late else 60)
+    monkeypatch.setattr(resends, "_CROSSING_SECONDS", 0 if cancel == "is much later" else 60)
+    monkeypatch.setattr(resends, "_LATE_CANCEL_SECONDS", 0.5)
 
     async def slow_wire(context, call_next):
         result = await call_next(context)
@@ -145,11 +147,23 @@ def test_a_cancel_that_crosses_the_reply_abandons_it_and_a_much_later_one_does_n
             first = asyncio.create_task(client.call_tool("execute_tools", {"code": "await tools.ship()"}))
             await answered.wait()
             first.cancel()
-            await cancelled.wait()
+            if cancel != "is overtaken":
+                await cancelled.wait()
             await client.call_tool("execute_tools", {"code": "await tools.ship()"})
 
     asyncio.run(host())
     assert len(made) == shipments
+
+
+def test_answered_scripts_do_not_fill_the_memory_store():
+    server = build_server(create_code_tools({"pay": lambda n: "paid"}, store=MemoryStore(max_bytes=10_000)))
+
+    async def host():
+        async with Client(server) as client:
+            replies = [await client.call_tool("execute_tools", {"code": f"await tools.pay({n})"}) for n in range(40)]
+            return {each.content[0].text for each in replies}
+
+    assert asyncio.run(host()) == {"paid"}
 
 
 def test_over_stateless_http_a_dropped_request_is_joined_and_an_open_question_is_not():

@@ -118,7 +118,8 @@ def test_a_cancelled_function_that_is_called_again_reports_and_does_not_repeat()
 
 @pytest.mark.parametrize("name", ["transfer", "execute_tools"])
 @pytest.mark.parametrize("in_langchain", [False, True])
-def test_a_cancelled_write_that_is_sent_again_outside_a_graph_is_in_doubt(name, in_langchain):
+@pytest.mark.parametrize("overtakes", [False, True])
+def test_a_cancelled_write_that_is_sent_again_outside_a_graph_is_in_doubt(name, in_langchain, overtakes):
     async def main():
         made, started = [], asyncio.Event()
 
@@ -138,8 +139,10 @@ def test_a_cancelled_write_that_is_sent_again_outside_a_graph_is_in_doubt(name, 
         first = asyncio.ensure_future(send())
         await started.wait()
         first.cancel()
-        await asyncio.wait([first])
+        if not overtakes:
+            await asyncio.wait([first])
         assert "may have had" in await send()
+        await asyncio.wait([first])
         assert made == [1]
         await send()
         assert made == [1, 1]
@@ -167,10 +170,25 @@ def test_each_of_two_identical_cancelled_writes_is_in_doubt():
     asyncio.run(main())
 
 
-def test_kept_writes_do_not_fill_the_memory_store():
+@both_ways
+def test_answered_calls_do_not_fill_the_memory_store(call):
+    name, arguments = call
     tools = create_code_tools({"pay": lambda: "paid"}, store=MemoryStore(max_bytes=10_000))
-    pay = {each.__name__: each for each in tools.as_functions()}["pay"]
-    assert {pay() for _ in range(40)} == {"paid"}
+    send = {each.__name__: each for each in tools.as_functions()}[name]
+    assert {send(**arguments) for _ in range(40)} == {"paid"}
+
+
+def test_identical_writes_that_are_both_awaited_are_both_made():
+    async def main():
+        both = asyncio.Barrier(2)
+
+        async def pay() -> int:
+            return await both.wait()
+
+        send = {each.__name__: each for each in create_code_tools([pay]).as_functions(asynchronous=True)}["pay"]
+        return await asyncio.gather(send(), send())
+
+    assert sorted(asyncio.run(main())) == ["0", "1"]
 
 
 def test_a_kept_write_takes_arguments_that_are_not_data():
