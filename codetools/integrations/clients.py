@@ -12,14 +12,12 @@ from typing import Any
 import httpx
 
 from codetools.integrations.loop import in_background, submit
-from codetools.integrations.owners import PerOwner
+from codetools.integrations.owners import KEEP_ALIVE_SECONDS, PerOwner
 
 Client = httpx.Client | httpx.AsyncClient
 
 _MOST_OWNERS = 256
 _CONNECT_SECONDS = 30.0
-# Servers commonly drop an idle connection after 5 seconds. A call sent just then would have an unknown outcome.
-_KEEP_ALIVE_SECONDS = 2.0
 # A call's limit is its tool's timeout. This one only ends the thread of a sync client's call that was abandoned.
 _TIMEOUT = httpx.Timeout(3600.0, connect=_CONNECT_SECONDS)
 _HTTPX_DEFAULT_TIMEOUT = httpx.Timeout(5.0)
@@ -37,7 +35,7 @@ class Clients:
     def of(self, owner: str | None) -> AbstractAsyncContextManager["Copy"]:
         if self._model is None:
             self._model = httpx.AsyncClient(
-                limits=httpx.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS),
+                limits=httpx.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE_SECONDS),
                 trust_env=httpx.URL(self._url).host not in ("localhost", "127.0.0.1", "::1"),  # never by a proxy
             )
         model = self._model

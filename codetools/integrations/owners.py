@@ -18,6 +18,8 @@ from codetools.integrations.loop import submit
 
 logger = logging.getLogger("codetools.credentials")
 
+# Servers commonly drop an idle connection after 5 seconds. A call sent just then would have an unknown outcome.
+KEEP_ALIVE_SECONDS = 2.0
 _IDLE_SECONDS = 300.0
 _SWEEP_SECONDS = 10.0
 _POLL_SECONDS = 0.02

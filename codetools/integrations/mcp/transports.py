@@ -23,6 +23,7 @@ from mcp.client.streamable_http import streamable_http_client
 from codetools.integrations.credentials import Secrets
 from codetools.integrations.mcp.config import LINEAGE, ServerConfig, Unset
 from codetools.integrations.mcp.oauth import advice, stored_auth
+from codetools.integrations.owners import KEEP_ALIVE_SECONDS
 
 logger = logging.getLogger("codetools.mcp")
 
@@ -115,6 +116,7 @@ class Channel:
 
     def _client(self, **settings: Any) -> httpx2.AsyncClient:
         settings["timeout"] = httpx2.Timeout(30, read=None)  # the caller bounds a call
+        settings["limits"] = httpx2.Limits(max_connections=100, keepalive_expiry=KEEP_ALIVE_SECONDS)
         return httpx2.AsyncClient(**settings, event_hooks={"response": [self._note_response]})
 
     @asynccontextmanager

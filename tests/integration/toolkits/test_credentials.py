@@ -91,7 +91,7 @@ api, sql = await asyncio.gather(tools.api.write(), tools.sql.write("INSERT INTO 
         (first, one), (second, other) = replica(), replica()
         with first, second, closing(one), closing(other):
             results = asyncio.run(main())
-    assert [each.value for each in results] == [[owner] * 8 for owner in OWNERS]
+    assert [each.value for each in results] == [[owner] * 8 for owner in OWNERS], [each.error for each in results]
     assert all(len(users) == 1 for users in ports.values())
     with psycopg.connect(roles("user0")) as connection:
         assert sorted(who for [who] in connection.execute("SELECT who FROM log")) == sorted(OWNERS)
@@ -222,3 +222,17 @@ def test_a_callers_header_wins_over_a_password_in_the_url_and_progress_shows_no_
             tools = create_code_tools(servers).scoped("ann", data="secret-of-ann", on_event=events.append)
             assert tools.execute_sync("await tools.app.whoami()").value == "ann"
     assert [each.text for each in events if each.kind == "progress"] == ["1: [hidden] Bearer [hidden]"]
+
+
+def test_an_mcp_call_takes_no_connection_that_its_server_may_be_about_to_drop():
+    server = MCPServer("ports")
+
+    @server.tool()
+    def port(context: Context) -> int:
+        return context.request_context.request.client.port
+
+    with hosted(server.streamable_http_app(json_response=True)) as url:
+        servers = load_tools({"mcpServers": {"app": {"url": f"{url}/mcp"}}})
+        with closing(servers["app"]):
+            script = "import time\nfirst = await tools.app.port()\ntime.sleep(2.2)\nfirst == await tools.app.port()"
+            assert create_code_tools(servers).execute_sync(script).value is False

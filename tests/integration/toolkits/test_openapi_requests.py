@@ -343,12 +343,13 @@ def test_an_async_client_works_beside_its_hosts_use_and_from_other_loops(ports):
         loops.append(asyncio.get_running_loop())
 
     async def main():
-        async with httpx.AsyncClient(trust_env=False, base_url=ports, event_hooks={"request": [hook]}) as client:
+        options = {"event_hooks": {"request": [hook]}, "limits": httpx.Limits(keepalive_expiry=None)}
+        async with httpx.AsyncClient(trust_env=False, base_url=ports, **options) as client:
             own = (await client.post("/it")).json()
             kit = openapi_toolkit(document("post"), client=client, settings={"*": {"needs_approval": False}})
             tools = create_code_tools([kit])
             results = [await tools.execute("await tools.api.it()"), await asyncio.to_thread(run, tools), run(tools)]
-            assert len({each.value for each in results} - {own, None}) == 1
+            assert all(each.ok and each.value != own for each in results)
             assert (await client.post("/it")).json() == own and loops[1] is asyncio.get_running_loop()
 
     asyncio.run(main())
