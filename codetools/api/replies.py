@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from codetools.api import meta_tools
 from codetools.api.scope import Scope
 from codetools.errors import ApprovalRequired, ToolError
+from codetools.execution.context import KeyFrom
 from codetools.execution.run import Approval
 from codetools.results.artifacts import Artifact, extract
 from codetools.results.call import Call
@@ -75,13 +76,12 @@ async def answer(
     *,
     approval: Approval = "here",
     key: str | None = None,
-    key_lasts: bool = True,
+    key_from: KeyFrom = "sdk",
     outlasts_cancel: bool = False,
 ) -> Reply:
     """Make the call. `arguments` is a dict or JSON text. Raises `Deferred` only if `approval` is "elsewhere".
 
-    `key` names the SDK's call, for SDKs that enter a tool again from the top: it is then made only once. Unless
-    `key_lasts`, the memory store may forget a script that succeeded, as it does one with no key.
+    `key` names the SDK's call, for SDKs that enter a tool again from the top: it is then made only once.
     """
     limit = scope.shared.settings.limits.max_output_chars
     try:
@@ -92,9 +92,9 @@ async def answer(
             given = meta_tools.read_arguments(name, arguments)
             script = given["code"], given.get("retry_of"), key
             again = given.get("again")
-            result = await scope.execute(*script, again=again, outlasts_cancel=outlasts_cancel, key_lasts=key_lasts)
+            result = await scope.execute(*script, again=again, outlasts_cancel=outlasts_cancel, key_from=key_from)
             return Reply.of(result)
-        value, record, remarks = await scope.call(name, arguments, approval, key)
+        value, record, remarks = await scope.call(name, arguments, approval, key, key_from)
     except ApprovalRequired as pause:
         return Reply.of(pause.result)
     except (ToolError, StoreError) as error:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from codetools.errors import DefinitionError, ToolError
-from codetools.execution.context import NO_DATA, RunContext, Script, SessionHandle, Settings
+from codetools.execution.context import NO_DATA, KeyFrom, RunContext, Script, SessionHandle, Settings
 from codetools.observability.events import OnEvent, check_on_event
 from codetools.results.call import Answer
 from codetools.results.observed import ObservedShapes
@@ -224,12 +224,13 @@ class Scope:
         """Say whether a call may need an approval that no `approve` function will give."""
         return self.shared.settings.approve is None and self.catalog().may_ask
 
-    def context(self, *, outlasts_cancel: bool = False) -> RunContext:
+    def context(self, *, outlasts_cancel: bool = False, key_from: KeyFrom = "caller") -> RunContext:
         whole = self.shared.catalog()
         ledger = None if self.session else (_agent_runs.get() or {}).get((self.shared, self.owner))
         data = None if self.data is NO_DATA and self.shared.settings.load_data is None else self.data
         who = self.owner, self.filters, data, ledger, outlasts_cancel
-        return RunContext(whole.narrowed(self.filters), whole, *who, self.shared.shapes, self.session, self.listeners)
+        visible = whole.narrowed(self.filters)
+        return RunContext(visible, whole, *who, self.shared.shapes, self.session, self.listeners, key_from)
 
     def searching(self, query: str) -> AbstractContextManager[None]:
         """Return a block that tells whoever is watching of a search."""
@@ -258,12 +259,12 @@ class Scope:
         again: Iterable[str] | None = None,
         dry_run: bool = False,
         outlasts_cancel: bool = False,
-        key_lasts: bool = True,
+        key_from: KeyFrom = "caller",
         inputs: Mapping[str, Any] | None = None,
         files: Mapping[str, bytes] | None = None,
     ) -> Result:
         runner = self.shared.runner(for_a_script=True)
-        script = Script(code, retry_of, _names(again), dry_run=bool(dry_run), key_lasts=key_lasts)
+        script = Script(code, retry_of, _names(again), dry_run=bool(dry_run))
         what: object = code
         if inputs is not None:
             from codetools.execution.payloads import Inputs
@@ -280,9 +281,16 @@ class Scope:
             what = key and (what, "files", await in_thread(uploads.digest_of, script.files))
         what = (what, "dry run") if dry_run else what
         run_id = None if key is None else self.run_id(key, what, retry_of, script.again)
-        return await runner.execute(self.context(outlasts_cancel=outlasts_cancel), script, run_id)
+        return await runner.execute(self.context(outlasts_cancel=outlasts_cancel, key_from=key_from), script, run_id)
 
-    async def call(self, name: str, arguments: Any, approval: "Approval" = "here", key: str | None = None) -> "Called":
+    async def call(
+        self,
+        name: str,
+        arguments: Any,
+        approval: "Approval" = "here",
+        key: str | None = None,
+        key_from: KeyFrom = "caller",
+    ) -> "Called":
         """Make a direct call. Raises `ToolError`, `ApprovalRequired`, or `Deferred` if approval is "elsewhere"."""
         from codetools.execution.run import request_for
         from codetools.schemas.canonical import canonical
@@ -291,7 +299,7 @@ class Scope:
 
         if not isinstance(arguments, Mapping) or not all(isinstance(each, str) for each in arguments):
             raise ToolError("Invalid arguments: they must be an object, with names as keys", kind="arguments")
-        request, context = request_for(name, arguments), self.context()
+        request, context = request_for(name, arguments), self.context(key_from=key_from)
         if isinstance(arguments, Pinned) and (outer := arguments.context) and self.owner is None and outer.owner:
             context = replace(context, owner=outer.owner, data=outer.data)  # another wrapper calls for its owner
         run_id = None

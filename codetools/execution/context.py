@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from codetools.errors import DefinitionError
 from codetools.observability.events import OnEvent, Watchers, check_on_event
@@ -86,6 +86,11 @@ class SessionHandle:
     files: dict[str, bytes] | None = None
 
 
+# Who chose a request's key. The "caller" names a job with it, and an "sdk" one of its calls. Our "own" is random, and
+# only finds a run that was cut off, so the memory store need not keep it once the run has succeeded.
+KeyFrom = Literal["caller", "sdk", "own"]
+
+
 @dataclass(frozen=True, slots=True)
 class RunContext:
     """Made by a scope for each request, and passed down to the run, its driver and the invoker.
@@ -110,6 +115,7 @@ class RunContext:
     shapes: ObservedShapes | None = None
     session: SessionHandle | None = None
     listeners: tuple[OnEvent, ...] = ()
+    key_from: KeyFrom = "caller"
 
     @property
     def session_key(self) -> str | None:
@@ -126,12 +132,7 @@ class RunContext:
 
 
 class Script(NamedTuple):
-    """What `execute` was given. A model may have sent anything for the first three.
-
-    Attributes:
-        inputs: A payload.
-        key_lasts: False for a key that only serves to find the run if it is cut off, and which no caller knows.
-    """
+    """What `execute` was given. A model may have sent anything for the first three. `inputs` is a payload."""
 
     code: object
     retry_of: object = None
@@ -139,4 +140,3 @@ class Script(NamedTuple):
     inputs: bytes | None = None
     dry_run: bool = False
     files: dict[str, bytes] | None = None
-    key_lasts: bool = True

@@ -125,7 +125,7 @@ class Driver:
         self.cancellation: Note | None = cancellation(journal.store, journal.run_id)
         self._vault = None
         if record.opened.seals:
-            key = context.session_key or record.opened.chain
+            key = context.session_key or record.opened.root
             self._vault = Vault(services.settings.store, key, context.owner, chain.vaults)
         self._has_stored_exposure = False
         self._looking = Slots(1)
@@ -322,7 +322,7 @@ class Driver:
         try:
             result = await self._services.invoker(call, self._call_context(record), self)
         finally:
-            await within.close()
+            within.is_open = False
         if isinstance(result, Relayed):
             return await self._relayed(record, result.settled)
         if record.settled:  # the tool has outlasted its time

@@ -82,7 +82,7 @@ class Engine:
         """Run a script."""
         require_task()
         self.workers.wake_next(worker_key(context))
-        relative = relative_of(context.session_key, script.retry_of) or _nested_chain(context)
+        relative = relative_of(context.session_key, script.retry_of) or _enclosing_name(context)
         with self.activity, Journal(self._store, run_id or new_id(relative)) as journal:
             if run_id and await self._claim_stored(journal):
                 return await self._take_up(context, journal)
@@ -93,7 +93,7 @@ class Engine:
                         Failure.of("validation", "A tool cannot run a script in the session that is calling it")
                     )
                 async with session.queue if session else nullcontext():
-                    is_keyed = run_id is not None and script.key_lasts
+                    is_keyed = run_id is not None and context.key_from != "own"
                     return await self._execute(context, journal, script, session, is_keyed=is_keyed)
             except Stopped as refused:
                 return self._refusal(context, journal, script, refused.failure)
@@ -165,7 +165,7 @@ class Engine:
     async def call(self, context: RunContext, request: Request, decided_by: Approval, run_id: str | None) -> Called:
         """Make a direct call. Raises `ToolError`, `ApprovalRequired` or `Deferred`."""
         require_task()
-        relative = context.session_key or _nested_chain(context)
+        relative = context.session_key or _enclosing_name(context)
         with self.activity, Journal(self._store, run_id or new_id(relative)) as journal:
             if run_id and await self._claim_stored(journal):
                 result = await self._take_up(context, journal)
@@ -257,7 +257,7 @@ class Engine:
     async def _take_up(self, context: RunContext, journal: Journal) -> Result:
         """Go on with a stored run whose key has been sent again."""
         if siblings := nested.siblings(context.owner):
-            siblings.take_up(journal.record)
+            siblings.adopt(journal.record)
         return await self._resume(context, journal, {})
 
     async def _with_data(self, context: RunContext) -> RunContext:
@@ -282,13 +282,13 @@ class Engine:
 
     async def _open(self, context: RunContext, journal: Journal, opened: Opened, is_stored: bool = True) -> Ground:
         """Open a run that is no retry. One that a tool starts continues those of that call's earlier attempts."""
-        siblings = nested.siblings(context.owner) if is_stored else None
+        stands_alone = not is_stored or (opened.is_keyed and context.key_from == "caller")
+        siblings = None if stands_alone else nested.siblings(context.owner)
         if siblings is None:
             journal.add(opened)
             return Ground(self.services, context, journal, Chain())
-        journal.add(opened._replace(chain=siblings.chain))
-        for run_id in await with_store(self._store, siblings.enroll, self._store, journal.record):
-            await siblings.supersede(self._store, run_id, opened)
+        journal.add(siblings.add(journal.run_id, opened))
+        for run_id in await siblings.continue_earlier(self._store, journal.record):
             journal.add(Continues(run_id))
         if journal.record.parents:
             await self._update_ledger(context)
@@ -301,7 +301,8 @@ class Engine:
             newest = await self._chains.join(named, context.owner, journal)
             if opened.files is None:
                 opened = opened._replace(files=newest.opened.files)
-            journal.add(opened._replace(chain=newest.opened.chain, inputs=opened.inputs or newest.opened.inputs))
+            opened = opened._replace(chain=newest.opened.chain, attempt=newest.opened.attempt)
+            journal.add(opened._replace(inputs=opened.inputs or newest.opened.inputs))
             journal.add(Continues(newest.run_id))
             inherits = newest.grants and newest.run_id == named and not opened.dry_run
             if inherits and not await with_store(self._store, cancellation(self._store, named).read):
@@ -315,8 +316,17 @@ class Engine:
             hint = f'{_NOT_NOW} Then send it again with retry_of="{named}"{" and its inputs" * bool(opened.inputs)}.'
             raise Stopped(Failure.of("validation", f"retry_of cannot be used: {error}", hint)) from None
         if siblings := nested.siblings(context.owner):
-            await with_store(self._store, siblings.enroll, self._store, journal.record)
-        return Ground(self.services, context, journal, chain)
+            siblings.adopt(journal.record)
+        if opened.attempt:
+            await with_store(self._store, nested.enroll, self._store, journal.record)
+        return await self._ground_among_siblings(context, journal, chain)
+
+    async def _ground_among_siblings(self, context: RunContext, journal: Journal, chain: Chain) -> Ground:
+        """Return the ground of a run that is retried or resumed. If a tool began it, its siblings' slots are taken."""
+        holders = None
+        if journal.record.opened.attempt:
+            holders = await with_store(self._store, nested.siblings_slots, self._store, journal.record, chain.runs)
+        return Ground(self.services, context, journal, chain, holders)
 
     def _refusal(self, context: RunContext, journal: Journal, script: Script, failure: Failure) -> Result:
         """Return the result of a script that never became a run. Its id is the one that the next attempt must name."""
@@ -387,9 +397,7 @@ class Engine:
             chain = await with_store(self._store, self._chains.before, record)
         except LookupError as error:
             raise Stopped(Failure.of("crash", f"The run continues another that is gone: {error}")) from None
-        siblings = nested.siblings(context.owner)
-        holders = siblings.holders if siblings and record.run_id in siblings.run_ids else None
-        ground = Ground(self.services, context, journal, chain, holders)
+        ground = await self._ground_among_siblings(context, journal, chain)
         if record.opened.direct:
             direct = DirectRun(ground)
             return self._keep_ledger(direct, await direct.resume())
@@ -506,9 +514,9 @@ class Activity:
                 self._when_idle.pop()()
 
 
-def _nested_chain(context: RunContext) -> str | None:
+def _enclosing_name(context: RunContext) -> str | None:
     siblings = nested.siblings(context.owner)
-    return siblings.chain if siblings else None
+    return siblings.name if siblings else None
 
 
 def _is_running_in(session: Session, caller: Record) -> bool:

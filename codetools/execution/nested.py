@@ -1,21 +1,23 @@
-"""The runs that a tool starts. They belong to its call, so they repeat no write when that call is made again."""
+"""The runs that a tool starts. They belong to its call, so they repeat no write when that call is made again.
 
+1. One attempt's runs for one owner are siblings. They number their identical writes together.
+2. Each continues every run of the earlier attempts, and ends those that are unfinished.
+3. A run under its caller's own idempotency key is none of them, since that key says which job it is.
+"""
+
+import os
+from collections.abc import Container, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, takewhile
 
-import anyio
-
-from codetools.observability.events import logger
 from codetools.runs.effects import digest
 from codetools.runs.entries import Opened, Slot
 from codetools.runs.journal import Journal, Note, with_store
 from codetools.runs.machine import held_slots
 from codetools.runs.record import Record
 from codetools.runs.states import RunState
-from codetools.runs.stores import Store, StoreError
-
-_REPLACED = "The call that began this run was made again, and goes on in another run"
+from codetools.runs.stores import Store
 
 
 @dataclass(slots=True)
@@ -23,47 +25,40 @@ class Siblings:
     """The runs that one attempt at a call has started for one owner.
 
     Attributes:
-        chain: The name of their chain, which is the same in every attempt.
-        holders: The slots that their calls hold.
-        spared: The unfinished runs of earlier attempts that this one may yet take up by their keys.
+        name: That of the call and the owner, which is the same in every attempt.
+        attempt: That of this attempt.
+        holders: The slots that the runs' calls hold.
+        adopted: The runs that this attempt has gone on with or has retried, by id. They keep their slots apart.
     """
 
-    chain: str
+    name: str
+    attempt: str = field(default_factory=lambda: os.urandom(8).hex())
     holders: dict[Slot, str] = field(default_factory=dict)
     run_ids: set[str] = field(default_factory=set)
-    spared: dict[str, Store] = field(default_factory=dict)
+    adopted: dict[str, Record] = field(default_factory=dict)
 
-    def enroll(self, store: Store, record: Record) -> list[str]:
-        """List a new run under the call, and return the ids of the runs of earlier attempts. Raises `StoreError`."""
-        self.run_ids.add(record.run_id)
+    def add(self, run_id: str, opened: Opened) -> Opened:
+        """Make a new run one of these. Its chain has a name of its own, so that no two writes share a key."""
+        self.run_ids.add(run_id)
+        for record in self.adopted.values():
+            self.holders.update(held_slots(record))
+        return opened._replace(chain=f"{self.name}:{len(self.run_ids)}", attempt=self.attempt)
+
+    def adopt(self, record: Record) -> None:
+        """Keep later siblings from the writes of a run that this attempt goes on with, if it belongs to the call."""
+        if record.opened.root == self.name:
+            self.adopted[record.run_id] = record
+
+    async def continue_earlier(self, store: Store, record: Record) -> list[str]:
+        """List a new run under the call, and end and return the runs of earlier attempts. Raises `StoreError`."""
         earlier = []
-        for number in count():
-            run_id = Note(store, self.chain, number).write(record.run_id, record.opened.owner)
-            if run_id == record.run_id:
-                break
-            if run_id not in self.run_ids and Journal(store, run_id).load():
+        for run_id in await with_store(store, enroll, store, record):
+            is_adopted = run_id in self.adopted
+            if run_id in self.run_ids or (is_adopted and self.adopted[run_id].opened.attempt == self.attempt):
+                continue
+            if is_adopted or await _end(store, run_id):
                 earlier.append(run_id)
         return earlier
-
-    def take_up(self, record: Record) -> None:
-        """Count an earlier attempt's run as this attempt's own, since its idempotency key has been sent again."""
-        if record.opened.chain == self.chain:
-            self.run_ids.add(record.run_id)
-            self.spared.pop(record.run_id, None)
-            self.holders.update(held_slots(record))
-
-    async def supersede(self, store: Store, run_id: str, by: Opened) -> None:
-        """Wait for an earlier attempt's run, and end it, so that only one of the two can go on."""
-        with Journal(store, run_id) as earlier:
-            await earlier.wait_for_claim()
-            if not await with_store(store, _load_unfinished, earlier) or run_id in self.run_ids:
-                return
-            before = earlier.record.opened
-            if before.is_keyed and (before.code, before.inputs) != (by.code, by.inputs):
-                self.spared[run_id] = store
-                return
-            earlier.cut_short(_REPLACED)
-            await earlier.flush()
 
 
 @dataclass(slots=True)
@@ -73,14 +68,6 @@ class Enclosing:
     key: str
     is_open: bool = True  # a task that the tool leaves behind keeps its context
     by_owner: dict[str | None, Siblings] = field(default_factory=dict)
-
-    async def close(self) -> None:
-        """End the attempt, and the earlier attempts' runs that it has continued and not taken up."""
-        self.is_open = False
-        for each in list(self.by_owner.values()):
-            for run_id, store in list(each.spared.items()):
-                with anyio.CancelScope(shield=True):
-                    await with_store(store, _end, store, run_id)
 
 
 enclosing: ContextVar[Enclosing | None] = ContextVar("enclosing", default=None)
@@ -94,16 +81,39 @@ def siblings(owner: str | None) -> Siblings | None:
     return within.by_owner.setdefault(owner, Siblings(digest(f"{within.key} {owner!a}")))
 
 
-def _load_unfinished(journal: Journal) -> bool:
-    return journal.load() and journal.record.state is not RunState.FINISHED
+def enroll(store: Store, record: Record) -> list[str]:
+    """List a run under its call, and return the ids of those that were listed before it. Raises `StoreError`."""
+    listed = (note.write(record.run_id, record.opened.owner) for note in _list_of(store, record))
+    return list(takewhile(lambda run_id: run_id != record.run_id, listed))
 
 
-def _end(store: Store, run_id: str) -> None:
-    """End a run that has no host. It never raises, since the enclosing write has been made."""
-    try:
-        with Journal(store, run_id) as journal:
-            if journal.claim() and _load_unfinished(journal):
-                journal.cut_short(_REPLACED)
-                journal.write()
-    except StoreError as error:
-        logger.error("Run %s has been replaced, and could not be ended: %s", run_id, error)
+def siblings_slots(store: Store, record: Record, continued: Container[str]) -> dict[Slot, str]:
+    """Read the slots of a run's siblings, but for those that it continues. Raises `StoreError`."""
+    held: dict[Slot, str] = {}
+    for note in _list_of(store, record):
+        run_id = note.read()
+        if run_id is None:
+            break
+        if run_id == record.run_id or run_id in continued:
+            continue
+        other = Journal(store, run_id)
+        if other.load() and other.record.opened.attempt == record.opened.attempt:
+            held |= held_slots(other.record)
+    return held
+
+
+def _list_of(store: Store, record: Record) -> Iterator[Note]:
+    """Yield the notes that have, or will have, the ids of the runs of this one's call."""
+    return (Note(store, record.opened.root, number) for number in count())
+
+
+async def _end(store: Store, run_id: str) -> bool:
+    """Wait for a run's host, and end the run if it is unfinished. Says whether the store has it."""
+    with Journal(store, run_id) as journal:
+        await journal.wait_for_claim()
+        if not await with_store(store, journal.load):
+            return False
+        if journal.record.state is not RunState.FINISHED:
+            journal.cut_short("The call that began this run was made again, and goes on in another run")
+            await journal.flush()
+        return True

@@ -48,10 +48,11 @@ class Opened(NamedTuple):
         again: The tools whose earlier results and doubts this run sets aside.
         session: The key of the run's session.
         has_data: The run's scope had `data` of its own, without which the run must not go on.
-        is_keyed: The run's id comes from an idempotency key that its caller may send again at any time.
+        is_keyed: The run's id comes from a key that may be sent again at any time.
         dry_run: Every write needs approval, and none is put to the `approve` function.
         looks_ahead: A copy goes on past each pause.
         seals: Untrusted text stays in the host.
+        attempt: If a tool has started the run, what it shares with the others of that attempt at the tool's call.
         files: The files that came with the script.
     """
 
@@ -73,6 +74,12 @@ class Opened(NamedTuple):
     looks_ahead: bool = False
     seals: bool = False
     files: dict[str, bytes] | None = None
+    attempt: str = ""
+
+    @property
+    def root(self) -> str:
+        """The name of the chain, without the number that tells apart the runs which one call of a tool has started."""
+        return self.chain.partition(":")[0]
 
 
 class Continues(NamedTuple):

@@ -343,6 +343,12 @@ def _stop_the_write(self, call, original=Machine._take_cancellation):
     original(self, call)
 
 
+def _free_at_once(self, entry, original=Machine._add):
+    original(self, entry)
+    if isinstance(entry, Settled):
+        self._free(self.record.calls[entry.call])
+
+
 def _heed_no_again(self, original=Machine._recall):
     self._again = ()
     original(self)
@@ -350,7 +356,7 @@ def _heed_no_again(self, original=Machine._recall):
 
 WITHOUT = {
     "freeing numbers": ("_free", lambda self, call: None),
-    "holding numbers": ("_keeps_its_number", lambda self, call: False),
+    "holding numbers": ("_add", _free_at_once),
     "starting only in a turn": ("_on_ready", _start_at_once),
     "this run's table": ("_note_write", lambda self, call: None),
     "the chain's table": ("_answer_write", lambda self, call: False),

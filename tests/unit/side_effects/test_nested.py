@@ -2,7 +2,9 @@
 
 import pytest
 
-from codetools import CallContext, Tool
+from codetools import CallContext, Tool, ToolError
+from codetools.api.replies import answer
+from codetools.api.wrapper import scope_of
 from support.effects import all_of
 
 
@@ -14,49 +16,88 @@ def twice(tools, code):
 
 
 @pytest.mark.parametrize("code", ["await tools.write(1)", "await tools.refund(1)"])
-def test_a_keyed_script_that_is_taken_up_keeps_its_write_from_the_next(shop, store, code):
-    results = []
+@pytest.mark.parametrize("then", [["january", "february"], ["february", "january"], ["february"]])
+def test_each_of_a_tools_own_keys_is_a_job_of_its_own(shop, store, code, then):
+    results, rounds = {}, iter([["january"], [], then])
 
     async def bill() -> None:
-        is_first = not results
-        results[:] = [await tools.execute(code, idempotency_key="january")]
-        if is_first:
-            raise ValueError("The calendar is down.")
-        results.append(await tools.execute(code, idempotency_key="february"))
+        await tools.execute("await tools.write(0)")
+        for month in next(rounds):
+            results[month] = await tools.execute(code, idempotency_key=month)
+        raise ValueError("The calendar is down.")
 
     tools = shop.tools(bill, store=store)
-    assert twice(tools, "await tools.bill()").ok
-    assert [tools.resume_sync(each.run_id, all_of(each)).ok for each in results] == [True, True]
-    assert len(shop.made) == 2
+    tools.execute_sync("await tools.bill()", retry_of=twice(tools, "await tools.bill()").run_id)
+    assert [tools.resume_sync(each.run_id, all_of(each)).ok for each in results.values()] == [True, True]
+    assert len(shop.made) == 3
 
 
-@pytest.mark.parametrize("differs", [False, True])
-def test_a_paused_script_is_ended_if_the_next_attempt_sends_it_under_another_key(shop, store, differs):
-    paused = []
+@pytest.mark.parametrize(
+    ("ids", "writes"),
+    [
+        pytest.param("ab", 1, id="a new id"),
+        pytest.param("aa", 1, id="entered again"),
+        pytest.param("aab", 2, id="both"),
+    ],
+)
+def test_an_sdks_call_belongs_to_the_tool_whatever_its_id(shop, store, ids, writes):
+    rounds = iter([ids[:1], ids[1:]])
 
-    async def month_end(context: CallContext) -> None:
-        inputs = {"request": context.call_id * differs}
-        paused.append(await tools.execute("await tools.refund(1)", inputs=inputs, idempotency_key=context.call_id))
-        raise ValueError("It awaits approval.")
+    async def delegate() -> None:
+        for each in next(rounds):
+            await answer(scope_of(tools), "execute_tools", {"code": "await tools.write(1)"}, key=each)
+        raise ValueError("The agent gave up.")
 
-    tools = shop.tools(month_end, store=store)
-    twice(tools, "await tools.month_end()")
-    assert [tools.resume_sync(each.run_id, all_of(each)).ok for each in paused] == [False, True]
-    assert shop.made == ["refund 1"]
+    tools = shop.tools(delegate, store=store)
+    twice(tools, "await tools.delegate()")
+    assert shop.made == [1] * writes
 
 
-def test_a_paused_script_stays_if_the_next_attempt_comes_to_its_key(shop, store):
-    paused = []
+def test_a_write_stays_in_doubt_after_an_sdk_has_entered_its_call_again(shop, store):
+    rounds = iter(["a", "ab"])
 
-    async def month_end() -> None:
-        await tools.execute("await tools.write(1)")
-        paused.append(await tools.execute("await tools.refund(1)", idempotency_key="refund"))
-        raise ValueError("It awaits approval.")
+    def charge() -> None:
+        shop.made.append("charge")
+        raise ToolError("It timed out.", kind="unknown")
 
-    tools = shop.tools(month_end, store=store)
-    twice(tools, "await tools.month_end()")
-    assert tools.resume_sync(paused[0].run_id, all_of(paused[0])).ok
-    assert shop.made == [1, "refund 1"]
+    async def delegate() -> None:
+        for each in next(rounds):
+            await answer(scope_of(tools), "execute_tools", {"code": "await tools.charge()"}, key=each)
+        raise ValueError("The agent gave up.")
+
+    tools = shop.tools(charge, delegate, store=store)
+    twice(tools, "await tools.delegate()")
+    assert shop.made == ["charge"]
+
+
+@pytest.mark.parametrize("how", ["retried inside", "retried outside", "resumed", "resumed elsewhere"])
+def test_siblings_identical_writes_have_two_keys_and_the_next_attempt_repeats_neither(shop, tmp_path, how):
+    keys, runs, credit = [], [], "await tools.credit()"
+
+    async def settle() -> None:
+        if runs:
+            assert [(await tools.execute(credit)).ok for _ in range(2)] == [True, True]
+        elif how.startswith("resumed"):
+            runs.extend([await tools.execute(f"await tools.refund({n})\n{credit}") for n in range(2)])
+        else:
+            runs.append(await tools.execute("1 / 0"))
+            if how == "retried inside":
+                await tools.execute(credit, retry_of=runs[0].run_id)
+            await tools.execute(credit)
+        raise ValueError("The ledger is down.")
+
+    def note_key(context: CallContext) -> None:
+        keys.append(context.key)
+
+    tools, other = (shop.tools(Tool(note_key, name="credit"), settle, store=tmp_path / "runs.db") for _ in range(2))
+    failed = tools.execute_sync("await tools.settle()")
+    for each in runs if how.startswith("resumed") else ():
+        assert (other if how == "resumed elsewhere" else tools).resume_sync(each.run_id, all_of(each)).ok
+    if how == "retried outside":
+        assert other.execute_sync(credit, retry_of=runs[0].run_id).ok
+    assert len(set(keys)) == 2
+    assert "ledger is down" in tools.execute_sync("await tools.settle()", retry_of=failed.run_id).text
+    assert len(keys) == 2
 
 
 @pytest.mark.parametrize("then", [["bob", "alice"], ["aaron", "alice", "bob"]])
