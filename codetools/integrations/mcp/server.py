@@ -21,7 +21,7 @@ from codetools.api.replies import Reply, answer
 from codetools.api.wrapper import CodeTools, scope_of
 from codetools.integrations.mcp import form, resends
 from codetools.integrations.mcp.passthrough import Passthrough
-from codetools.integrations.outbound.calls import lost, resume
+from codetools.integrations.outbound.calls import is_kept, lost, resume
 from codetools.results.artifacts import Artifact
 from codetools.results.call import Deny
 from codetools.runs.stores import MemoryStore
@@ -97,8 +97,13 @@ class _Handlers:
         question = None if request.request_state is None else self._opened(request.request_state)
         if request.request_state is not None and question is None:
             return _result(lost("This server did not ask that question, or has restarted since."))
-        key = question.key if question else await self._resends.abandoned_key(script)
+        earlier = None if question else await self._resends.abandoned(script)
+        continued = question or earlier
+        key = continued.key if continued else None
         with self._resends.attempt(script, key, (session, context.request_id)) as attempt:
+            if earlier and earlier.answered_at and not await is_kept(self._scope, f"mcp {key}", given):
+                attempt.answer()
+                return _result(Reply(resends.FORGOTTEN, failed=True))
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(_report_progress, context)
                 result = await attempt.run(partial(self._execute, context, request, attempt.key, question))
@@ -107,7 +112,7 @@ class _Handlers:
             # A client that leaves a question unanswered has abandoned it, but stateless clients look alike.
             if isinstance(result, types.CallToolResult) or _is_stateless(context):
                 attempt.answer()
-        if key and not question and isinstance(result, types.CallToolResult):
+        if earlier and isinstance(result, types.CallToolResult):
             result.content.append(types.TextContent(text=resends.NOTE))
         return result
 
@@ -121,7 +126,7 @@ class _Handlers:
         rounds = asked.rounds if asked else 0
         if asked is None:
             reply = await answer(
-                self._scope, request.name, request.arguments, key=f"mcp {key}", key_lasts=False, outlasts_cancel=True
+                self._scope, request.name, request.arguments, key=f"mcp {key}", key_from="own", outlasts_cancel=True
             )
         else:
             # The client is calling again with its answers. The script is resumed, and never run again.

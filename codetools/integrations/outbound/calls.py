@@ -1,12 +1,10 @@
 """Answers the calls that an SDK pauses, enters again or cuts off, so that no write is repeated or unseen."""
 
-import os
 import threading
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
 from typing import Any
-
-import anyio
 
 from codetools.api.replies import Reply, answer, shown
 from codetools.api.scope import Scope
@@ -14,6 +12,7 @@ from codetools.errors import ToolError
 from codetools.execution import approval
 from codetools.execution.approval import InvalidEdit
 from codetools.execution.run import Deferred, request_for
+from codetools.integrations.attempts import Attempt
 from codetools.results.call import Answer, Deny
 from codetools.results.clip import clip_text
 from codetools.runs import journal
@@ -21,7 +20,6 @@ from codetools.runs.stores import StoreError
 from codetools.schemas.canonical import canonical
 from codetools.tools.arguments import freeze
 from codetools_sandbox import wire
-from codetools_sandbox.host.tasks import watch_for_cancel
 
 DENIED = Reply("Error: The call was denied, and was not made.", failed=True)
 
@@ -35,28 +33,13 @@ _IN_DOUBT = " The call may have taken effect: check before you repeat it."
 _CUT_OFF_KEPT = 100
 
 
-class _Attempt:
-    """A script or a write that the current task has sent. `call` is what it shares with its repeats."""
-
-    def __init__(self, call: Hashable, key: str) -> None:
-        self.call = call
-        self.key = key
-        self.has_ended = False
-        self._is_cancelled = watch_for_cancel()
-
-    @property
-    def is_cut_off(self) -> bool:
-        """Whether it was cancelled, even if its task has yet to hear of that."""
-        return self.has_ended or self._is_cancelled()
-
-
 class Answers:
     """Answers calls for a framework that does not name them, but may cancel one and send it again."""
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._lock = threading.Lock()
-        self._unanswered: list[_Attempt] = []
+        self._unanswered: list[Attempt] = []
 
     async def to(self, name: str, arguments: Any) -> Reply:
         """Make the call. A repeat of a cancelled script gets its outcome, and one of a write is told of the doubt."""
@@ -67,26 +50,23 @@ class Answers:
         earlier = self._take_key(call)
         if earlier and not is_script:
             return _WRITE_SENT_AGAIN
-        key = earlier or os.urandom(16).hex()
-        with self._attempt(call, key):
-            reply = await answer(self._scope, name, arguments, key=key if is_script else None, key_lasts=False)
+        attempt = Attempt(call, earlier)
+        key = attempt.key if is_script else None
+        with self._listed(attempt):
+            reply = await attempt.run(partial(answer, self._scope, name, arguments, key=key, key_from="own"))
         return reply._replace(text=f"{_SENT_AGAIN}\n\n{reply.text}") if earlier else reply
 
     @contextmanager
-    def _attempt(self, call: Hashable, key: str) -> Iterator[None]:
+    def _listed(self, attempt: Attempt) -> Iterator[None]:
         """List a call while it is under way, and keep it listed if it is cancelled."""
-        attempt = _Attempt(call, key)
         with self._lock:
             self._unanswered.append(attempt)
         try:
             yield
-        except anyio.get_cancelled_exc_class():
-            attempt.has_ended = True
-            raise
         finally:
             with self._lock:
-                ended = [each for each in self._unanswered if each.has_ended]
-                dropped = ended[:-_CUT_OFF_KEPT] if attempt.has_ended else [attempt]
+                cancelled = [each for each in self._unanswered if each.was_cancelled]
+                dropped = cancelled[:-_CUT_OFF_KEPT] if attempt.was_cancelled else [attempt]
                 self._unanswered = [each for each in self._unanswered if each not in dropped]
 
     def _identify(self, name: str, arguments: Any) -> Hashable | None:
@@ -103,7 +83,7 @@ class Answers:
         """Return the key of one cancelled attempt at this call, and forget that attempt."""
         with self._lock:
             for each in self._unanswered:
-                if each.call == call and each.is_cut_off:
+                if each.request == call and each.is_cut_off:
                     self._unanswered.remove(each)
                     return each.key
         return None
@@ -129,6 +109,15 @@ async def timed_out(scope: Scope, name: str, arguments: dict[str, Any], key: str
     except (LookupError, StoreError):
         return "Timed out, and what the script did is not known: check before you repeat it."
     return f"Timed out.\n{result.text}"
+
+
+async def is_kept(scope: Scope, key: str, arguments: dict[str, Any]) -> bool:
+    """Say whether the store still has the run of a script that was sent under this key."""
+    try:
+        await scope.read(_run_id(scope, key, arguments))
+    except (LookupError, StoreError):
+        return False
+    return True
 
 
 def _run_id(scope: Scope, key: str, arguments: dict[str, Any]) -> str:

@@ -43,15 +43,6 @@ def require_task() -> None:
         )
 
 
-def watch_for_cancel() -> Callable[[], bool]:
-    """Return a function that says whether this task has been cancelled since, even if it has not yet been woken."""
-    task = None if _trio() else asyncio.current_task()
-    if task is None:
-        return anyio.get_current_task().has_pending_cancellation
-    before = task.cancelling()
-    return lambda: task.cancelling() > before
-
-
 def detach(context: contextvars.Context, work: Callable[[Cancel], Awaitable[None]]) -> Cancel:
     """Start `work`, which must not raise, in the context. Both it and the caller get the function that cancels it."""
     if trio := _trio():

@@ -125,10 +125,13 @@ def test_a_timeout_after_an_approval_neither_cuts_the_call_off_nor_repeats_it(mo
     assert (asyncio.run(host()), made) == ("paid", ["ship", "pay"])
 
 
-@pytest.mark.parametrize(("cancel", "shipments"), [("crosses", 1), ("is overtaken", 1), ("is much later", 2)])
+@pytest.mark.parametrize(
+    ("cancel", "shipments"), [("crosses", 1), ("is overtaken", 1), ("outlasts the run", 1), ("is much later", 2)]
+)
 def test_a_cancel_that_crosses_the_reply_abandons_it(monkeypatch, cancel, shipments):
     made, answered, cancelled = [], asyncio.Event(), asyncio.Event()
-    server = build_server(create_code_tools({"ship": lambda: made.append("ship")}))
+    tools = create_code_tools({"ship": lambda: made.append("ship")})
+    server = build_server(tools)
     monkeypatch.setattr(resends, "_CROSSING_SECONDS", 0 if cancel == "is much later" else 60)
     monkeypatch.setattr(resends, "_LATE_CANCEL_SECONDS", 0.5)
 
@@ -149,7 +152,10 @@ def test_a_cancel_that_crosses_the_reply_abandons_it(monkeypatch, cancel, shipme
             first.cancel()
             if cancel != "is overtaken":
                 await cancelled.wait()
-            await client.call_tool("execute_tools", {"code": "await tools.ship()"})
+            if cancel == "outlasts the run":
+                tools.store.prune(0)
+            reply = await client.call_tool("execute_tools", {"code": "await tools.ship()"})
+            assert reply.is_error == (cancel == "outlasts the run")
 
     asyncio.run(host())
     assert len(made) == shipments

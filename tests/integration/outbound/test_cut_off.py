@@ -1,8 +1,10 @@
 """A framework that enters a call again, or cuts it off, repeats no write and hides none. Only the model is scripted."""
 
 import asyncio
+from functools import partial
 
 import agents
+import anyio
 import pydantic_ai
 import pytest
 from langchain_core.messages import AIMessage
@@ -195,3 +197,30 @@ def test_a_kept_write_takes_arguments_that_are_not_data():
     tools = create_code_tools({"save": lambda rows: sum(rows)})
     save = {each.__name__: each for each in tools.as_functions()}["save"]
     assert save(rows=iter([1, 2])) == "3"
+
+
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+def test_a_scopes_cancel_is_seen_at_once_and_the_runs_own_timeouts_are_not(backend, tmp_path):
+    made = []
+
+    async def pay(seconds: float) -> None:
+        made.append(seconds)
+        await anyio.sleep(seconds)
+
+    async def main():
+        tools = create_code_tools([pay], store=tmp_path / "runs.db")
+        send = {each.__name__: each for each in tools.as_functions(asynchronous=True)}["pay"]
+        async with anyio.create_task_group() as tasks:
+            for _ in range(100):
+                tasks.start_soon(partial(send, seconds=0.6))
+                await anyio.sleep(0.005)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(partial(send, seconds=5))
+            while 5 not in made:
+                await anyio.sleep(0.01)
+            tasks.cancel_scope.cancel()
+            with anyio.CancelScope(shield=True):
+                assert "may have had" in await send(seconds=5)
+
+    anyio.run(main, backend=backend)
+    assert made == [0.6] * 100 + [5]
