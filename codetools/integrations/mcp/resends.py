@@ -4,14 +4,17 @@ MCP has no idempotency key, and hosts time out after about a minute. So each req
 script gets the key of a request that was abandoned. One that is still awaited may be another client's.
 """
 
+import os
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from time import monotonic
+from typing import TypeVar
 
 import anyio
 
-from codetools.integrations.attempts import Attempt
+T = TypeVar("T")
 
 NOTE = (
     "This script was sent before and its reply was not delivered, so this is the outcome of that run, and no call was "
@@ -29,52 +32,72 @@ _LATE_CANCEL_SECONDS = 0.05  # and be overtaken as well; every quick repeat of a
 _POLL_SECONDS = 0.01
 
 
-class Request(Attempt):
-    """One request from a host. `id` is what a cancellation calls it."""
+@dataclass(eq=False)
+class Attempt:
+    """One request. `key` names its run, and `id` is what a cancellation calls it."""
 
-    def __init__(self, script: Hashable, key: str | None, request_id: Hashable) -> None:
-        super().__init__(script, key)
-        self.id = request_id
-        self.began = monotonic()
-        self.answered_at: float | None = None
+    script: Hashable
+    key: str
+    id: Hashable
+    began: float = field(default_factory=monotonic)
+    answered_at: float | None = None
+    is_abandoned: bool = False
+
+    async def run(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Do the work in a task of its own, so that this one sees a cancellation while writes are still finishing."""
+        results: list[T] = []
+        is_done = anyio.Event()
+
+        async def do() -> None:
+            results.append(await work())
+            is_done.set()
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(do)
+            try:
+                await is_done.wait()
+            except anyio.get_cancelled_exc_class():
+                self.abandon()
+                raise
+        return results[0]
 
     def answer(self) -> None:
         self.answered_at = monotonic()
 
     def abandon(self) -> None:
-        self.was_cancelled = True
+        self.is_abandoned = True
 
 
 class Resends:
     """One server's unanswered requests, and those that it has just answered."""
 
     def __init__(self) -> None:
-        self._unanswered: deque[Request] = deque(maxlen=_KEPT)
-        self._answered: list[Request] = []
+        self._unanswered: deque[Attempt] = deque(maxlen=_KEPT)
+        self._answered: list[Attempt] = []
 
-    async def abandoned(self, script: Hashable) -> Request | None:
+    async def abandoned(self, script: Hashable) -> Attempt | None:
         """Return an abandoned request with the same script, if there is one."""
         seconds = 0.0
-        if any(each.request == script for each in self._unanswered):
+        if any(each.script == script for each in self._unanswered):
             seconds = _CANCEL_SECONDS
-        elif any(each.request == script for each in self._just_answered()):
+        elif any(each.script == script for each in self._just_answered()):
             seconds = _LATE_CANCEL_SECONDS
         until = monotonic() + seconds
         while True:
             for each in self._unanswered:
-                if each.request == script and each.is_cut_off and monotonic() - each.began < _KEPT_SECONDS:
+                if each.script == script and each.is_abandoned and monotonic() - each.began < _KEPT_SECONDS:
                     return each
             if monotonic() >= until:
                 return None
             await anyio.sleep(_POLL_SECONDS)
 
     @contextmanager
-    def attempt(self, script: Hashable, key: str | None, request_id: Hashable) -> Iterator[Request]:
+    def attempt(self, script: Hashable, key: str | None, request_id: Hashable) -> Iterator[Attempt]:
         """Take over the run with this key, or begin one. The request is abandoned unless the block answers it."""
-        attempt = Request(script, key, request_id)
+        attempt = Attempt(script, key or os.urandom(16).hex(), request_id)
         self._forget(attempt.key)
         self._unanswered.append(attempt)
-        self._answered = [each for each in self._just_answered() if each.request != script]
+        self._answered = [each for each in self._just_answered() if each.script != script]
         try:
             yield attempt
         finally:
@@ -95,6 +118,6 @@ class Resends:
         for each in [each for each in self._unanswered if each.key == key]:
             self._unanswered.remove(each)
 
-    def _just_answered(self) -> list[Request]:
+    def _just_answered(self) -> list[Attempt]:
         earliest = monotonic() - _CROSSING_SECONDS
         return [each for each in self._answered if (each.answered_at or 0) > earliest]

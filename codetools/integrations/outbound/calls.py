@@ -1,10 +1,14 @@
 """Answers the calls that an SDK pauses, enters again or cuts off, so that no write is repeated or unseen."""
 
+import os
 import threading
+from collections import Counter, OrderedDict
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import partial
+from time import monotonic
 from typing import Any
+
+import anyio
 
 from codetools.api.replies import Reply, answer, shown
 from codetools.api.scope import Scope
@@ -12,7 +16,6 @@ from codetools.errors import ToolError
 from codetools.execution import approval
 from codetools.execution.approval import InvalidEdit
 from codetools.execution.run import Deferred, request_for
-from codetools.integrations.attempts import Attempt
 from codetools.results.call import Answer, Deny
 from codetools.results.clip import clip_text
 from codetools.runs import journal
@@ -31,6 +34,7 @@ _WRITE_SENT_AGAIN = Reply(
 )
 _IN_DOUBT = " The call may have taken effect: check before you repeat it."
 _CUT_OFF_KEPT = 100
+_UNWINDING_SECONDS = 0.25  # a repeat may come while the call that was cancelled is still storing its run
 
 
 class Answers:
@@ -39,7 +43,8 @@ class Answers:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._lock = threading.Lock()
-        self._unanswered: list[Attempt] = []
+        self._under_way: Counter[Hashable] = Counter()
+        self._cut_off: OrderedDict[str, Hashable] = OrderedDict()  # each cancelled script or write, by its key
 
     async def to(self, name: str, arguments: Any) -> Reply:
         """Make the call. A repeat of a cancelled script gets its outcome, and one of a write is told of the doubt."""
@@ -47,27 +52,37 @@ class Answers:
         if call is None:
             return await answer(self._scope, name, arguments)
         is_script = name == "execute_tools"
+        until = monotonic() + _UNWINDING_SECONDS
+        while call in self._under_way and not self._is_cut_off(call) and monotonic() < until:
+            await anyio.sleep(0.005)
         earlier = self._take_key(call)
         if earlier and not is_script:
             return _WRITE_SENT_AGAIN
-        attempt = Attempt(call, earlier)
-        key = attempt.key if is_script else None
-        with self._listed(attempt):
-            reply = await attempt.run(partial(answer, self._scope, name, arguments, key=key, key_from="own"))
+        key = earlier or os.urandom(16).hex()
+        with self._attempt(call, key):
+            reply = await answer(self._scope, name, arguments, key=key if is_script else None, key_from="own")
         return reply._replace(text=f"{_SENT_AGAIN}\n\n{reply.text}") if earlier else reply
 
     @contextmanager
-    def _listed(self, attempt: Attempt) -> Iterator[None]:
-        """List a call while it is under way, and keep it listed if it is cancelled."""
+    def _attempt(self, call: Hashable, key: str) -> Iterator[None]:
+        """Count a call while it is under way, and keep its key if it is cancelled."""
         with self._lock:
-            self._unanswered.append(attempt)
+            self._under_way[call] += 1
         try:
             yield
+        except anyio.get_cancelled_exc_class():
+            with self._lock:
+                self._cut_off[key] = call
+                if len(self._cut_off) > _CUT_OFF_KEPT:
+                    self._cut_off.popitem(last=False)
+            raise
         finally:
             with self._lock:
-                cancelled = [each for each in self._unanswered if each.was_cancelled]
-                dropped = cancelled[:-_CUT_OFF_KEPT] if attempt.was_cancelled else [attempt]
-                self._unanswered = [each for each in self._unanswered if each not in dropped]
+                self._under_way -= Counter([call])
+
+    def _is_cut_off(self, call: Hashable) -> bool:
+        with self._lock:
+            return call in self._cut_off.values()
 
     def _identify(self, name: str, arguments: Any) -> Hashable | None:
         """Return what a call shares with its repeats, or None if it can write nothing."""
@@ -82,10 +97,10 @@ class Answers:
     def _take_key(self, call: Hashable) -> str | None:
         """Return the key of one cancelled attempt at this call, and forget that attempt."""
         with self._lock:
-            for each in self._unanswered:
-                if each.request == call and each.is_cut_off:
-                    self._unanswered.remove(each)
-                    return each.key
+            for key, cancelled in self._cut_off.items():
+                if cancelled == call:
+                    del self._cut_off[key]
+                    return key
         return None
 
 

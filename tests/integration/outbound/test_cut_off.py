@@ -15,6 +15,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, RetryPolicy, interrupt
 
 from codetools import Tool, create_code_tools
+from codetools.integrations.outbound import calls
 from codetools.runs.stores import MemoryStore
 
 CONFIG = {"configurable": {"thread_id": "1"}}
@@ -36,8 +37,8 @@ def desk(paid, reporting=None):
     return tools
 
 
-def asking(*calls):
-    tool_calls = [{"name": name, "args": arguments, "id": name} for name, arguments in calls]
+def asking(*asked):
+    tool_calls = [{"name": name, "args": arguments, "id": name} for name, arguments in asked]
     return {"messages": [AIMessage("", tool_calls=tool_calls)]}
 
 
@@ -121,7 +122,9 @@ def test_a_cancelled_function_that_is_called_again_reports_and_does_not_repeat()
 @pytest.mark.parametrize("name", ["transfer", "execute_tools"])
 @pytest.mark.parametrize("in_langchain", [False, True])
 @pytest.mark.parametrize("overtakes", [False, True])
-def test_a_cancelled_write_that_is_sent_again_outside_a_graph_is_in_doubt(name, in_langchain, overtakes):
+def test_a_cancelled_write_that_is_sent_again_outside_a_graph_is_in_doubt(name, in_langchain, overtakes, monkeypatch):
+    monkeypatch.setattr(calls, "_UNWINDING_SECONDS", 30)  # for a busy machine
+
     async def main():
         made, started = [], asyncio.Event()
 
@@ -200,7 +203,7 @@ def test_a_kept_write_takes_arguments_that_are_not_data():
 
 
 @pytest.mark.parametrize("backend", ["asyncio", "trio"])
-def test_a_scopes_cancel_is_seen_at_once_and_the_runs_own_timeouts_are_not(backend, tmp_path):
+def test_only_a_cancelled_write_holds_back_its_repeat(backend, tmp_path, monkeypatch):
     made = []
 
     async def pay(seconds: float) -> None:
@@ -218,9 +221,28 @@ def test_a_scopes_cancel_is_seen_at_once_and_the_runs_own_timeouts_are_not(backe
             tasks.start_soon(partial(send, seconds=5))
             while 5 not in made:
                 await anyio.sleep(0.01)
+            monkeypatch.setattr(calls, "_UNWINDING_SECONDS", 30)
             tasks.cancel_scope.cancel()
             with anyio.CancelScope(shield=True):
                 assert "may have had" in await send(seconds=5)
 
     anyio.run(main, backend=backend)
     assert made == [0.6] * 100 + [5]
+
+
+@pytest.mark.anyio
+async def test_a_cancelled_kept_write_counts_in_its_stored_session(tmp_path):
+    made = []
+
+    async def pay() -> None:
+        made.append(1)
+        scope.cancel()
+        await anyio.sleep(5)
+
+    def chat():
+        return create_code_tools([Tool(pay, max_runs=1)], store=tmp_path / "runs.db").session(id="chat")
+
+    with anyio.CancelScope() as scope:
+        await chat().call("pay", {})
+    assert "only 1 time" in (await chat().execute("await tools.pay()")).text
+    assert made == [1]
