@@ -5,7 +5,7 @@ The machine decides what becomes of each call. This validates, asks, waits, stor
 
 import math
 import threading
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -97,7 +97,7 @@ class Driver:
         pack: Pack,
         *,
         resumable: bool,
-        holders: dict[Slot, str] | None = None,
+        holders: MutableMapping[Slot, str] | None = None,
         kind: type[Machine] = Machine,
     ) -> None:
         record = journal.record
@@ -125,7 +125,7 @@ class Driver:
         self.cancellation: Note | None = cancellation(journal.store, journal.run_id)
         self._vault = None
         if record.opened.seals:
-            key = context.session_key or record.opened.root
+            key = context.session_key or record.opened.chain
             self._vault = Vault(services.settings.store, key, context.owner, chain.vaults)
         self._has_stored_exposure = False
         self._looking = Slots(1)

@@ -11,6 +11,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+import anyio
+
 from codetools.errors import ToolError
 from codetools.execution import approval, exposure, nested
 from codetools.execution.context import NO_DATA, RunContext, Script, SessionHandle
@@ -82,7 +84,7 @@ class Engine:
         """Run a script."""
         require_task()
         self.workers.wake_next(worker_key(context))
-        relative = relative_of(context.session_key, script.retry_of) or _enclosing_name(context)
+        relative = relative_of(context.session_key, script.retry_of) or _enclosing_chain(context)
         with self.activity, Journal(self._store, run_id or new_id(relative)) as journal:
             if run_id and await self._claim_stored(journal):
                 return await self._take_up(context, journal)
@@ -165,7 +167,7 @@ class Engine:
     async def call(self, context: RunContext, request: Request, decided_by: Approval, run_id: str | None) -> Called:
         """Make a direct call. Raises `ToolError`, `ApprovalRequired` or `Deferred`."""
         require_task()
-        relative = context.session_key or _enclosing_name(context)
+        relative = context.session_key or _enclosing_chain(context)
         with self.activity, Journal(self._store, run_id or new_id(relative)) as journal:
             if run_id and await self._claim_stored(journal):
                 result = await self._take_up(context, journal)
@@ -186,7 +188,8 @@ class Engine:
             finally:
                 self._keep_ledger(run, None)
                 if session:
-                    await with_store(self._store, session.add_direct_call, journal.run_id)
+                    with anyio.CancelScope(shield=True):  # a cancelled call counts too
+                        await with_store(self._store, session.add_direct_call, journal.run_id)
 
     def _may_act_or_ask(self, tool: Tool) -> bool:
         return bool(tool.needs_approval or tool.sends or not tool.read_only or self._settings.seal)
@@ -210,6 +213,7 @@ class Engine:
         known = self.workers.cache.peek(key)
         if not known or not context.can_see(known.state.record):
             await self.read(context, run_id)
+        nested.adopt(run_id)
         with self.activity, Journal(self._store, run_id) as journal:
             await journal.wait_for_claim()
             if kept := self.workers.cache.take(key):
@@ -256,8 +260,7 @@ class Engine:
 
     async def _take_up(self, context: RunContext, journal: Journal) -> Result:
         """Go on with a stored run whose key has been sent again."""
-        if siblings := nested.siblings(context.owner):
-            siblings.adopt(journal.record)
+        nested.adopt(journal.run_id)
         return await self._resume(context, journal, {})
 
     async def _with_data(self, context: RunContext) -> RunContext:
@@ -287,8 +290,8 @@ class Engine:
         if siblings is None:
             journal.add(opened)
             return Ground(self.services, context, journal, Chain())
-        journal.add(siblings.add(journal.run_id, opened))
-        for run_id in await siblings.continue_earlier(self._store, journal.record):
+        journal.add(opened._replace(chain=siblings.chain, attempt=siblings.attempt))
+        for run_id in await siblings.add(self._store, journal.record):
             journal.add(Continues(run_id))
         if journal.record.parents:
             await self._update_ledger(context)
@@ -315,9 +318,8 @@ class Engine:
         except (StoreError, Unfinished) as error:
             hint = f'{_NOT_NOW} Then send it again with retry_of="{named}"{" and its inputs" * bool(opened.inputs)}.'
             raise Stopped(Failure.of("validation", f"retry_of cannot be used: {error}", hint)) from None
-        if siblings := nested.siblings(context.owner):
-            siblings.adopt(journal.record)
         if opened.attempt:
+            nested.adopt(journal.run_id)
             await with_store(self._store, nested.enroll, self._store, journal.record)
         return await self._ground_among_siblings(context, journal, chain)
 
@@ -325,7 +327,7 @@ class Engine:
         """Return the ground of a run that is retried or resumed. If a tool began it, its siblings' slots are taken."""
         holders = None
         if journal.record.opened.attempt:
-            holders = await with_store(self._store, nested.siblings_slots, self._store, journal.record, chain.runs)
+            holders = await with_store(self._store, nested.holders_for, self._store, journal.record, chain.runs)
         return Ground(self.services, context, journal, chain, holders)
 
     def _refusal(self, context: RunContext, journal: Journal, script: Script, failure: Failure) -> Result:
@@ -514,9 +516,9 @@ class Activity:
                 self._when_idle.pop()()
 
 
-def _enclosing_name(context: RunContext) -> str | None:
+def _enclosing_chain(context: RunContext) -> str | None:
     siblings = nested.siblings(context.owner)
-    return siblings.name if siblings else None
+    return siblings.chain if siblings else None
 
 
 def _is_running_in(session: Session, caller: Record) -> bool:

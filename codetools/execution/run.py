@@ -4,7 +4,7 @@ A call to one tool from outside any script is a run too, of one call and with no
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, MutableMapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from enum import Enum
@@ -66,7 +66,7 @@ class Ground(NamedTuple):
     context: RunContext
     journal: Journal
     chain: Chain
-    holders: dict[Slot, str] | None = None
+    holders: MutableMapping[Slot, str] | None = None
     machine: type[Machine] = Machine
 
 

@@ -83,7 +83,7 @@ class Chain:
         self.runs[record.run_id] = record.opened.at
         self.denied |= record.denied
         if record.opened.seals and not record.opened.session:
-            self.vaults.add(record.opened.root)
+            self.vaults.add(record.opened.chain)
         self.exposed = self.exposed or record.exposed
         named = record.checked.tools if record.checked else ()
         if record.opened.session:

@@ -76,11 +76,6 @@ class Opened(NamedTuple):
     files: dict[str, bytes] | None = None
     attempt: str = ""
 
-    @property
-    def root(self) -> str:
-        """The name of the chain, without the number that tells apart the runs which one call of a tool has started."""
-        return self.chain.partition(":")[0]
-
 
 class Continues(NamedTuple):
     """The run goes on from another, whose calls and whose own chain's it must not repeat."""

@@ -26,7 +26,7 @@ And for approval:
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, MutableMapping, Sequence
 from typing import Literal, NamedTuple
 
 from codetools.errors import ToolErrorKind
@@ -149,7 +149,9 @@ class Machine:
         notes: What the model must hear of even if its script catches the error.
     """
 
-    def __init__(self, record: Record, chain: Chain, terms: Terms, holders: dict[Slot, str] | None = None) -> None:
+    def __init__(
+        self, record: Record, chain: Chain, terms: Terms, holders: MutableMapping[Slot, str] | None = None
+    ) -> None:
         """`holders` has the id of the call in each slot. The scripts that one call of a tool runs share theirs."""
         self.record = record
         self.undelivered: dict[int, CallRecord] = {}

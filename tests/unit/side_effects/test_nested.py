@@ -1,5 +1,8 @@
 """The scripts that a tool runs under keys or for owners, when the tool's call is made again."""
 
+import asyncio
+from contextvars import Context
+
 import pytest
 
 from codetools import CallContext, Tool, ToolError
@@ -116,3 +119,71 @@ def test_each_owners_write_is_made_once_under_its_own_key_in_any_order(shop, sto
     twice(tools, "await tools.invoice_all()")
     assert sorted(owner for owner, _ in keys) == sorted(then)
     assert len({key for _, key in keys}) == len(then)
+
+
+def with_tickets(shop, store, tool):
+    def ticket() -> int:
+        shop.made.append("ticket")
+        return shop.made.count("ticket")
+
+    return shop.tools(ticket, tool, store=store)
+
+
+def test_siblings_that_retry_at_the_same_time_keep_their_own_writes(shop, store):
+    numbers = []
+
+    async def job() -> int:
+        result = await tools.execute("1 / 0")
+        result = await tools.execute("await tools.ticket()\n1 / 0", retry_of=result.run_id)
+        return (await tools.execute("await tools.ticket()", retry_of=result.run_id)).value
+
+    async def both() -> None:
+        numbers.append(sorted(await asyncio.gather(job(), job())))
+        raise ValueError("The board is down.")
+
+    tools = with_tickets(shop, store, both)
+    tools.execute_sync("await tools.both()")
+    assert (numbers, shop.made) == ([[1, 2]], ["ticket"] * 2)
+
+
+def test_a_script_that_the_tool_resumes_is_still_a_sibling(shop, store):
+    numbers = []
+
+    async def settle() -> None:
+        first = await tools.execute("await tools.refund(1)\nawait tools.ticket()")
+        first = await tools.resume(first.run_id, all_of(first))
+        numbers.append([first.value, (await tools.execute("await tools.ticket()")).value])
+        raise ValueError("The board is down.")
+
+    tools = with_tickets(shop, store, settle)
+    twice(tools, "await tools.settle()")
+    assert (numbers, shop.made) == ([[1, 2]] * 2, ["refund 1", "ticket", "ticket"])
+
+
+def test_a_retry_from_outside_the_running_tool_is_a_sibling_and_is_not_ended(shop, store):
+    retries = []
+
+    async def settle() -> int:
+        failed = await tools.execute("1 / 0")
+        retry = tools.execute("await tools.ticket()\nawait tools.refund(1)", retry_of=failed.run_id)
+        retries.append(await asyncio.create_task(retry, context=Context()))
+        return (await tools.execute("await tools.ticket()")).value
+
+    tools = with_tickets(shop, store, settle)
+    assert tools.execute_sync("await tools.settle()").value == 2
+    assert tools.resume_sync(retries[0].run_id, all_of(retries[0])).value == "refunded 1"
+
+
+def test_a_sibling_sends_an_idempotent_write_in_doubt_under_the_same_key(shop, store):
+    def charge(context: CallContext) -> None:
+        shop.made.append(context.key)
+        raise ToolError("It timed out.", kind="unknown")
+
+    async def bill() -> None:
+        for _ in range(2):
+            await tools.execute("await tools.charge()")
+        raise ValueError("It was not paid.")
+
+    tools = shop.tools(Tool(charge, idempotent=True), bill, store=store)
+    twice(tools, "await tools.bill()")
+    assert shop.made == shop.made[:1] * 4
