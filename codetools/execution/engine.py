@@ -213,7 +213,6 @@ class Engine:
         known = self.workers.cache.peek(key)
         if not known or not context.can_see(known.state.record):
             await self.read(context, run_id)
-        nested.adopt(run_id)
         with self.activity, Journal(self._store, run_id) as journal:
             await journal.wait_for_claim()
             if kept := self.workers.cache.take(key):
@@ -260,7 +259,8 @@ class Engine:
 
     async def _take_up(self, context: RunContext, journal: Journal) -> Result:
         """Go on with a stored run whose key has been sent again."""
-        nested.adopt(journal.run_id)
+        if siblings := nested.siblings(context.owner):
+            siblings.adopt(journal.record)
         return await self._resume(context, journal, {})
 
     async def _with_data(self, context: RunContext) -> RunContext:
@@ -319,7 +319,8 @@ class Engine:
             hint = f'{_NOT_NOW} Then send it again with retry_of="{named}"{" and its inputs" * bool(opened.inputs)}.'
             raise Stopped(Failure.of("validation", f"retry_of cannot be used: {error}", hint)) from None
         if opened.attempt:
-            nested.adopt(journal.run_id)
+            if siblings := nested.siblings(context.owner):  # also where it retries an earlier attempt's run
+                siblings.run_ids.add(journal.run_id)
             await with_store(self._store, nested.enroll, self._store, journal.record)
         return await self._ground_among_siblings(context, journal, chain)
 
@@ -327,7 +328,7 @@ class Engine:
         """Return the ground of a run that is retried or resumed. If a tool began it, its siblings' slots are taken."""
         holders = None
         if journal.record.opened.attempt:
-            holders = await with_store(self._store, nested.holders_for, self._store, journal.record, chain.runs)
+            holders = await with_store(self._store, nested.holders_for, self._store, journal.record, chain)
         return Ground(self.services, context, journal, chain, holders)
 
     def _refusal(self, context: RunContext, journal: Journal, script: Script, failure: Failure) -> Result:

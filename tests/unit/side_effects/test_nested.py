@@ -8,6 +8,7 @@ import pytest
 from codetools import CallContext, Tool, ToolError
 from codetools.api.replies import answer
 from codetools.api.wrapper import scope_of
+from codetools.execution import nested
 from support.effects import all_of
 
 
@@ -95,6 +96,8 @@ def test_siblings_identical_writes_have_two_keys_and_the_next_attempt_repeats_ne
     tools, other = (shop.tools(Tool(note_key, name="credit"), settle, store=tmp_path / "runs.db") for _ in range(2))
     failed = tools.execute_sync("await tools.settle()")
     for each in runs if how.startswith("resumed") else ():
+        if how == "resumed elsewhere":
+            nested._attempts.clear()
         assert (other if how == "resumed elsewhere" else tools).resume_sync(each.run_id, all_of(each)).ok
     if how == "retried outside":
         assert other.execute_sync(credit, retry_of=runs[0].run_id).ok
@@ -187,3 +190,71 @@ def test_a_sibling_sends_an_idempotent_write_in_doubt_under_the_same_key(shop, s
     tools = shop.tools(Tool(charge, idempotent=True), bill, store=store)
     twice(tools, "await tools.bill()")
     assert shop.made == shop.made[:1] * 4
+
+
+def test_a_siblings_retry_does_not_take_back_a_slot_that_another_has_freed(shop, store):
+    failed_once, may_go_on = asyncio.Event(), asyncio.Event()
+
+    def charge() -> None:
+        shop.made.append("charge")
+        if len(shop.made) == 1:
+            raise ToolError("It was declined.")
+
+    async def hold() -> None:
+        failed_once.set()
+        await may_go_on.wait()
+
+    async def bill() -> None:
+        code = "try: await tools.charge()\nexcept ToolError:\n    await tools.hold()\n    await tools.charge()\n1 / 0"
+        first = asyncio.create_task(tools.execute(code))
+        await failed_once.wait()
+        await tools.execute("1", retry_of=(await tools.execute("1 / 0")).run_id)
+        may_go_on.set()
+        assert (await tools.execute("await tools.charge()", retry_of=(await first).run_id)).ok
+
+    tools = shop.tools(charge, Tool(hold, read_only=True), bill, store=store)
+    assert asyncio.run(tools.execute("await tools.bill()")).ok
+    assert shop.made == ["charge"] * 2
+
+
+def test_a_retry_finds_the_write_that_its_script_stopped_waiting_for(shop, store):
+    async def ping() -> int:
+        shop.made.append("ping")
+        await asyncio.sleep(0.5)
+        return len(shop.made)
+
+    async def check() -> int:
+        failed = await tools.execute("import asyncio\nawait asyncio.wait_for(tools.ping(), 0.05)")
+        await tools.execute("await tools.ping()")
+        return (await tools.execute("await tools.ping()", retry_of=failed.run_id)).value
+
+    tools = shop.tools(ping, check, store=store)
+    assert (tools.execute_sync("await tools.check()").value, len(shop.made)) == (1, 2)
+
+
+def test_an_sdks_paused_run_stays_for_it_to_come_back_to(shop, store):
+    replies = []
+
+    async def delegate() -> None:
+        await tools.execute("await tools.write(1)")
+        replies.append(await answer(scope_of(tools), "execute_tools", {"code": "await tools.refund(1)"}, key="a"))
+        raise ValueError("It awaits approval.")
+
+    tools = shop.tools(delegate, store=store)
+    twice(tools, "await tools.delegate()")
+    assert tools.resume_sync(replies[1].run_id, all_of(replies[1].result)).ok
+    assert shop.made == [1, "refund 1"]
+
+
+def test_a_script_repeats_nothing_of_the_earlier_attempts_run_that_the_tool_has_resumed(shop, store):
+    paused = []
+
+    async def settle() -> None:
+        for each in paused:
+            await tools.resume(each.run_id, all_of(each))
+        paused.append(await tools.execute("await tools.ticket()\nawait tools.refund(1)"))
+        raise ValueError("It awaits approval.")
+
+    tools = with_tickets(shop, store, settle)
+    twice(tools, "await tools.settle()")
+    assert (paused[1].ok, shop.made) == (True, ["ticket", "refund 1"])
