@@ -34,12 +34,16 @@ async def many(count):
 
 def descendants(pid):
     try:
-        return sum(1 + descendants(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+        state = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     except OSError:
-        return 0
+        return []
+    return [state, *itertools.chain.from_iterable(map(descendants, children))]
 
 def counts():
-    return len(os.listdir("/proc/self/fd")), threading.active_count(), descendants(os.getpid())
+    states = descendants(os.getpid())
+    zombies = states.count("Z")  # one may have to wait for the fork server's next request
+    return len(os.listdir("/proc/self/fd")), threading.active_count(), len(states) - zombies, zombies > 1
 
 def settled():
     if sys.argv[2] == "True":  # how many workers it keeps depends on how many ran at once
@@ -58,7 +62,7 @@ print(settled())
 """
 
 
-@pytest.mark.parametrize("reuse", [False, True])
+@pytest.mark.parametrize("reuse", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_descriptors_threads_and_processes_are_back_where_they_began(reuse):
     runs = "5000" if os.environ.get("CODETOOLS_FUZZ_CASES") else "600"
     host = subprocess.run(

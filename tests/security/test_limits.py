@@ -156,7 +156,7 @@ def test_killed_processes_are_replaced_unseen(victims):
     with walls.wrapper("") as tools:
         for _ in range(3):
             assert tools.execute_sync("1").value == 1
-            [server] = filter(is_alive, set(children(os.getpid())) - others)
+            [server] = set(children(os.getpid())) - others
             assert eventually(lambda server=server: len(children(server)) == pool.SPARES)
             doomed = {"workers": children(server), "server": [server], "both": [*children(server), server]}[victims]
             for pid in doomed:
@@ -170,8 +170,8 @@ def test_a_worker_that_was_woken_for_nothing_takes_the_next_script():
     with walls.wrapper("") as tools:
         assert tools.execute_sync("1").value == 1
         [server] = set(children(os.getpid())) - others
+        time.sleep(0.2)  # for that script's worker to end
         assert eventually(lambda: len(children(server)) == pool.SPARES)
-        time.sleep(0.2)
         spares = set(children(server))
         assert {tools.execute_sync("").error.kind for _ in range(1000)} == {"validation"}
         assert set(children(server)) == spares

@@ -19,5 +19,6 @@ def eventually(condition):
 
 
 def children(pid):
+    """List the living ones. A worker that ends just as the fork server begins to wait is reaped at its next request."""
     with open(f"/proc/{pid}/task/{pid}/children") as listing:
-        return [int(each) for each in listing.read().split()]
+        return [int(each) for each in listing.read().split() if is_alive(each)]

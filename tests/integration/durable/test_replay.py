@@ -140,6 +140,7 @@ def test_a_script_with_a_settled_order_gives_what_it_gives_unbroken(code, pause_
     ]
 
 
+@pytest.mark.long
 @seed(2718)
 @settings(CASES, max_examples=80)
 @given(scripts(SETTLED + UNSETTLED * 2), pause_points, places, st.booleans())

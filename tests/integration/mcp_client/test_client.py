@@ -161,6 +161,7 @@ def test_a_lost_call_is_unknown_and_is_not_repeated(tmp_path, caplog):
     assert (tmp_path / "ledger").read_text() == "paid\n"
 
 
+@pytest.mark.long
 def test_an_http_server_may_come_and_go(tmp_path):
     port = free_port()
     with loaded(shop={"url": f"http://127.0.0.1:{port}/mcp", "headers": {"X-Key": "${ABSENT:-k}"}}) as kits:
@@ -199,6 +200,7 @@ def test_dead_servers_are_named_and_spoil_no_other(caplog):
         locked.shutdown()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("ending", ["pass", "os.kill(os.getpid(), 9)"])
 def test_a_stubborn_server_and_its_child_end_with_the_host(ending):
     program = f"""

@@ -63,6 +63,7 @@ def run(page, code):
     page.keyboard.press("Control+Enter")
 
 
+@pytest.mark.long
 def test_a_tool_selected_in_the_console_is_the_only_one_that_the_agent_can_call(page, service):
     with scripted_model(("pay", {"text": "no"}), ("text_record", {"text": "no"}), ("record", {})) as model:
         enter(page, service, "Agent")
@@ -174,6 +175,7 @@ BOTH = "import asyncio\nawait asyncio.gather(tools.pay('a'), tools.pay('b'), too
 PAYMENTS = "--tools", TOOLS.replace(":tools", ":payments"), "--store", "runs.db"
 
 
+@pytest.mark.long
 def test_marks_outlast_a_view_a_failed_send_and_approve_all(page, service):
     pause(service, BOTH)
     enter(page, service, "Runs")
@@ -191,6 +193,7 @@ def test_marks_outlast_a_view_a_failed_send_and_approve_all(page, service):
     assert sorted(service.effects()) == ["b", "c"]
 
 
+@pytest.mark.long
 def test_a_double_click_a_held_key_and_a_resend_each_write_once(page, service):
     def twice(name):
         button(page, name).click()
@@ -221,6 +224,7 @@ def test_a_double_click_a_held_key_and_a_resend_each_write_once(page, service):
     assert service.effects() == ["call", "run", "held", "lost"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("denies", [False, True])
 def test_a_run_that_was_approved_elsewhere_says_so(page, service, denies):
     paused = pause(service, "await tools.pay('once')")
@@ -258,6 +262,7 @@ def test_an_approver_sees_what_will_run_and_an_edit_changes_nothing_else(page, t
         assert service.effects() == [ascii((50.0, b"\xff", "hush", split))]
 
 
+@pytest.mark.long
 def test_a_run_whose_host_was_killed_can_be_resumed(page, tmp_path):
     with serve(tmp_path, *PAYMENTS) as first:
         enter(page, first, "Script")
@@ -271,6 +276,7 @@ def test_a_run_whose_host_was_killed_can_be_resumed(page, tmp_path):
         assert service.effects() == ["once"]
 
 
+@pytest.mark.long
 def test_runs_are_paged_and_found_by_id_and_by_owner(page, tmp_path):
     with create_code_tools(payments, store=tmp_path / "runs.db") as tools:
         ids = [tools.scoped(f"user{n}").execute_sync(f"await tools.pay('n{n}')").run_id for n in range(102)]
@@ -290,6 +296,7 @@ def test_runs_are_paged_and_found_by_id_and_by_owner(page, tmp_path):
             expect(shown(page).locator(".detail")).to_contain_text(said)
 
 
+@pytest.mark.long
 def test_an_edit_during_a_save_is_not_called_saved_and_tools_move_from_another_port(page, service):
     old = [{"name": name, "source": "http://127.0.0.1:1"} for name in ("add", "gone", "kept")]
     old[0]["parameters"] = {"b": {"default": 4}}
@@ -305,6 +312,7 @@ def test_an_edit_during_a_save_is_not_called_saved_and_tools_move_from_another_p
     assert (add["source"], add["parameters"]["b"]["default"], kept) == (service.url, 4, old[2])
 
 
+@pytest.mark.long
 def test_an_agent_gets_no_buttons_and_an_expired_token_gets_a_sign_in(page, tmp_path):
     def sign_in(token):
         page.get_by_label("Token").fill(token)
@@ -330,6 +338,7 @@ def test_an_agent_gets_no_buttons_and_an_expired_token_gets_a_sign_in(page, tmp_
         assert sorted(service.effects()) == ["b", "c"]
 
 
+@pytest.mark.long
 def test_a_number_field_takes_numbers_as_people_write_them_and_nothing_else(page, service):
     enter(page, service)
     a = page.get_by_label("a", exact=True)
@@ -354,6 +363,7 @@ def test_an_image_is_shown_and_a_page_is_only_a_download(page, service):
     assert (download.value.suggested_filename, download.value.path().read_text()) == ("a.html", MARKUP)
 
 
+@pytest.mark.long
 def test_a_script_opens_the_files_that_were_added_until_they_are_removed(page, service):
     enter(page, service, "Script")
     with page.expect_file_chooser() as chooser:
@@ -394,6 +404,7 @@ def test_markup_stays_text_and_a_dead_service_is_said_to_be(page, tmp_path):
     expect(page.get_by_role("alert")).to_contain_text("The service cannot be reached.")
 
 
+@pytest.mark.long
 def test_an_empty_catalog_says_what_to_do(page, tmp_path):
     with serve(tmp_path) as service:
         enter(page, service)
@@ -403,6 +414,7 @@ def test_an_empty_catalog_says_what_to_do(page, tmp_path):
         expect(shown(page).locator(".block")).to_have_text("5")
 
 
+@pytest.mark.long
 def test_no_view_is_wider_than_a_narrow_window_and_dark_is_dark(page, service):
     service.invoke("pay", text="long" * 100)
     page.set_viewport_size({"width": 320, "height": 640})
@@ -469,6 +481,7 @@ def test_a_loop_of_200_reads_and_refunds_is_a_table_that_one_click_decides(page,
     expect(page.locator(".decisions > div").last).to_contain_text(re.compile(r"#400 \(foreseen as #f199\).*Dara"))
 
 
+@pytest.mark.long
 def test_it_says_where_looking_ahead_stopped_and_a_standing_approval_covers_the_rest(page, office):
     open_run(page, office, "for n in (5, 6, 7, 80):\n    if await tools.refund(n, 'Ana', n): break")
     expect(page.locator(".approval")).to_contain_text("Looking ahead stopped at line 2")
@@ -510,7 +523,8 @@ def test_the_operator_reads_sealed_text_marked_as_untrusted_and_an_edit_keeps_it
         assert service.effects() == [f"{PLANTED} x1", f"{PLANTED} x5"]
 
 
-@pytest.mark.parametrize("store", [pytest.param(("--store", "runs.db"), marks=pytest.mark.long), ()])
+@pytest.mark.long
+@pytest.mark.parametrize("store", [("--store", "runs.db"), ()])
 def test_a_script_that_is_sent_again_from_a_restarted_services_link_repeats_nothing(page, tmp_path, store):
     code = "await tools.record('mail')\ntry: await tools.hold('held')\nexcept ToolError: pass"
     with serve(tmp_path, *source("back_office"), *store) as first:
@@ -527,6 +541,7 @@ def test_a_script_that_is_sent_again_from_a_restarted_services_link_repeats_noth
         assert service.effects() == ["mail", "held"]
 
 
+@pytest.mark.long
 def test_a_write_that_lost_its_host_may_have_been_made_and_its_run_is_listed_first(page, tmp_path):
     options = *source("back_office"), "--store", "runs.db"
     with serve(tmp_path, *options) as first:
@@ -541,6 +556,7 @@ def test_a_write_that_lost_its_host_may_have_been_made_and_its_run_is_listed_fir
         assert "may have had their effect" in service.http.get(f"/runs/{paused['run_id']}").json()["text"]
 
 
+@pytest.mark.long
 def test_clicking_on_at_one_spot_approves_only_the_request_that_was_read(page, service):
     page.clock.install()
     open_run(page, service, "await tools.pay('first')\nawait tools.pay('second')")
@@ -557,6 +573,7 @@ def test_clicking_on_at_one_spot_approves_only_the_request_that_was_read(page, s
     assert service.effects() == ["first"]
 
 
+@pytest.mark.long
 def test_in_a_long_batch_a_late_answer_is_told_on_the_screen(page, office):
     paused = open_run(page, office, SIXTY)
     page.route(f"**/runs/{paused['run_id']}", lambda route: route.abort())
@@ -567,7 +584,8 @@ def test_in_a_long_batch_a_late_answer_is_told_on_the_screen(page, office):
     expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
 
 
-@pytest.mark.parametrize("counted", [True, pytest.param(False, marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("counted", [True, False])
 def test_an_answer_whose_reply_was_lost_is_late_only_if_another_stands(page, office, counted):
     def lose(route):
         if not counted:
@@ -586,7 +604,8 @@ def test_an_answer_whose_reply_was_lost_is_late_only_if_another_stands(page, off
     expect(page.get_by_text("too late")).to_have_count(0 if counted else 1)
 
 
-@pytest.mark.parametrize("signs_out", [True, pytest.param(False, marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("signs_out", [True, False])
 def test_the_next_person_finds_neither_the_script_nor_the_name(page, service, signs_out):
     enter(page, service, "Script")
     run(page, "await tools.pay('private')")
@@ -603,6 +622,7 @@ def test_the_next_person_finds_neither_the_script_nor_the_name(page, service, si
     assert not re.search("private|kim", page.evaluate("JSON.stringify([sessionStorage, localStorage])"))
 
 
+@pytest.mark.long
 def test_a_bad_edit_is_reported_at_its_row_and_discarding_an_edit_keeps_a_denial(page, office):
     open_run(page, office, SIXTY)
     edited, denied = page.locator(".request").nth(3), page.locator(".request").nth(4)

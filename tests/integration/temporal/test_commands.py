@@ -13,6 +13,7 @@ from support.commands import COMMAND, TOOLS, codetools, effects
 from support.serving import serve
 
 
+@pytest.mark.long
 def test_a_worker_serves_run_runs_serve_and_mcp(server, queue, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     where = "--temporal", server.address, "--task-queue", queue

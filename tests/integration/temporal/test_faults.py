@@ -84,6 +84,7 @@ async def killed_at(address, folder, role, step):
         hosts.check(await run, all_known=role == "scripts")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("role", ["scripts", "tools"])
 async def test_a_host_is_killed_in_mid_run(server, tmp_path, role):
     await killed_at(server.address, tmp_path, role, 13)

@@ -97,6 +97,7 @@ api, sql = await asyncio.gather(tools.api.write(), tools.sql.write("INSERT INTO 
         assert sorted(who for [who] in connection.execute("SELECT who FROM log")) == sorted(OWNERS)
 
 
+@pytest.mark.long
 def test_server_processes_are_each_owners_own_bounded_renewed_and_closed_when_idle(monkeypatch):
     monkeypatch.setattr(client, "_MOST_OWNERS", 2)
     monkeypatch.setattr(owners, "_SWEEP_SECONDS", 0.05)

@@ -107,7 +107,8 @@ for _ in range(5):
 
 
 @pytest.mark.anyio
-async def test_calls_that_were_given_up_count_until_their_threads_end():
+async def test_calls_that_were_given_up_count_until_their_threads_end(monkeypatch):
+    monkeypatch.setattr("codetools.execution.script._GRACE_SECONDS", 0.05)
     over, running = threading.Event(), []
     tools = create_code_tools({"hang": lambda: running.append(1) or over.wait(30)}, limits=Limits(max_concurrency=3))
     try:
@@ -119,6 +120,7 @@ async def test_calls_that_were_given_up_count_until_their_threads_end():
 
 def test_a_wrapper_whose_threads_are_all_taken_stalls_neither_its_store_nor_another(shop, tmp_path, monkeypatch):
     monkeypatch.setattr("codetools_sandbox.host.tasks.MAX_THREADS", 4)
+    monkeypatch.setattr("codetools.execution.script._GRACE_SECONDS", 0.05)
     over, running = threading.Event(), []
     jammed = shop.tools(Tool(lambda: running.append(1) or over.wait(60), name="hang"), store=tmp_path / "runs.db")
     try:
