@@ -15,10 +15,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 PYTHON = ROOT / ".venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+UV = "uv>=0.11"  # the first with --system-certs
 JOBS = {
     "demo": (".", ["-m", "codetools", "demo"]),
     "test": (".[test]", ["-m", "pytest", "-n", "auto", "--maxprocesses", "4"]),
-    "matrix": ("uv", [".ci/matrix.py"]),
+    "matrix": (UV, [".ci/matrix.py"]),
     "bench": (".[bench]", ["benchmarks/race.py"]),
 }
 
@@ -32,10 +33,10 @@ def install(requirement):
     if not PYTHON.exists():
         venv.create(ROOT / ".venv", with_pip=True, symlinks=os.name != "nt")
     pip = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-    uv = [PYTHON, "-m", "uv", "--native-tls", "pip", "install", "--quiet", "--python", PYTHON]
+    uv = [PYTHON, "-m", "uv", "--system-certs", "pip", "install", "--quiet", "--python", PYTHON]
     # uv is far quicker with the extras, but it does not read pip's configuration, so pip is the fallback.
     words = ["--editable", requirement] if requirement.startswith(".") else [requirement]
-    by_uv = "[" in requirement and not call(*pip, "uv") and not call(*uv, *words)
+    by_uv = "[" in requirement and not call(*pip, UV) and not call(*uv, *words)
     if not by_uv and call(*pip, *words):
         sys.exit("The installation failed; the messages above say why.")
     stamp.touch()

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 HOME = ROOT / ".venv-matrix"
-UV = [sys.executable, "-m", "uv", "--native-tls", "--quiet"]
+UV = [sys.executable, "-m", "uv", "--system-certs", "--quiet"]
 RUNNERS = "gevent hypothesis jsonschema numpy pytest pytest-timeout pytest-xdist python-dotenv requests trio".split()
 
 # Search by meaning is left to `dev.py test`: it needs a model, and onnxruntime has no wheel for every Python.

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-UV = [sys.executable, "-m", "uv", "--native-tls", "--quiet"]
+UV = [sys.executable, "-m", "uv", "--system-certs", "--quiet"]
 SDKS = "agents anthropic fastmcp google.genai httpx langchain_core mcp numpy openai opentelemetry pydantic_ai starlette"
 
 
