@@ -5,7 +5,7 @@ The machine decides what becomes of each call. This validates, asks, waits, stor
 
 import math
 import threading
-from collections.abc import Awaitable, Callable, Iterable, MutableMapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -27,10 +27,11 @@ from codetools.observability.events import Event, Observer
 from codetools.results.reply import written
 from codetools.runs import machine
 from codetools.runs.effects import Chain, Quota
-from codetools.runs.entries import Cancelled, Decided, Requested, Settled, Slot
+from codetools.runs.entries import Cancelled, Decided, Requested, Settled
 from codetools.runs.journal import CANCELLED, Journal, Note, cancellation, is_durable, with_store
 from codetools.runs.machine import Machine
 from codetools.runs.record import CallRecord
+from codetools.runs.siblings import SharedSlots
 from codetools.runs.states import CallState
 from codetools.runs.stores import StoreError
 from codetools.schemas.problems import shorten
@@ -97,7 +98,7 @@ class Driver:
         pack: Pack,
         *,
         resumable: bool,
-        holders: MutableMapping[Slot, str] | None = None,
+        shared: SharedSlots | None = None,
         kind: type[Machine] = Machine,
     ) -> None:
         record = journal.record
@@ -134,7 +135,7 @@ class Driver:
         self._began = monotonic() - max(map(_ended_at, record.calls), default=0.0)
         for name in {call.tool for call in record.calls} & context.catalog.tools.keys():
             self._tools[name] = context.catalog.tools[name]
-        self.machine = kind(record, chain, self._terms(chain), holders)
+        self.machine = kind(record, chain, self._terms(chain), shared)
 
     def _terms(self, chain: Chain) -> machine.Terms:
         tools = self._tools

@@ -84,7 +84,7 @@ class Engine:
         """Run a script."""
         require_task()
         self.workers.wake_next(worker_key(context))
-        relative = relative_of(context.session_key, script.retry_of) or _enclosing_chain(context)
+        relative = relative_of(context.session_key, script.retry_of) or self._enclosing_chain(context)
         with self.activity, Journal(self._store, run_id or new_id(relative)) as journal:
             if run_id and await self._claim_stored(journal):
                 return await self._take_up(context, journal)
@@ -167,7 +167,7 @@ class Engine:
     async def call(self, context: RunContext, request: Request, decided_by: Approval, run_id: str | None) -> Called:
         """Make a direct call. Raises `ToolError`, `ApprovalRequired` or `Deferred`."""
         require_task()
-        relative = context.session_key or _enclosing_chain(context)
+        relative = context.session_key or self._enclosing_chain(context)
         with self.activity, Journal(self._store, run_id or new_id(relative)) as journal:
             if run_id and await self._claim_stored(journal):
                 result = await self._take_up(context, journal)
@@ -252,6 +252,10 @@ class Engine:
 
     # Opening a run
 
+    def _enclosing_chain(self, context: RunContext) -> str | None:
+        siblings = nested.siblings(self._store, context.owner)
+        return siblings.chain if siblings else None
+
     async def _claim_stored(self, journal: Journal) -> bool:
         """Wait for whoever is driving the run, claim it, and say whether the store has it."""
         await journal.wait_for_claim()
@@ -259,7 +263,7 @@ class Engine:
 
     async def _take_up(self, context: RunContext, journal: Journal) -> Result:
         """Go on with a stored run whose key has been sent again."""
-        if siblings := nested.siblings(context.owner):
+        if siblings := nested.siblings(self._store, context.owner):
             siblings.adopt(journal.record)
         return await self._resume(context, journal, {})
 
@@ -286,17 +290,23 @@ class Engine:
     async def _open(self, context: RunContext, journal: Journal, opened: Opened, is_stored: bool = True) -> Ground:
         """Open a run that is no retry. One that a tool starts continues those of that call's earlier attempts."""
         stands_alone = not is_stored or (opened.is_keyed and context.key_from == "caller")
-        siblings = None if stands_alone else nested.siblings(context.owner)
+        siblings = None if stands_alone else nested.siblings(self._store, context.owner)
         if siblings is None:
             journal.add(opened)
             return Ground(self.services, context, journal, Chain())
-        journal.add(opened._replace(chain=siblings.chain, attempt=siblings.attempt))
-        for run_id in await siblings.add(self._store, journal.record):
-            journal.add(Continues(run_id))
-        if journal.record.parents:
-            await self._update_ledger(context)
+        journal.add(opened._replace(chain=siblings.chain, attempt=siblings.attempt, line=journal.run_id))
+        await self._join_siblings(context, journal, siblings)
         chain = await with_store(self._store, self._chains.before, journal.record)
-        return Ground(self.services, context, journal, chain, siblings.holders)
+        return Ground(self.services, context, journal, chain, siblings.slots)
+
+    async def _join_siblings(self, context: RunContext, journal: Journal, siblings: nested.Siblings) -> None:
+        others = await siblings.add(journal)
+        continued = set(journal.record.parents)
+        for run_id in others:
+            if run_id not in continued:
+                journal.add(Continues(run_id))
+        if others:
+            await self._update_ledger(context)
 
     async def _open_retry(self, context: RunContext, journal: Journal, opened: Opened, named: str) -> Ground:
         """Open a run as the newest of a chain. Raises `Stopped`."""
@@ -304,9 +314,13 @@ class Engine:
             newest = await self._chains.join(named, context.owner, journal)
             if opened.files is None:
                 opened = opened._replace(files=newest.opened.files)
-            opened = opened._replace(chain=newest.opened.chain, attempt=newest.opened.attempt)
+            siblings = nested.siblings_for_retry(self._store, newest.opened)
+            attempt = siblings.attempt if siblings else ""
+            opened = opened._replace(chain=newest.opened.chain, attempt=attempt, line=newest.opened.line)
             journal.add(opened._replace(inputs=opened.inputs or newest.opened.inputs))
             journal.add(Continues(newest.run_id))
+            if siblings:
+                await self._join_siblings(context, journal, siblings)
             inherits = newest.grants and newest.run_id == named and not opened.dry_run
             if inherits and not await with_store(self._store, cancellation(self._store, named).read):
                 for grant in newest.grants_in_force():
@@ -318,18 +332,7 @@ class Engine:
         except (StoreError, Unfinished) as error:
             hint = f'{_NOT_NOW} Then send it again with retry_of="{named}"{" and its inputs" * bool(opened.inputs)}.'
             raise Stopped(Failure.of("validation", f"retry_of cannot be used: {error}", hint)) from None
-        if opened.attempt:
-            if siblings := nested.siblings(context.owner):  # also where it retries an earlier attempt's run
-                siblings.run_ids.add(journal.run_id)
-            await with_store(self._store, nested.enroll, self._store, journal.record)
-        return await self._ground_among_siblings(context, journal, chain)
-
-    async def _ground_among_siblings(self, context: RunContext, journal: Journal, chain: Chain) -> Ground:
-        """Return the ground of a run that is retried or resumed. If a tool began it, its siblings' slots are taken."""
-        holders = None
-        if journal.record.opened.attempt:
-            holders = await with_store(self._store, nested.holders_for, self._store, journal.record, chain)
-        return Ground(self.services, context, journal, chain, holders)
+        return Ground(self.services, context, journal, chain, siblings.slots if siblings else None)
 
     def _refusal(self, context: RunContext, journal: Journal, script: Script, failure: Failure) -> Result:
         """Return the result of a script that never became a run. Its id is the one that the next attempt must name."""
@@ -400,7 +403,8 @@ class Engine:
             chain = await with_store(self._store, self._chains.before, record)
         except LookupError as error:
             raise Stopped(Failure.of("crash", f"The run continues another that is gone: {error}")) from None
-        ground = await self._ground_among_siblings(context, journal, chain)
+        shared = await nested.slots_for_resume(self._store, record.opened)
+        ground = Ground(self.services, context, journal, chain, shared)
         if record.opened.direct:
             direct = DirectRun(ground)
             return self._keep_ledger(direct, await direct.resume())
@@ -426,6 +430,7 @@ class Engine:
         run: ScriptRun = kept.state
         try:
             context = await self._with_data(self._context_of(run.record, caller))
+            await nested.slots_for_resume(self._store, run.record.opened)  # those that its machine has
             undecided = approval.undecided(run.record, answers)
             await approval.add(run.journal, undecided, context.catalog, self.services.validator)
         except BaseException:
@@ -515,11 +520,6 @@ class Activity:
             self._running -= 1
             if not self._running and self._when_idle:
                 self._when_idle.pop()()
-
-
-def _enclosing_chain(context: RunContext) -> str | None:
-    siblings = nested.siblings(context.owner)
-    return siblings.chain if siblings else None
 
 
 def _is_running_in(session: Session, caller: Record) -> bool:

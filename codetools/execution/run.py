@@ -4,7 +4,7 @@ A call to one tool from outside any script is a run too, of one call and with no
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from enum import Enum
@@ -23,10 +23,11 @@ from codetools.results.call import Call
 from codetools.results.result import Error, Result
 from codetools.runs import entries
 from codetools.runs.effects import Chain
-from codetools.runs.entries import Finished, Paused, Settled, Slot
+from codetools.runs.entries import Finished, Paused, Settled
 from codetools.runs.journal import Journal
 from codetools.runs.machine import Machine
 from codetools.runs.record import CallRecord, Record
+from codetools.runs.siblings import SharedSlots
 from codetools.runs.states import CallState
 from codetools.runs.stores import StoreError
 from codetools.tools.arguments import Pinned, storable
@@ -66,7 +67,7 @@ class Ground(NamedTuple):
     context: RunContext
     journal: Journal
     chain: Chain
-    holders: MutableMapping[Slot, str] | None = None
+    shared: SharedSlots | None = None
     machine: type[Machine] = Machine
 
 
@@ -82,7 +83,7 @@ class Run(ABC):
         self.services = ground.services
         self.journal = ground.journal
         self.record = ground.journal.record
-        self.driver = Driver(*ground[:4], pack, resumable=resumable, holders=ground.holders, kind=ground.machine)
+        self.driver = Driver(*ground[:4], pack, resumable=resumable, shared=ground.shared, kind=ground.machine)
         self.ending = Ending.FINISHED
         self.failure: Failure | None = None
         self.notes = self.driver.notes

@@ -53,6 +53,7 @@ class Opened(NamedTuple):
         looks_ahead: A copy goes on past each pause.
         seals: Untrusted text stays in the host.
         attempt: If a tool has started the run, what it shares with the others of that attempt at the tool's call.
+        line: With `attempt`, the id of the run that the tool started, which is this one unless this is a retry.
         files: The files that came with the script.
     """
 
@@ -75,6 +76,7 @@ class Opened(NamedTuple):
     seals: bool = False
     files: dict[str, bytes] | None = None
     attempt: str = ""
+    line: str = ""
 
 
 class Continues(NamedTuple):

@@ -271,9 +271,8 @@ class Journal:
 
 def _batch(tuples: list[tuple[Any, ...]], record: Record) -> Batch:
     """Pack entries for the memory store. One pickle is far cheaper than `wire`, and never leaves this process."""
-    batch = Batch(pickle.dumps(tuples, 5))
+    batch = Batch(pickle.dumps(tuples, 5), Worth.NOTHING)
     batch.slimmed = _slimmed
-    batch.worth = Worth.NOTHING
     if record.opened.session or record.retried_by:
         batch.worth = Worth.HISTORY
     if record.state is RunState.FINISHED:
@@ -333,8 +332,8 @@ class Note:
             raise StoreError(f"The store has data in format {version}, from a newer codetools. Upgrade this one.")
         return value
 
-    def write(self, value: object, owner: str | None, status: str = NOTE) -> Any:
-        """Store the value unless another is there, and return the one that is."""
+    def write(self, value: object, owner: str | None, status: str = NOTE, *, worth: Worth = Worth.NOTHING) -> Any:
+        """Store the value unless another is there, and return the one that is. `worth` is for the memory store."""
         with _AsStoreError():
             while not (claim := self.store.claim(self._id)):
                 time.sleep(0.002)  # its holder only writes it
@@ -343,7 +342,8 @@ class Note:
                     return earlier
                 if owner:
                     claim.set_owner(owner)
-                claim.append([wire.encode((entries.VERSION, value))], status)
+                entry = wire.encode((entries.VERSION, value))
+                claim.append([entry if is_durable(self.store) else Batch(entry, worth)], status)
                 return value
             except Overtaken:
                 return self.read()

@@ -26,7 +26,8 @@ And for approval:
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import count
 from typing import Literal, NamedTuple
 
 from codetools.errors import ToolErrorKind
@@ -46,6 +47,7 @@ from codetools.runs.entries import (
     Woken,
 )
 from codetools.runs.record import CallRecord, Record, sight_of
+from codetools.runs.siblings import SharedSlots
 from codetools.runs.states import CallState
 from codetools.schemas.bounds import Bounds
 from codetools_sandbox.handles import PLACEHOLDER
@@ -149,10 +151,8 @@ class Machine:
         notes: What the model must hear of even if its script catches the error.
     """
 
-    def __init__(
-        self, record: Record, chain: Chain, terms: Terms, holders: MutableMapping[Slot, str] | None = None
-    ) -> None:
-        """`holders` has the id of the call in each slot. The scripts that one call of a tool runs share theirs."""
+    def __init__(self, record: Record, chain: Chain, terms: Terms, shared: SharedSlots | None = None) -> None:
+        """`shared` is for a run that a tool has started."""
         self.record = record
         self.undelivered: dict[int, CallRecord] = {}
         self.repeated: str | None = None
@@ -160,7 +160,9 @@ class Machine:
         self._chain = chain
         self._terms = terms
         self._again = record.opened.again
-        self._holders = {} if holders is None else holders
+        self._shared = shared
+        self._line = record.opened.line
+        self._holders: dict[Slot, str] = {}  # the id of this run's call in each slot
         self._lowest: dict[str, int] = {}  # no slot of a name is free below this number
         self._names: dict[str, str] = {}
         self._writes: dict[Slot, CallRecord] = {}  # this run's that are started, done or unknown
@@ -181,10 +183,13 @@ class Machine:
 
     def _recall(self) -> None:
         """Stand where the record does."""
-        self._holders.update(held_slots(self.record))
+        if self._shared:
+            self._shared.add(self.record)
         delivered = {number for wake in self.record.wakes for number in wake.delivered}
         for call in self.record.calls:
             self._learn(call.requested.names, call.slots[:1])
+            if call.keeps_its_number and not call.is_cancelled:
+                self._holders |= dict.fromkeys(call.slots, call.id)
             if call.requested.sight:
                 self._sights[call.requested.sight[0]] += 1
             if call.settled and call.number not in delivered and not call.is_cancelled:
@@ -313,7 +318,7 @@ class Machine:
             return (), ""
         name = self._name_for(names)
         number = self._lowest.get(name, 0)
-        while self._holders.setdefault((name, number), call_id) != call_id:
+        while not self._take((name, number), call_id):
             number += 1
         self._lowest[name] = number + 1
         slot = name, number
@@ -321,10 +326,17 @@ class Machine:
         earlier = self._writes.get(slot) or self._chain.writes.get(slot)
         if not earlier:
             return (slot,), self._chain.keys.get(slot) or digest(f"{self.record.opened.chain} {name} {number}")
-        others = [each for each in earlier.slots if each != slot and self._holders.setdefault(each, call_id) == call_id]
+        others = [each for each in earlier.slots if each != slot and self._take(each, call_id)]
         if tool in self._again and slot not in self._writes:
             return (slot, *others), digest(f"{self.record.run_id} again {name} {number}")
         return (slot, *others), earlier.requested.key
+
+    def _take(self, slot: Slot, call_id: str) -> bool:
+        """Give a call a slot unless another holds it, and say whether it did."""
+        if slot in self._holders or (self._shared and not self._shared.take(slot, call_id, self._line)):
+            return False
+        self._holders[slot] = call_id
+        return True
 
     def _name_for(self, names: Sequence[str]) -> str:
         for name in names:
@@ -343,12 +355,11 @@ class Machine:
         name = self._name_for(call.decided.names)
         if name == call.slots[0][0]:
             return None
-        number = 0
-        while any((name, number) in taken for taken in (self._holders, self._writes, self._chain.writes)):
-            number += 1
-        self._holders[name, number] = call.id
-        self._learn(call.decided.names, [(name, number)])
-        return name, number
+        slots = ((name, number) for number in count())
+        unwritten = (slot for slot in slots if slot not in self._writes and slot not in self._chain.writes)
+        slot = next(slot for slot in unwritten if self._take(slot, call.id))
+        self._learn(call.decided.names, [slot])
+        return slot
 
     def _free(self, call: CallRecord) -> None:
         for slot in call.slots:
@@ -359,6 +370,8 @@ class Machine:
                     self._all_matched.discard(call.tool)
 
     def _is_matched(self, earlier: CallRecord) -> bool:
+        if self._shared and any(self._shared.is_held(slot, but_for=self._line) for slot in earlier.slots):
+            return True
         return any(slot in self._holders or slot in self._writes for slot in earlier.slots)
 
     # Rule 4
@@ -417,7 +430,7 @@ class Machine:
         slot = call.slots[0]
         is_afresh = call.tool in self._again
         earlier = self._writes.get(slot) or (None if is_afresh else self._chain.writes.get(slot))
-        if not earlier and not (self._doubts or self._chain.writes or self._terms.guarded):
+        if not earlier and not (self._doubts or self._chain.writes or self._terms.guarded or self._shared):
             return False
         if earlier and not earlier.settled and slot in self._writes:
             self._waiters[earlier.number].append(call)
@@ -434,21 +447,23 @@ class Machine:
             return self._refuse_if_drawn(call)
         return True
 
-    def _doubt_about(self, call: CallRecord) -> CallRecord | None:
-        """Return an unknown write that is identical to this call, as it was asked for or as it was edited."""
+    def _doubt_about(self, call: CallRecord) -> str | None:
+        """Return the id of an unknown write that is identical to this call, as it was asked for or as it was edited."""
         if call.requested.kind == "idempotent":
             return None
         name = self._name_for(call.decided.names) if call.decided and call.decided.names else call.slots[0][0]
         for slot in self._doubts.get(name, ()):
-            return self._writes[slot]
-        for slot in () if call.tool in self._again else self._chain.doubts.get(name, ()):
-            return self._chain.writes[slot]
-        return None
+            return self._writes[slot].id
+        if call.tool in self._again:
+            return None
+        for slot in self._chain.doubts.get(name, ()):
+            return self._chain.writes[slot].id
+        return self._shared.doubt(name) if self._shared else None
 
-    def _refuse_for(self, doubt: CallRecord, call: CallRecord) -> None:
+    def _refuse_for(self, doubt: str, call: CallRecord) -> None:
         self._refuse(
             call,
-            f"Not made: an identical call ({doubt.id}) may have had its effect, and its outcome is unknown. "
+            f"Not made: an identical call ({doubt}) may have had its effect, and its outcome is unknown. "
             f'Check that first. To make it regardless, send a script with again=["{call.tool}"].',
         )
 
@@ -558,7 +573,9 @@ class Machine:
     def _settle(self, call: CallRecord, outcome: Settled) -> None:
         was_started = call.state is CallState.STARTED
         self._add(outcome)
-        if not _keeps_its_number(call):
+        if self._shared:
+            self._shared.note(call, self._line)
+        if not call.keeps_its_number:
             self._free(call)
         if call.started is None:
             self._terms.quota.refund(call.id)
@@ -628,17 +645,6 @@ _HANDLERS: dict[type, str] = {
     Wake: "_on_wake",
     Close: "_on_close",
 }
-
-
-def held_slots(record: Record) -> dict[Slot, str]:
-    """Return the id of the call in each slot that a run holds."""
-    holding = (call for call in record.calls if not call.is_cancelled and _keeps_its_number(call))
-    return {slot: call.id for call in holding for slot in call.slots}
-
-
-def _keeps_its_number(call: CallRecord) -> bool:
-    """Say whether the call holds its slots. A read that failed does, so that a retry can be given its error."""
-    return not call.settled or call.reach == "done" or (call.reach == "failed" and not call.is_write)
 
 
 def abandoned(call: CallRecord) -> Settled:

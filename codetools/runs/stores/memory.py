@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import partial
 from itertools import islice
+from typing import Self
 
 from codetools.runs.stores.claims import HeldClaim
 from codetools.runs.stores.forks import ForkSafe
@@ -39,7 +40,12 @@ class Batch(bytes):
     """Entries that say what their run is worth, and can be made again without their bulky results."""
 
     worth: Worth
-    slimmed: Callable[[bytes], bytes]
+    slimmed: Callable[[bytes], bytes] | None = None
+
+    def __new__(cls, entries: bytes, worth: Worth) -> Self:
+        batch = super().__new__(cls, entries)
+        batch.worth = worth
+        return batch
 
 
 @dataclass(slots=True)
@@ -219,7 +225,7 @@ class MemoryStore(ForkSafe):
         for run_id in account.families[name].run_ids:
             entries = self._runs[run_id].entries
             account.size -= sum(map(len, entries))
-            entries[:] = [each.slimmed(each) if type(each) is Batch else each for each in entries]
+            entries[:] = [each.slimmed(each) if type(each) is Batch and each.slimmed else each for each in entries]
             account.size += sum(map(len, entries))
 
     def _forget(self, account: _Account, name: str) -> None:

@@ -1,7 +1,9 @@
 """The scripts that a tool runs under keys or for owners, when the tool's call is made again."""
 
 import asyncio
+import os
 from contextvars import Context
+from random import Random
 
 import pytest
 
@@ -9,6 +11,7 @@ from codetools import CallContext, Tool, ToolError
 from codetools.api.replies import answer
 from codetools.api.wrapper import scope_of
 from codetools.execution import nested
+from codetools.runs.stores import MemoryStore
 from support.effects import all_of
 
 
@@ -96,8 +99,6 @@ def test_siblings_identical_writes_have_two_keys_and_the_next_attempt_repeats_ne
     tools, other = (shop.tools(Tool(note_key, name="credit"), settle, store=tmp_path / "runs.db") for _ in range(2))
     failed = tools.execute_sync("await tools.settle()")
     for each in runs if how.startswith("resumed") else ():
-        if how == "resumed elsewhere":
-            nested._attempts.clear()
         assert (other if how == "resumed elsewhere" else tools).resume_sync(each.run_id, all_of(each)).ok
     if how == "retried outside":
         assert other.execute_sync(credit, retry_of=runs[0].run_id).ok
@@ -258,3 +259,154 @@ def test_a_script_repeats_nothing_of_the_earlier_attempts_run_that_the_tool_has_
     tools = with_tickets(shop, store, settle)
     twice(tools, "await tools.settle()")
     assert (paused[1].ok, shop.made) == (True, ["ticket", "refund 1"])
+
+
+MISHAPS = {
+    "fails before": "1 / 0",
+    "is declined": "await tools.decline()\nawait tools.credit()",
+    "fails after": "await tools.credit()\n1 / 0",
+    "stops waiting": "import asyncio\nawait asyncio.wait_for(tools.credit(), 0.001)\n1 / 0",
+    "pauses before": "await tools.refund({job})\nawait tools.credit()\n1 / 0",
+    "pauses after": "await tools.credit()\nawait tools.refund({job})\n1 / 0",
+}
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CODETOOLS_FUZZ_CASES", 8))))
+def test_each_job_of_a_tool_writes_once_under_its_own_key_whatever_befalls_its_scripts(shop, store, seed):
+    """Four jobs make the same write. They go on side by side, in the tool and then outside it."""
+    random = Random(seed)
+    keys, declined, results = [], set(), {}
+    plans = [[*random.choices(list(MISHAPS.values()), k=3), "await tools.credit()"] for _ in range(4)]
+
+    async def credit(context: CallContext) -> int:
+        await asyncio.sleep(random.random() / 50)
+        if context.run_id in declined:
+            raise ToolError("It was declined.")
+        keys.append(context.key)
+        return len(keys)
+
+    def decline(context: CallContext) -> None:
+        declined.add(context.run_id)
+
+    async def step(job):
+        last = results.get(job)
+        if last and last.pending:
+            results[job] = await tools.resume(last.run_id, all_of(last))
+        elif plans[job]:
+            results[job] = await tools.execute(plans[job].pop(0).format(job=job), retry_of=last and last.run_id)
+
+    async def some_steps():
+        await asyncio.gather(*map(step, random.sample(range(4), random.randint(1, 4))))
+
+    async def settle() -> list[int]:
+        if results:
+            return [(await tools.execute("await tools.credit()")).value for _ in range(4)]
+        while len(results) < 4 or random.random() < 0.7:
+            await some_steps()
+        raise ValueError("The ledger is down.")
+
+    async def host():
+        failed = await tools.execute("await tools.settle()")
+        while any(plans):
+            await some_steps()
+        return await tools.execute("await tools.settle()", retry_of=failed.run_id)
+
+    tools = shop.tools(Tool(credit), Tool(decline, read_only=True), settle, store=store)
+    assert sorted(asyncio.run(host()).value) == [1, 2, 3, 4]
+    assert sorted(each.value for each in results.values()) == [1, 2, 3, 4]
+    assert len(keys) == len(set(keys)) == 4
+
+
+def with_credits(shop, store, tool):
+    def credit(context: CallContext) -> None:
+        shop.made.append(context.key)
+
+    return shop.tools(Tool(credit), tool, store=store)
+
+
+@pytest.mark.parametrize("then", ["a sibling is resumed", "the tool goes on"])
+def test_a_write_that_another_process_has_made_keeps_its_slot(shop, tmp_path, monkeypatch, then):
+    def approve_elsewhere(paused):
+        with monkeypatch.context() as elsewhere:
+            elsewhere.setattr(nested, "_slots", {})
+            assert Context().run(other.resume_sync, paused.run_id, all_of(paused)).ok
+
+    def settle() -> None:
+        if paused:
+            assert [tools.execute_sync("await tools.credit()").ok for _ in range(2)] == [True, True]
+            return
+        paused.extend(tools.execute_sync(f"await tools.refund({n})\nawait tools.credit()") for n in range(2))
+        approve_elsewhere(paused[0])
+        if then == "the tool goes on":
+            tools.execute_sync("await tools.credit()")
+        raise ValueError("The ledger is down.")
+
+    paused = []
+    tools, other = (with_credits(shop, tmp_path / "runs.db", settle) for _ in range(2))
+    failed = tools.execute_sync("await tools.settle()")
+    assert "ledger is down" in failed.text
+    if then == "a sibling is resumed":
+        assert tools.resume_sync(paused[1].run_id, all_of(paused[1])).ok
+    assert tools.execute_sync("await tools.settle()", retry_of=failed.run_id).ok
+    keys = [each for each in shop.made if not each.startswith("refund")]
+    assert len(keys) == len(set(keys)) == 2
+
+
+def test_a_write_in_doubt_refuses_a_siblings_until_again_is_sent(shop, store):
+    def charge() -> None:
+        shop.made.append("charge")
+        if len(shop.made) == 1:
+            raise ToolError("It timed out.", kind="unknown")
+
+    async def bill() -> list[bool]:
+        code = "await tools.charge()"
+        doubtful, refused = [await tools.execute(code) for _ in range(2)]
+        assert doubtful.calls[0].id in refused.text
+        forced = await tools.execute(code, retry_of=doubtful.run_id, again=["charge"])
+        return [each.ok for each in (doubtful, refused, forced, await tools.execute(code))]
+
+    tools = shop.tools(charge, bill, store=store)
+    assert tools.execute_sync("await tools.bill()").value == [False, False, True, True]
+    assert shop.made == ["charge"] * 3
+
+
+@pytest.mark.parametrize("is_retry", [(True, False), (False, True)])
+def test_a_retry_of_an_earlier_attempts_script_is_a_sibling_in_this_one(shop, store, is_retry):
+    failed = []
+
+    async def settle() -> None:
+        for each in is_retry if failed else ():
+            await tools.execute("await tools.credit()", retry_of=failed[0].run_id if each else None)
+        failed.append(await tools.execute("1 / 0"))
+        raise ValueError("The ledger is down.")
+
+    tools = with_credits(shop, store, settle)
+    tools.execute_sync("await tools.settle()", retry_of=twice(tools, "await tools.settle()").run_id)
+    assert len(shop.made) == len(set(shop.made)) == 2
+
+
+def test_a_late_retry_from_outside_repeats_nothing_of_a_later_attempt(shop, store):
+    results, codes = [], iter(["1 / 0", "await tools.write(1)"])
+
+    async def settle() -> None:
+        results.append(await tools.execute(next(codes)))
+        raise ValueError("The ledger is down.")
+
+    tools = shop.tools(settle, store=store)
+    twice(tools, "await tools.settle()")
+    assert tools.execute_sync("await tools.write(1)", retry_of=results[0].run_id).ok
+    assert shop.made == [1]
+
+
+def test_the_memory_store_keeps_the_list_of_a_calls_runs_past_max_runs(shop):
+    async def settle() -> None:
+        await chat.execute("await tools.write(1)")
+        raise ValueError("The ledger is down.")
+
+    tools = shop.tools(settle, store=MemoryStore(max_runs=2))
+    chat = tools.session()
+    failed = tools.execute_sync("await tools.settle()")
+    for _ in range(4):
+        tools.execute_sync("1")
+    tools.execute_sync("await tools.settle()", retry_of=failed.run_id)
+    assert shop.made == [1]
