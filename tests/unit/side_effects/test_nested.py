@@ -324,7 +324,7 @@ def with_credits(shop, store, tool):
     return shop.tools(Tool(credit), tool, store=store)
 
 
-@pytest.mark.parametrize("then", ["a sibling is resumed", "the tool goes on"])
+@pytest.mark.parametrize("then", ["a sibling is replayed", "its kept worker goes on", "the tool goes on"])
 def test_a_write_that_another_process_has_made_keeps_its_slot(shop, tmp_path, monkeypatch, then):
     def approve_elsewhere(paused):
         with monkeypatch.context() as elsewhere:
@@ -335,7 +335,10 @@ def test_a_write_that_another_process_has_made_keeps_its_slot(shop, tmp_path, mo
         if paused:
             assert [tools.execute_sync("await tools.credit()").ok for _ in range(2)] == [True, True]
             return
-        paused.extend(tools.execute_sync(f"await tools.refund({n})\nawait tools.credit()") for n in range(2))
+        for orders in ([1], [2, 3] if "kept" in then else [2]):
+            paused.append(tools.execute_sync(f"for n in {orders}: await tools.refund(n)\nawait tools.credit()"))
+        if "kept" in then:  # as it is from a run's second pause on
+            paused[1] = tools.resume_sync(paused[1].run_id, all_of(paused[1]))
         approve_elsewhere(paused[0])
         if then == "the tool goes on":
             tools.execute_sync("await tools.credit()")
@@ -345,7 +348,7 @@ def test_a_write_that_another_process_has_made_keeps_its_slot(shop, tmp_path, mo
     tools, other = (with_credits(shop, tmp_path / "runs.db", settle) for _ in range(2))
     failed = tools.execute_sync("await tools.settle()")
     assert "ledger is down" in failed.text
-    if then == "a sibling is resumed":
+    if then != "the tool goes on":
         assert tools.resume_sync(paused[1].run_id, all_of(paused[1])).ok
     assert tools.execute_sync("await tools.settle()", retry_of=failed.run_id).ok
     keys = [each for each in shop.made if not each.startswith("refund")]
