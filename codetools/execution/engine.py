@@ -76,6 +76,7 @@ class Engine:
         self._settings = services.settings
         self._store = services.settings.store
         self._chains = Chains(self._store)
+        self._attempts = nested.Attempts(self._store)
         self._lock = threading.RLock()
         self._sessions = sessions or Sessions(services.settings)
         self._ledgers: OrderedDict[str, Ledger] = OrderedDict()  # of paused runs, which go on counting where they began
@@ -253,7 +254,7 @@ class Engine:
     # Opening a run
 
     def _enclosing_chain(self, context: RunContext) -> str | None:
-        siblings = nested.siblings(self._store, context.owner)
+        siblings = self._attempts.running(context.owner)
         return siblings.chain if siblings else None
 
     async def _claim_stored(self, journal: Journal) -> bool:
@@ -263,8 +264,7 @@ class Engine:
 
     async def _take_up(self, context: RunContext, journal: Journal) -> Result:
         """Go on with a stored run whose key has been sent again."""
-        if siblings := nested.siblings(self._store, context.owner):
-            siblings.adopt(journal.record)
+        self._attempts.adopt(journal.record)
         return await self._resume(context, journal, {})
 
     async def _with_data(self, context: RunContext) -> RunContext:
@@ -290,23 +290,17 @@ class Engine:
     async def _open(self, context: RunContext, journal: Journal, opened: Opened, is_stored: bool = True) -> Ground:
         """Open a run that is no retry. One that a tool starts continues those of that call's earlier attempts."""
         stands_alone = not is_stored or (opened.is_keyed and context.key_from == "caller")
-        siblings = None if stands_alone else nested.siblings(self._store, context.owner)
+        siblings = None if stands_alone else self._attempts.running(context.owner)
         if siblings is None:
             journal.add(opened)
             return Ground(self.services, context, journal, Chain())
         journal.add(opened._replace(chain=siblings.chain, attempt=siblings.attempt, line=journal.run_id))
-        await self._join_siblings(context, journal, siblings)
+        for run_id in await siblings.add(journal):
+            journal.add(Continues(run_id))
+        if journal.record.parents:
+            await self._update_ledger(context)
         chain = await with_store(self._store, self._chains.before, journal.record)
         return Ground(self.services, context, journal, chain, siblings.slots)
-
-    async def _join_siblings(self, context: RunContext, journal: Journal, siblings: nested.Siblings) -> None:
-        others = await siblings.add(journal)
-        continued = set(journal.record.parents)
-        for run_id in others:
-            if run_id not in continued:
-                journal.add(Continues(run_id))
-        if others:
-            await self._update_ledger(context)
 
     async def _open_retry(self, context: RunContext, journal: Journal, opened: Opened, named: str) -> Ground:
         """Open a run as the newest of a chain. Raises `Stopped`."""
@@ -314,13 +308,10 @@ class Engine:
             newest = await self._chains.join(named, context.owner, journal)
             if opened.files is None:
                 opened = opened._replace(files=newest.opened.files)
-            siblings = nested.siblings_for_retry(self._store, newest.opened)
-            attempt = siblings.attempt if siblings else ""
-            opened = opened._replace(chain=newest.opened.chain, attempt=attempt, line=newest.opened.line)
+            opened = opened._replace(chain=newest.opened.chain, attempt=newest.opened.attempt, line=newest.opened.line)
             journal.add(opened._replace(inputs=opened.inputs or newest.opened.inputs))
             journal.add(Continues(newest.run_id))
-            if siblings:
-                await self._join_siblings(context, journal, siblings)
+            shared = await self._attempts.rejoin(journal, is_retry=True)
             inherits = newest.grants and newest.run_id == named and not opened.dry_run
             if inherits and not await with_store(self._store, cancellation(self._store, named).read):
                 for grant in newest.grants_in_force():
@@ -332,7 +323,7 @@ class Engine:
         except (StoreError, Unfinished) as error:
             hint = f'{_NOT_NOW} Then send it again with retry_of="{named}"{" and its inputs" * bool(opened.inputs)}.'
             raise Stopped(Failure.of("validation", f"retry_of cannot be used: {error}", hint)) from None
-        return Ground(self.services, context, journal, chain, siblings.slots if siblings else None)
+        return Ground(self.services, context, journal, chain, shared)
 
     def _refusal(self, context: RunContext, journal: Journal, script: Script, failure: Failure) -> Result:
         """Return the result of a script that never became a run. Its id is the one that the next attempt must name."""
@@ -403,8 +394,7 @@ class Engine:
             chain = await with_store(self._store, self._chains.before, record)
         except LookupError as error:
             raise Stopped(Failure.of("crash", f"The run continues another that is gone: {error}")) from None
-        shared = await nested.slots_for_resume(self._store, record.opened)
-        ground = Ground(self.services, context, journal, chain, shared)
+        ground = Ground(self.services, context, journal, chain, await self._attempts.rejoin(journal))
         if record.opened.direct:
             direct = DirectRun(ground)
             return self._keep_ledger(direct, await direct.resume())
@@ -430,7 +420,7 @@ class Engine:
         run: ScriptRun = kept.state
         try:
             context = await self._with_data(self._context_of(run.record, caller))
-            await nested.slots_for_resume(self._store, run.record.opened)  # those that its machine has
+            await self._attempts.rejoin(run.journal)
             undecided = approval.undecided(run.record, answers)
             await approval.add(run.journal, undecided, context.catalog, self.services.validator)
         except BaseException:

@@ -1,12 +1,14 @@
 """The runs that a tool starts. They belong to its call, so they repeat no write when that call is made again.
 
 1. One attempt's runs for one owner are siblings, and so are their retries. They share their slots.
-2. A new sibling or retry continues every run of the call's other attempts, and ends those that are unfinished.
-3. A run under its caller's own idempotency key is none of them, since that key says which job it is.
+2. A new sibling continues every run of the earlier attempts, and ends those that are unfinished.
+3. A run that is retried or resumed stays in its attempt, and is refused a write that a later attempt has made.
+4. A run under its caller's own idempotency key is none of them, since that key says which job it is.
 """
 
 import os
 import threading
+from collections import deque
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import count
@@ -21,7 +23,9 @@ from codetools.runs.states import RunState
 from codetools.runs.stores import Store
 from codetools.runs.stores.memory import Worth
 
-_slots: WeakValueDictionary[tuple[str, str], SharedSlots] = WeakValueDictionary()  # by chain and attempt
+_ATTEMPTS_KEPT = 256
+
+_slots: WeakValueDictionary[tuple[str, str], SharedSlots] = WeakValueDictionary()  # one for all of a process's wrappers
 _lock = threading.Lock()
 
 
@@ -31,68 +35,71 @@ class Siblings:
     Attributes:
         chain: The name of their chain, which is the same in every attempt.
         attempt: The name of this attempt.
-        slots: The one table that this process has for the attempt.
+        adopted: The runs of earlier attempts that hold their slots in this one.
     """
 
-    def __init__(self, store: Store, chain: str, attempt: str) -> None:
+    def __init__(self, store: Store, chain: str, attempt: str, slots: SharedSlots) -> None:
         self.chain = chain
         self.attempt = attempt
-        with _lock:
-            self.slots = _slots.setdefault((chain, attempt), SharedSlots())
+        self.slots = slots
+        self.adopted: set[str] = set()
         self._store = store
         self._listed: dict[int, str] = {}  # the ids that the notes have, as far as they have been read
         self._finished: dict[str, str] = {}  # the attempt of each listed run that need not be read again
         self._begun_here: WeakValueDictionary[str, Journal] = WeakValueDictionary()
-        self._adopted: set[str] = set()
 
     async def add(self, journal: Journal) -> list[str]:
-        """List a new run under the call, and return the runs of the other attempts."""
-        self._begun_here[journal.run_id] = journal
-        await with_store(self._store, self._enroll, journal.record)
+        """List a new sibling under the call, and end and return the runs of the other attempts."""
+        await self.enroll(journal)
         others = await with_store(self._store, self.catch_up)
         for run_id in others:
-            if run_id not in self._finished and run_id not in self._adopted:
+            if run_id not in self._finished and run_id not in self.adopted:
                 await _end(self._store, run_id, journal.record.opened)
         return others
 
-    def adopt(self, record: Record) -> None:
-        """Let an earlier attempt's run keep its slots in this one, since an SDK has entered its call again."""
-        if record.opened.chain == self.chain:
-            self._adopted.add(record.run_id)
-            self.slots.add(record)
+    async def enroll(self, journal: Journal) -> None:
+        """List a run under the call."""
+        self._begun_here[journal.run_id] = journal
+        await with_store(self._store, self._append, journal.run_id, journal.record.opened.owner)
+
+    def _append(self, run_id: str, owner: str | None) -> None:
+        for number in count(len(self._listed)):
+            self._listed[number] = Note(self._store, self.chain, number).write(run_id, owner, worth=Worth.HISTORY)
+            if self._listed[number] == run_id:
+                return
 
     def catch_up(self) -> list[str]:
-        """Take in what has become of the siblings elsewhere, and return the runs of the other attempts."""
+        """Take in what has become of the call's runs elsewhere, and return those of the other attempts."""
         for number in count(len(self._listed)):
             if not (run_id := Note(self._store, self.chain, number).read()):
                 break
             self._listed[number] = run_id
-        listed = list(self._listed.values())
-        return [run_id for run_id in listed if self._read(run_id) not in (None, self.attempt)]
+        others = []
+        has_begun = False
+        for run_id in list(self._listed.values()):
+            attempt = self._finished.get(run_id) or self._read(run_id, is_later=has_begun)
+            if attempt == self.attempt:
+                has_begun = True
+            elif attempt:
+                others.append(run_id)
+        return others
 
-    def _enroll(self, record: Record) -> None:
-        for number in count(len(self._listed)):
-            note = Note(self._store, self.chain, number)
-            self._listed[number] = note.write(record.run_id, record.opened.owner, worth=Worth.HISTORY)
-            if self._listed[number] == record.run_id:
-                return
-
-    def _read(self, run_id: str) -> str | None:
-        """Take in a run if it is a sibling, and return its attempt, or None if it is not stored."""
-        if run_id in self._finished:
-            return self._finished[run_id]
+    def _read(self, run_id: str, *, is_later: bool) -> str | None:
+        """Take in a run, and return its attempt, or None if it is not stored."""
         here = self._begun_here.get(run_id)
-        if here and here.record.state is RunState.RUNNING:  # its machine keeps the table up to date
+        if here and here.record.state is RunState.RUNNING:  # its machine keeps the slots up to date
             return self.attempt
         journal = Journal(self._store, run_id)
         if not journal.load():
             return None
-        attempt = journal.record.opened.attempt
-        if attempt == self.attempt or run_id in self._adopted:
-            self.slots.add(journal.record)
-        if journal.record.state is RunState.FINISHED:
-            self._finished[run_id] = attempt
-        return attempt
+        record = journal.record
+        if record.opened.attempt == self.attempt or run_id in self.adopted:
+            self.slots.add(record)
+        elif is_later:
+            self.slots.add_later(record)
+        if record.state is RunState.FINISHED:
+            self._finished[run_id] = record.opened.attempt
+        return record.opened.attempt
 
 
 @dataclass(slots=True)
@@ -102,40 +109,58 @@ class Enclosing:
     key: str
     is_open: bool = True  # a task that the tool leaves behind keeps its context
     attempt: str = ""  # named when the tool starts its first run
-    siblings: dict[tuple[int, str | None], Siblings] = field(default_factory=dict)  # by the store's id and the owner
+    siblings: set[Siblings] = field(default_factory=set)  # kept here for as long as the tool runs
 
 
 enclosing: ContextVar[Enclosing | None] = ContextVar("enclosing", default=None)
 
 
-def siblings(store: Store, owner: str | None) -> Siblings | None:
-    """Return an owner's runs within the write whose tool is running, or None outside any."""
-    within = enclosing.get()
-    if within is None or not within.is_open:
-        return None
-    with _lock:
-        within.attempt = within.attempt or os.urandom(8).hex()
-    new = Siblings(store, digest(f"{within.key} {owner!a}"), within.attempt)
-    return within.siblings.setdefault((id(store), owner), new)
+class Attempts:
+    """One wrapper's siblings. The latest are kept, so that a retry or a resume reads only the runs that are new."""
 
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._known: WeakValueDictionary[tuple[str, str], Siblings] = WeakValueDictionary()
+        self._latest: deque[Siblings] = deque(maxlen=_ATTEMPTS_KEPT)
 
-def siblings_for_retry(store: Store, failed: Opened) -> Siblings | None:
-    """Return the runs that a retry joins: those of the running attempt at the same call, or else the failed run's."""
-    running = siblings(store, failed.owner)
-    if running and running.chain == failed.chain:
-        return running
-    return Siblings(store, failed.chain, failed.attempt) if failed.attempt else None
+    def running(self, owner: str | None) -> Siblings | None:
+        """Return an owner's runs within the write whose tool is running, or None outside any."""
+        within = enclosing.get()
+        if within is None or not within.is_open:
+            return None
+        with _lock:
+            within.attempt = within.attempt or os.urandom(8).hex()
+        siblings = self._get(digest(f"{within.key} {owner!a}"), within.attempt)
+        within.siblings.add(siblings)
+        return siblings
 
+    async def rejoin(self, journal: Journal, *, is_retry: bool = False) -> SharedSlots | None:
+        """Bring up to date the slots of a run that is resumed or is a retry, if a tool began its line."""
+        opened = journal.record.opened
+        if not opened.attempt:
+            return None
+        siblings = self._get(opened.chain, opened.attempt)
+        if is_retry:
+            await siblings.enroll(journal)
+            self.adopt(journal.record)
+        await with_store(self._store, siblings.catch_up)
+        return siblings.slots
 
-async def slots_for_resume(store: Store, opened: Opened) -> SharedSlots | None:
-    """Return the slots of a run's attempt, up to date, if a tool began it. Raises `StoreError`."""
-    if not opened.attempt:
-        return None
-    among = siblings(store, opened.owner)
-    if not among or (among.chain, among.attempt) != (opened.chain, opened.attempt):
-        among = Siblings(store, opened.chain, opened.attempt)
-    await with_store(store, among.catch_up)
-    return among.slots
+    def adopt(self, record: Record) -> None:
+        """Let an earlier attempt's run hold its slots in the running one, which retries it or takes it up."""
+        siblings = self.running(record.opened.owner)
+        if siblings and siblings.chain == record.opened.chain:
+            siblings.adopted.add(record.run_id)
+            siblings.slots.add(record)
+
+    def _get(self, chain: str, attempt: str) -> Siblings:
+        with _lock:
+            siblings = self._known.get((chain, attempt))
+            if siblings is None:
+                slots = _slots.setdefault((chain, attempt), SharedSlots())
+                siblings = self._known[chain, attempt] = Siblings(self._store, chain, attempt, slots)
+                self._latest.append(siblings)
+            return siblings
 
 
 async def _end(store: Store, run_id: str, by: Opened) -> None:

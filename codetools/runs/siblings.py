@@ -6,15 +6,23 @@ line holds. A call only ever goes from under way to settled, so what a store say
 
 import threading
 from collections import defaultdict
-from typing import Literal, NamedTuple
+from enum import Enum
+from typing import NamedTuple
 
 from codetools.runs.entries import Slot
 from codetools.runs.record import CallRecord, Record
 
 
+class _Hold(Enum):
+    NONE = "the call was not made, or failed cleanly"
+    OPEN = "an idempotent write is in doubt, and any line may send it again under its key"
+    CLOSED = "the call is under way, or done"
+    DOUBT = "no identical write may be made"
+
+
 class _Use(NamedTuple):
     line: str
-    state: Literal["held", "in doubt", "free"] = "held"
+    hold: _Hold
 
 
 class SharedSlots:
@@ -23,58 +31,71 @@ class SharedSlots:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._uses: defaultdict[Slot, dict[str, _Use]] = defaultdict(dict)  # by the call's id, oldest first
-        self._highest: dict[tuple[str, str], int] = {}  # the number that a line has had, by line and name
+        self._highest: dict[tuple[str, str], int] = {}  # the number of a settled call that holds, by line and name
         self._doubted: set[Slot] = set()
 
     def take(self, slot: Slot, call_id: str, line: str) -> bool:
-        """Give a call this slot if its line may have it, and say whether it may.
-
-        A line takes no new slot below those that it has had, or a retry would make the write that it has there again.
-        """
-        name, number = slot
+        """Give a call this slot if its line may have it, and say whether it may."""
         with self._lock:
-            is_new = all(use.line != line for use in self._uses[slot].values())
-            if self.is_held(slot, but_for=line) or (is_new and number < self._highest.get((line, name), 0)):
+            if not self._is_open(slot, line):
                 return False
-            self._use(slot, call_id, _Use(line))
+            self._uses[slot][call_id] = _Use(line, _Hold.CLOSED)
             return True
+
+    def _is_open(self, slot: Slot, line: str) -> bool:
+        name, number = slot
+        uses = self._uses[slot].values()
+        if any(use.line == line and use.hold is not _Hold.NONE for use in uses):
+            return True
+        if number < self._highest.get((line, name), 0):  # a retry must come to its write, which went past a sibling's
+            return all(use.line == line for use in uses)
+        return not self.is_held(slot, but_for=line)
 
     def is_held(self, slot: Slot, *, but_for: str) -> bool:
         """Say whether another line holds a slot."""
         with self._lock:
-            return any(use.line != but_for and use.state != "free" for use in self._uses[slot].values())
+            holds = {use.hold for use in self._uses[slot].values() if use.line != but_for}
+        return _Hold.CLOSED in holds or _Hold.DOUBT in holds
 
     def doubt(self, name: str) -> str | None:
-        """Return the id of an unknown write of this name that must not be sent again."""
+        """Return the id of a write that refuses those of this name, unless another has since been made in its place."""
         with self._lock:
             for slot in (slot for slot in self._doubted if slot[0] == name):
-                call_id, use = [each for each in self._uses[slot].items() if each[1].state != "free"][-1]
-                if use.state == "in doubt":
-                    return call_id
+                holds = [(call_id, use.hold) for call_id, use in self._uses[slot].items() if use.hold is not _Hold.NONE]
+                if holds and holds[-1][1] is _Hold.DOUBT:
+                    return holds[-1][0]
         return None
 
     def add(self, record: Record) -> None:
-        """Take in a run's calls. It does no harm to add a run twice, or as it stood earlier."""
+        """Take in a sibling's calls. It does no harm to add a run twice, or as it stood earlier."""
         for call in record.calls:
             self.note(call, record.opened.line)
 
     def note(self, call: CallRecord, line: str) -> None:
-        """Take in one call."""
+        """Take in one call of a sibling."""
+        if call.keeps_its_number:
+            self._set(call, _Use(line, _Hold.CLOSED))
+        else:
+            self._set(call, _Use(line, _hold_in_doubt(call) if call.reach == "unknown" else _Hold.NONE))
+
+    def add_later(self, record: Record) -> None:
+        """Take in the writes of a later attempt's run. Nobody knows which line's they replace, so each is a doubt."""
+        for call in record.calls:
+            if call.is_write and call.started is not None:
+                hold = _hold_in_doubt(call) if call.reach in ("done", "unknown") else _Hold.NONE
+                self._set(call, _Use(record.opened.line, hold))
+
+    def _set(self, call: CallRecord, use: _Use) -> None:
         with self._lock:
-            for slot in call.slots:
-                if call.settled or call.id not in self._uses[slot]:
-                    self._use(slot, call.id, _use_of(call, line))
-
-    def _use(self, slot: Slot, call_id: str, use: _Use) -> None:
-        name, number = slot
-        self._uses[slot][call_id] = use
-        self._highest[use.line, name] = max(number, self._highest.get((use.line, name), 0))
-        if use.state == "in doubt":
-            self._doubted.add(slot)
+            for name, number in call.slots:
+                uses = self._uses[name, number]
+                if call.settled or call.id not in uses:
+                    uses[call.id] = use
+                if call.settled and use.hold is not _Hold.NONE:
+                    self._highest[use.line, name] = max(number, self._highest.get((use.line, name), 0))
+                if use.hold is _Hold.DOUBT:
+                    self._doubted.add((name, number))
 
 
-def _use_of(call: CallRecord, line: str) -> _Use:
-    """An idempotent write in doubt leaves its slot free, so that the next line sends it under the same key."""
-    if call.keeps_its_number:
-        return _Use(line)
-    return _Use(line, "in doubt" if call.reach == "unknown" and call.requested.kind == "write" else "free")
+def _hold_in_doubt(call: CallRecord) -> _Hold:
+    return _Hold.OPEN if call.requested.kind == "idempotent" else _Hold.DOUBT

@@ -1,6 +1,7 @@
 """The scripts that a tool runs under keys or for owners, when the tool's call is made again."""
 
 import asyncio
+import gc
 import os
 from contextvars import Context
 from random import Random
@@ -373,23 +374,44 @@ def test_a_write_in_doubt_refuses_a_siblings_until_again_is_sent(shop, store):
     assert shop.made == ["charge"] * 3
 
 
-@pytest.mark.parametrize("is_retry", [(True, False), (False, True)])
-def test_a_retry_of_an_earlier_attempts_script_is_a_sibling_in_this_one(shop, store, is_retry):
+def test_a_retry_of_an_earlier_attempts_script_holds_its_slots_in_this_one(shop, store):
     failed = []
 
     async def settle() -> None:
-        for each in is_retry if failed else ():
-            await tools.execute("await tools.credit()", retry_of=failed[0].run_id if each else None)
+        for retry_of in (failed[0].run_id, None) if failed else ():
+            assert (await tools.execute("await tools.credit()", retry_of=retry_of)).ok
         failed.append(await tools.execute("1 / 0"))
         raise ValueError("The ledger is down.")
 
     tools = with_credits(shop, store, settle)
-    tools.execute_sync("await tools.settle()", retry_of=twice(tools, "await tools.settle()").run_id)
+    third = tools.execute_sync("await tools.settle()", retry_of=twice(tools, "await tools.settle()").run_id)
+    assert "ledger is down" in third.text
     assert len(shop.made) == len(set(shop.made)) == 2
 
 
-def test_a_late_retry_from_outside_repeats_nothing_of_a_later_attempt(shop, store):
-    results, codes = [], iter(["1 / 0", "await tools.write(1)"])
+def test_a_tool_that_retries_only_its_failed_job_is_given_nothing_of_another(shop, store):
+    page, failed = [""], []
+
+    def read() -> str:
+        return page[0]
+
+    def save(text: str) -> None:
+        page[0] = text
+
+    async def batch() -> int:
+        job = "await tools.save(await tools.read() + {!r})\nawait tools.write(1)".format
+        if failed:
+            return (await tools.execute(job("B"), retry_of=failed[0].run_id)).value
+        await tools.execute(job("A"))
+        failed.append(await tools.execute("1 / 0"))
+        raise ValueError("A job failed.")
+
+    tools = shop.tools(Tool(read, read_only=True), save, batch, store=store)
+    assert (twice(tools, "await tools.batch()").value, page) == (2, ["AB"])
+
+
+def test_a_late_retry_is_refused_a_later_attempts_write_and_leaves_its_pause(shop, store):
+    results, codes = [], iter(["1 / 0", "await tools.write(1)\nawait tools.refund(1)"])
 
     async def settle() -> None:
         results.append(await tools.execute(next(codes)))
@@ -397,8 +419,85 @@ def test_a_late_retry_from_outside_repeats_nothing_of_a_later_attempt(shop, stor
 
     tools = shop.tools(settle, store=store)
     twice(tools, "await tools.settle()")
-    assert tools.execute_sync("await tools.write(1)", retry_of=results[0].run_id).ok
-    assert shop.made == [1]
+    assert results[1].calls[0].id in tools.execute_sync("await tools.write(1)", retry_of=results[0].run_id).text
+    assert tools.resume_sync(results[1].run_id, all_of(results[1])).ok
+    assert shop.made == [1, "refund 1"]
+
+
+def test_two_attempts_paused_runs_under_an_sdks_keys_make_their_write_once(shop, store):
+    paused, keys = [], iter("ab")
+
+    async def delegate() -> None:
+        key = next(keys)
+        reply = await answer(scope_of(tools), "execute_tools", {"code": f"{key} = await tools.refund(1)"}, key=key)
+        paused.append(reply.result)
+        raise ValueError("It awaits approval.")
+
+    tools = shop.tools(delegate, store=store)
+    twice(tools, "await tools.delegate()")
+    assert [tools.resume_sync(each.run_id, all_of(each)).ok for each in reversed(paused)] == [True, False]
+    assert shop.made == ["refund 1"]
+
+
+def test_a_retry_comes_to_its_write_although_a_lower_slot_has_been_freed(shop, store):
+    async def settle() -> str:
+        code = "await tools.refund(1)"
+        first = await tools.execute(code)
+        await tools.resume(first.run_id, all_of(first, False))
+        second = await tools.execute(code)
+        retry = await tools.execute(f"{code}\n1 / 0", retry_of=first.run_id)
+        await tools.resume(retry.run_id, all_of(retry))
+        await tools.resume(second.run_id, all_of(second, False))
+        return (await tools.execute(code, retry_of=first.run_id)).value
+
+    tools = shop.tools(settle, store=store)
+    assert (tools.execute_sync("await tools.settle()").value, shop.made) == ("refunded 1", ["refund 1"])
+
+
+def test_a_retry_takes_the_lowest_slot_when_its_line_has_written_nothing(shop, store):
+    denied = []
+
+    async def settle() -> str:
+        code = "await tools.refund(1)"
+        if denied:
+            return (await tools.execute(code)).value
+        for each in [await tools.execute(code) for _ in range(2)]:
+            denied.append(await tools.resume(each.run_id, all_of(each, False)))
+        retry = await tools.execute(code, retry_of=denied[1].run_id)
+        await tools.resume(retry.run_id, all_of(retry))
+        raise ValueError("The ledger is down.")
+
+    tools = shop.tools(settle, store=store)
+    assert (twice(tools, "await tools.settle()").value, shop.made) == ("refunded 1", ["refund 1"])
+
+
+def test_an_idempotent_write_keeps_its_key_in_a_retry_after_a_sibling_has_sent_it(shop, store):
+    def charge(context: CallContext) -> None:
+        shop.made.append(context.key)
+        if len(shop.made) == 1:
+            raise ToolError("It timed out.", kind="unknown")
+
+    async def bill() -> None:
+        doubtful, _ = [await tools.execute("await tools.charge()") for _ in range(2)]
+        await tools.execute("await tools.charge()", retry_of=doubtful.run_id)
+
+    tools = shop.tools(Tool(charge, idempotent=True), bill, store=store)
+    assert tools.execute_sync("await tools.bill()").ok
+    assert shop.made == shop.made[:1] * 3
+
+
+def test_two_wrappers_writes_have_two_keys_after_the_tool_has_returned(shop):
+    failed = []
+
+    async def settle() -> None:
+        await tools.execute("await tools.credit()")
+        failed.append(await other.execute("1 / 0"))
+
+    tools, other = (with_credits(shop, None, settle) for _ in range(2))
+    tools.execute_sync("await tools.settle()")
+    gc.collect()
+    other.execute_sync("await tools.credit()", retry_of=failed[0].run_id)
+    assert len(set(shop.made)) == 2
 
 
 def test_the_memory_store_keeps_the_list_of_a_calls_runs_past_max_runs(shop):
