@@ -61,7 +61,7 @@ class Chains:
 
     def _shortcut(self, record: Record, seen: Container[str]) -> str | None:
         """Return a run that is known to be later in the same chain."""
-        chain, last = self._kept.get(record.opened.chain, (None, ()))
+        chain, last = self._kept.get(record.opened.line or record.opened.chain, (None, ()))
         is_earlier = chain and len(last) == 1 and chain.runs.get(record.run_id) == record.opened.at
         return last[0] if is_earlier and last[0] not in seen else None
 
@@ -70,8 +70,10 @@ class Chains:
 
         Raises `LookupError` if one of them is gone, or `StoreError`.
         """
+        is_siblings_retry = record.opened.line not in ("", record.run_id)
+        key = record.opened.line if is_siblings_retry else record.opened.chain  # new siblings continue the same runs
         with self._lock:
-            chain, last = self._kept.pop(record.opened.chain, (Chain(), ()))
+            chain, last = self._kept.pop(key, (Chain(), ()))
         if any(self._was_replaced(run_id, chain) for run_id in last):
             chain, last = Chain(), ()
         if last != record.parents:
@@ -83,7 +85,7 @@ class Chains:
             chain.extend(Record(record.run_id, carried=record.carried))
         elif record.parents:
             with self._lock:
-                self._kept[record.opened.chain] = chain, list(record.parents)
+                self._kept[key] = chain, list(record.parents)
                 while len(self._kept) > _CHAINS_KEPT or sum(each.size for each, _ in self._kept.values()) > _BYTES_KEPT:
                     self._kept.popitem(last=False)
         return chain

@@ -512,3 +512,17 @@ def test_the_memory_store_keeps_the_list_of_a_calls_runs_past_max_runs(shop):
         tools.execute_sync("1")
     tools.execute_sync("await tools.settle()", retry_of=failed.run_id)
     assert shop.made == [1]
+
+
+def test_a_retry_is_not_sent_on_to_a_later_sibling_that_continues_its_run(shop, store):
+    failed = []
+
+    async def settle() -> int:
+        failed.append(await tools.execute("await tools.write(2)\n1 / 0" if failed else "1 / 0"))
+        if len(failed) == 1:
+            raise ValueError("The ledger is down.")
+        await tools.execute("await tools.write(2)\nawait tools.refund(1)", retry_of=failed[1].run_id)
+        return (await tools.execute("await tools.write(1)", retry_of=failed[0].run_id)).value
+
+    tools = shop.tools(settle, store=store)
+    assert (twice(tools, "await tools.settle()").value, shop.made) == (2, [2, 1])
