@@ -294,7 +294,7 @@ class Engine:
         if siblings is None:
             journal.add(opened)
             return Ground(self.services, context, journal, Chain())
-        journal.add(opened._replace(chain=siblings.chain, attempt=siblings.attempt, line=journal.run_id))
+        journal.add(opened._replace(chain=siblings.chain, attempt=siblings.attempt, lines=(journal.run_id,)))
         for run_id in await siblings.add(journal):
             journal.add(Continues(run_id))
         if journal.record.parents:
@@ -308,7 +308,7 @@ class Engine:
             newest = await self._chains.join(named, context.owner, journal)
             if opened.files is None:
                 opened = opened._replace(files=newest.opened.files)
-            opened = opened._replace(chain=newest.opened.chain, attempt=newest.opened.attempt, line=newest.opened.line)
+            opened = self._attempts.as_retry(opened._replace(chain=newest.opened.chain), newest)
             journal.add(opened._replace(inputs=opened.inputs or newest.opened.inputs))
             journal.add(Continues(newest.run_id))
             shared = await self._attempts.rejoin(journal, is_retry=True)

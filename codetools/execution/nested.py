@@ -3,6 +3,7 @@
 1. One attempt's runs for one owner are siblings, and so are their retries. They share their slots.
 2. A new sibling continues every run of the earlier attempts, and ends those that are unfinished.
 3. A run that is retried or resumed stays in its attempt, and is refused a write that a later attempt has made.
+   If a later attempt sends the retry, or the run's key, the run holds its slots in that attempt too.
 4. A run under its caller's own idempotency key is none of them, since that key says which job it is.
 """
 
@@ -35,7 +36,7 @@ class Siblings:
     Attributes:
         chain: The name of their chain, which is the same in every attempt.
         attempt: The name of this attempt.
-        adopted: The runs of earlier attempts that hold their slots in this one.
+        adopted: The runs of earlier attempts whose keys have been sent again in this one.
     """
 
     def __init__(self, store: Store, chain: str, attempt: str, slots: SharedSlots) -> None:
@@ -85,7 +86,7 @@ class Siblings:
         return others
 
     def _read(self, run_id: str, *, is_later: bool) -> str | None:
-        """Take in a run, and return its attempt, or None if it is not stored."""
+        """Take in a run, and return the attempt that it counts in, or None if it is not stored."""
         here = self._begun_here.get(run_id)
         if here and here.record.state is RunState.RUNNING:  # its machine keeps the slots up to date
             return self.attempt
@@ -93,13 +94,14 @@ class Siblings:
         if not journal.load():
             return None
         record = journal.record
-        if record.opened.attempt == self.attempt or run_id in self.adopted:
+        attempt = self.attempt if record.opened.adopted_by == self.attempt else record.opened.attempt
+        if attempt == self.attempt or run_id in self.adopted:
             self.slots.add(record)
         elif is_later:
             self.slots.add_later(record)
         if record.state is RunState.FINISHED:
-            self._finished[run_id] = record.opened.attempt
-        return record.opened.attempt
+            self._finished[run_id] = attempt
+        return attempt
 
 
 @dataclass(slots=True)
@@ -134,6 +136,13 @@ class Attempts:
         within.siblings.add(siblings)
         return siblings
 
+    def as_retry(self, opened: Opened, failed: Record) -> Opened:
+        """Return a retry's opening with the attempt and the lines of the run that it continues."""
+        before = failed.opened
+        running = self.running(before.owner)
+        adopted_by = running.attempt if running and running.chain == before.chain else before.adopted_by
+        return opened._replace(attempt=before.attempt, lines=failed.lines, adopted_by=adopted_by)
+
     async def rejoin(self, journal: Journal, *, is_retry: bool = False) -> SharedSlots | None:
         """Bring up to date the slots of a run that is resumed or is a retry, if a tool began its line."""
         opened = journal.record.opened
@@ -142,12 +151,11 @@ class Attempts:
         siblings = self._get(opened.chain, opened.attempt)
         if is_retry:
             await siblings.enroll(journal)
-            self.adopt(journal.record)
         await with_store(self._store, siblings.catch_up)
         return siblings.slots
 
     def adopt(self, record: Record) -> None:
-        """Let an earlier attempt's run hold its slots in the running one, which retries it or takes it up."""
+        """Let an earlier attempt's run hold its slots in the running one, which has sent its key again."""
         siblings = self.running(record.opened.owner)
         if siblings and siblings.chain == record.opened.chain:
             siblings.adopted.add(record.run_id)

@@ -388,7 +388,7 @@ class ScriptRun(Run):
                 newest = await self.chains.join(failed, self.context.owner, self.journal)
             except (LookupError, StoreError, Unfinished):
                 return  # its retry is stopped in turn, and tries again
-            self.journal.add(entries.Continues(newest.run_id))
+            self.journal.add(entries.Continues(newest.run_id, newest.lines))
 
     async def _conclude(self) -> Result:
         # A run that came as far as its pause once meets a limit on the way only where the limits are lower.

@@ -61,7 +61,7 @@ class Chains:
 
     def _shortcut(self, record: Record, seen: Container[str]) -> str | None:
         """Return a run that is known to be later in the same chain."""
-        chain, last = self._kept.get(record.opened.line or record.opened.chain, (None, ()))
+        chain, last = self._kept.get(_line_of(record), (None, ()))
         is_earlier = chain and len(last) == 1 and chain.runs.get(record.run_id) == record.opened.at
         return last[0] if is_earlier and last[0] not in seen else None
 
@@ -70,8 +70,9 @@ class Chains:
 
         Raises `LookupError` if one of them is gone, or `StoreError`.
         """
-        is_siblings_retry = record.opened.line not in ("", record.run_id)
-        key = record.opened.line if is_siblings_retry else record.opened.chain  # new siblings continue the same runs
+        key = _line_of(record)
+        if key == record.run_id:  # the new scripts of a tool's call all continue the same runs
+            key = record.opened.chain
         with self._lock:
             chain, last = self._kept.pop(key, (Chain(), ()))
         if any(self._was_replaced(run_id, chain) for run_id in last):
@@ -98,6 +99,11 @@ class Chains:
     def clear(self) -> None:
         with self._lock:
             self._kept.clear()
+
+
+def _line_of(record: Record) -> str:
+    """Return the name that a run shares with its retries alone."""
+    return record.opened.lines[0] if record.opened.lines else record.opened.chain
 
 
 def _oldest_first(store: Store, run_ids: list[str], known: Container[str], newest: Record | None) -> Iterator[Record]:

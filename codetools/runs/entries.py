@@ -53,7 +53,8 @@ class Opened(NamedTuple):
         looks_ahead: A copy goes on past each pause.
         seals: Untrusted text stays in the host.
         attempt: If a tool has started the run, what it shares with the others of that attempt at the tool's call.
-        line: With `attempt`, the id of the run that the tool started, which is this one unless this is a retry.
+        lines: With `attempt`, the ids of the runs that the tool started and that this one is, or is a retry of.
+        adopted_by: The attempt that has sent this retry, or else the last to send one before it.
         files: The files that came with the script.
     """
 
@@ -76,13 +77,19 @@ class Opened(NamedTuple):
     seals: bool = False
     files: dict[str, bytes] | None = None
     attempt: str = ""
-    line: str = ""
+    lines: tuple[str, ...] = ()
+    adopted_by: str = ""
 
 
 class Continues(NamedTuple):
-    """The run goes on from another, whose calls and whose own chain's it must not repeat."""
+    """The run goes on from another, whose calls and whose own chain's it must not repeat.
+
+    Attributes:
+        lines: Those of the failed run, where a tool's script was stopped for repeating it.
+    """
 
     run_id: str
+    lines: tuple[str, ...] = ()
 
 
 class Entered(NamedTuple):

@@ -161,7 +161,6 @@ class Machine:
         self._terms = terms
         self._again = record.opened.again
         self._shared = shared
-        self._line = record.opened.line
         self._holders: dict[Slot, str] = {}  # the id of this run's call in each slot
         self._lowest: dict[str, int] = {}  # no slot of a name is free below this number
         self._names: dict[str, str] = {}
@@ -318,22 +317,26 @@ class Machine:
             return (), ""
         name = self._name_for(names)
         number = self._lowest.get(name, 0)
-        while not self._take((name, number), call_id):
+        while not self._take((name, number), tool, call_id):
             number += 1
         self._lowest[name] = number + 1
         slot = name, number
         self._learn(names, (slot,))
         earlier = self._writes.get(slot) or self._chain.writes.get(slot)
+        others = [each for each in earlier.slots if self._take(each, tool, call_id)] if earlier else []
+        if tool in self._again and slot not in self._writes and (earlier or self._shared):
+            return (slot, *others), digest(f"{self.record.run_id} again {name} {number}")
         if not earlier:
             return (slot,), self._chain.keys.get(slot) or digest(f"{self.record.opened.chain} {name} {number}")
-        others = [each for each in earlier.slots if each != slot and self._take(each, call_id)]
-        if tool in self._again and slot not in self._writes:
-            return (slot, *others), digest(f"{self.record.run_id} again {name} {number}")
         return (slot, *others), earlier.requested.key
 
-    def _take(self, slot: Slot, call_id: str) -> bool:
+    def _take(self, slot: Slot, tool: str, call_id: str) -> bool:
         """Give a call a slot unless another holds it, and say whether it did."""
-        if slot in self._holders or (self._shared and not self._shared.take(slot, call_id, self._line)):
+        if slot in self._holders:
+            return False
+        if self._shared and not self._shared.take(
+            slot, call_id, self.record.opened.lines, is_afresh=tool in self._again
+        ):
             return False
         self._holders[slot] = call_id
         return True
@@ -357,7 +360,7 @@ class Machine:
             return None
         slots = ((name, number) for number in count())
         unwritten = (slot for slot in slots if slot not in self._writes and slot not in self._chain.writes)
-        slot = next(slot for slot in unwritten if self._take(slot, call.id))
+        slot = next(slot for slot in unwritten if self._take(slot, call.tool, call.id))
         self._learn(call.decided.names, [slot])
         return slot
 
@@ -370,7 +373,7 @@ class Machine:
                     self._all_matched.discard(call.tool)
 
     def _is_matched(self, earlier: CallRecord) -> bool:
-        if self._shared and any(self._shared.is_held(slot, but_for=self._line) for slot in earlier.slots):
+        if self._shared and any(self._shared.is_held(slot, but_for=self.record.opened.lines) for slot in earlier.slots):
             return True
         return any(slot in self._holders or slot in self._writes for slot in earlier.slots)
 
@@ -574,7 +577,7 @@ class Machine:
         was_started = call.state is CallState.STARTED
         self._add(outcome)
         if self._shared:
-            self._shared.note(call, self._line)
+            self._shared.note(call, self.record.opened.lines[0])
         if not call.keeps_its_number:
             self._free(call)
         if call.started is None:

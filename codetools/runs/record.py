@@ -197,6 +197,7 @@ class Record:
 
     Attributes:
         parents: The runs that this one continues.
+        joined_lines: The lines that it has beside those that it was opened with.
         carried: Calls of earlier runs that are stored with this one, and not in runs of their own.
         awaiting: The calls that a person has yet to decide, by number.
         moving: The other calls that have no outcome, by number.
@@ -213,6 +214,7 @@ class Record:
     state: RunState = RunState.NEW
     opened: Opened = _UNOPENED
     parents: list[str] = field(default_factory=list)
+    joined_lines: tuple[str, ...] = ()
     carried: list[CallRecord] = field(default_factory=list)
     entered: entries.Entered | None = None
     checked: entries.Checked | None = None
@@ -235,6 +237,11 @@ class Record:
     _came: dict[int, CallRecord] = field(default_factory=dict)  # the real call for each of those, by its number
     finished: Finished = _UNFINISHED
     retried_by: str | None = None
+
+    @property
+    def lines(self) -> tuple[str, ...]:
+        """The lines that a retry of this run has, if a tool began it."""
+        return self.opened.lines + self.joined_lines if self.opened.lines else ()
 
     def apply(self, entry: Any) -> None:
         """Move the run on by one `Entry`. Raises `IllegalTransition`, and then changes nothing."""
@@ -300,6 +307,7 @@ class Record:
                 self.answers.append(entry.answer)
             case entries.Continues():
                 self.parents.append(entry.run_id)
+                self.joined_lines += entry.lines
             case entries.Entered():
                 self.entered = entry
             case entries.Paused():

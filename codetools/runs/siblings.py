@@ -1,11 +1,13 @@
 """The slots that siblings share. Siblings are the runs that one attempt at a tool's call has started for one owner.
 
-A line is a sibling with its retries. Each run numbers its calls as any does, but passes over the slots that another
-line holds. A call only ever goes from under way to settled, so what a store says can be added at any time.
+A line is a sibling with its retries, and has the id of its first run. A script that is stopped for repeating a failed
+one gives its retries both lines. Each run numbers its calls as any does, but passes over the slots that other lines
+hold. A call only ever goes from under way to settled, so what a store says can be added at any time.
 """
 
 import threading
 from collections import defaultdict
+from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -34,42 +36,45 @@ class SharedSlots:
         self._highest: dict[tuple[str, str], int] = {}  # the number of a settled call that holds, by line and name
         self._doubted: set[Slot] = set()
 
-    def take(self, slot: Slot, call_id: str, line: str) -> bool:
-        """Give a call this slot if its line may have it, and say whether it may."""
+    def take(self, slot: Slot, call_id: str, lines: Sequence[str], *, is_afresh: bool) -> bool:
+        """Give a call this slot if its lines may have it, and say whether it did. One made afresh replaces a doubt."""
         with self._lock:
-            if not self._is_open(slot, line):
+            if not (self._is_open(slot, lines) or (is_afresh and self._doubt_in(slot))):
                 return False
-            self._uses[slot][call_id] = _Use(line, _Hold.CLOSED)
+            self._uses[slot][call_id] = _Use(lines[0], _Hold.CLOSED)
             return True
 
-    def _is_open(self, slot: Slot, line: str) -> bool:
+    def _is_open(self, slot: Slot, lines: Sequence[str]) -> bool:
         name, number = slot
         uses = self._uses[slot].values()
-        if any(use.line == line and use.hold is not _Hold.NONE for use in uses):
+        if any(use.line in lines and use.hold is not _Hold.NONE for use in uses):
             return True
-        if number < self._highest.get((line, name), 0):  # a retry must come to its write, which went past a sibling's
-            return all(use.line == line for use in uses)
-        return not self.is_held(slot, but_for=line)
+        if any(number < self._highest.get((line, name), 0) for line in lines):
+            return all(use.line in lines for use in uses)  # a retry must come to a write that went past a sibling's
+        return not self.is_held(slot, but_for=lines)
 
-    def is_held(self, slot: Slot, *, but_for: str) -> bool:
+    def is_held(self, slot: Slot, *, but_for: Sequence[str]) -> bool:
         """Say whether another line holds a slot."""
         with self._lock:
-            holds = {use.hold for use in self._uses[slot].values() if use.line != but_for}
+            holds = {use.hold for use in self._uses[slot].values() if use.line not in but_for}
         return _Hold.CLOSED in holds or _Hold.DOUBT in holds
 
     def doubt(self, name: str) -> str | None:
         """Return the id of a write that refuses those of this name, unless another has since been made in its place."""
         with self._lock:
-            for slot in (slot for slot in self._doubted if slot[0] == name):
-                holds = [(call_id, use.hold) for call_id, use in self._uses[slot].items() if use.hold is not _Hold.NONE]
-                if holds and holds[-1][1] is _Hold.DOUBT:
-                    return holds[-1][0]
+            doubts = (self._doubt_in(slot) for slot in self._doubted if slot[0] == name)
+            return next(filter(None, doubts), None)
+
+    def _doubt_in(self, slot: Slot) -> str | None:
+        for call_id, use in reversed(self._uses[slot].items()):
+            if use.hold is not _Hold.NONE:
+                return call_id if use.hold is _Hold.DOUBT else None
         return None
 
     def add(self, record: Record) -> None:
         """Take in a sibling's calls. It does no harm to add a run twice, or as it stood earlier."""
         for call in record.calls:
-            self.note(call, record.opened.line)
+            self.note(call, record.opened.lines[0])
 
     def note(self, call: CallRecord, line: str) -> None:
         """Take in one call of a sibling."""
@@ -83,7 +88,7 @@ class SharedSlots:
         for call in record.calls:
             if call.is_write and call.started is not None:
                 hold = _hold_in_doubt(call) if call.reach in ("done", "unknown") else _Hold.NONE
-                self._set(call, _Use(record.opened.line, hold))
+                self._set(call, _Use(record.opened.lines[0], hold))
 
     def _set(self, call: CallRecord, use: _Use) -> None:
         with self._lock:

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import os
 from contextvars import Context
+from functools import partial
 from random import Random
 
 import pytest
@@ -356,9 +357,10 @@ def test_a_write_that_another_process_has_made_keeps_its_slot(shop, tmp_path, mo
     assert len(keys) == len(set(keys)) == 2
 
 
-def test_a_write_in_doubt_refuses_a_siblings_until_again_is_sent(shop, store):
-    def charge() -> None:
-        shop.made.append("charge")
+@pytest.mark.parametrize("is_retry", [False, True])
+def test_a_write_in_doubt_refuses_a_siblings_until_again_is_sent(shop, store, is_retry):
+    def charge(context: CallContext) -> None:
+        shop.made.append(context.key)
         if len(shop.made) == 1:
             raise ToolError("It timed out.", kind="unknown")
 
@@ -366,12 +368,12 @@ def test_a_write_in_doubt_refuses_a_siblings_until_again_is_sent(shop, store):
         code = "await tools.charge()"
         doubtful, refused = [await tools.execute(code) for _ in range(2)]
         assert doubtful.calls[0].id in refused.text
-        forced = await tools.execute(code, retry_of=doubtful.run_id, again=["charge"])
+        forced = await tools.execute(code, retry_of=doubtful.run_id if is_retry else None, again=["charge"])
         return [each.ok for each in (doubtful, refused, forced, await tools.execute(code))]
 
-    tools = shop.tools(charge, bill, store=store)
+    tools = shop.tools(Tool(charge), bill, store=store)
     assert tools.execute_sync("await tools.bill()").value == [False, False, True, True]
-    assert shop.made == ["charge"] * 3
+    assert len(shop.made) == len(set(shop.made)) == 3
 
 
 def test_a_retry_of_an_earlier_attempts_script_holds_its_slots_in_this_one(shop, store):
@@ -526,3 +528,40 @@ def test_a_retry_is_not_sent_on_to_a_later_sibling_that_continues_its_run(shop, 
 
     tools = shop.tools(settle, store=store)
     assert (twice(tools, "await tools.settle()").value, shop.made) == (2, [2, 1])
+
+
+@pytest.mark.parametrize("names", ["failed", "stopped"])
+@pytest.mark.parametrize("after_an_earlier_attempt", [False, True])
+def test_a_tools_script_that_forgets_retry_of_is_stopped_and_then_reuses_both_scripts_writes(
+    shop, store, names, after_an_earlier_attempt
+):
+    earlier, code = [], "[await tools.write(2), await tools.write(1)]"
+
+    async def delegate() -> list[int]:
+        if after_an_earlier_attempt and not earlier:
+            earlier.append((await chat.execute("1 / 0")).run_id)
+            raise ValueError("The model is down.")
+        runs = {"failed": await chat.execute("await tools.write(1)\n1 / 0", retry_of="".join(earlier))}
+        runs["stopped"] = await chat.execute(code)
+        return (await chat.execute(code, retry_of=runs[names].run_id)).value
+
+    tools = shop.tools(delegate, store=store)
+    chat = tools.session()
+    run = partial(twice, tools) if after_an_earlier_attempt else tools.execute_sync
+    assert (run("await tools.delegate()").value, shop.made) == ([2, 1], [1, 2])
+
+
+def test_a_retry_that_an_attempt_has_sent_holds_its_slots_there_after_a_restart(shop, tmp_path, monkeypatch):
+    runs = []
+
+    async def batch() -> None:
+        if runs:
+            await tools.execute("await tools.credit()", retry_of=runs[0].run_id)
+        runs.append(await tools.execute("await tools.refund(1)\nawait tools.credit()" if runs else "1 / 0"))
+        raise ValueError("A job is unfinished.")
+
+    tools, restarted = (with_credits(shop, tmp_path / "runs.db", batch) for _ in range(2))
+    twice(tools, "await tools.batch()")
+    monkeypatch.setattr(nested, "_slots", {})
+    assert restarted.resume_sync(runs[1].run_id, all_of(runs[1])).ok
+    assert len(set(shop.made)) == 3
