@@ -140,7 +140,8 @@ class Driver:
     def _terms(self, chain: Chain) -> machine.Terms:
         tools = self._tools
         ledger = self.context.ledger
-        guarded = ledger.guarded(time()) if ledger and not self._journal.record.opened.direct else {}
+        record = self._journal.record
+        guarded = chain.guarded | ledger.guarded(time()) if ledger and not record.opened.direct else {}
         return machine.Terms(
             quota=self.quota,
             cap=lambda name: tools[name].max_runs if name in tools else None,
@@ -148,6 +149,7 @@ class Driver:
             consults=self._services.approver is not None,
             reattaches=self._services.invoker.reattaches,
             guarded={run_id: names for run_id, names in guarded.items() if run_id not in chain.runs},
+            joinable=ledger.joinable(record) if ledger else (),
         )
 
     async def validate(self, request: Request) -> Validated:
@@ -232,7 +234,7 @@ class Driver:
                 if call.number in self._held_back:
                     self._held_back.pop(call.number).set()
             elif verb == "stop":
-                self._stop(_stopped_before(call, self._journal.run_id, self.machine.repeated))
+                self._stop(_stopped_before(call, self.machine))
             elif not call.settled:
                 if call.number in self.active:  # a standing approval has overtaken `approve`
                     self.active[call.number].stop()
@@ -509,12 +511,17 @@ def _ignore(_text: str) -> None:
     pass
 
 
-def _stopped_before(call: CallRecord, run_id: str, failed: str | None) -> Failure:
+def _stopped_before(call: CallRecord, stopped: machine.Machine) -> Failure:
+    failed = stopped.repeated
     if failed is None:
         return Failure.of("runtime", f"the script reads with {call.tool}, which needs approval or has a max_runs")
+    how = f'retry_of="{stopped.record.run_id}"'
+    if stopped.not_joined():
+        has_written = any(each.is_write and each.reach in ("done", "unknown") for each in stopped.record.calls)
+        how = f'retry_of="{failed}"' + ", and without the writes that this run has made" * has_written
     return Failure.of(
         "validation",
         f"The script was stopped before {written(call.public())}, which would repeat a call of the failed run {failed}",
-        f'To reuse that call, send the script again with retry_of="{run_id}". '
+        f"To reuse that call, send the script again with {how}. "
         f'If you mean to make it a second time, send again=["{call.tool}"] as well.',
     )

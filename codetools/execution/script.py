@@ -383,7 +383,8 @@ class ScriptRun(Run):
 
     async def _drive(self, drive: Callable[[], Awaitable[None]]) -> None:
         await super()._drive(drive)
-        if failed := self.driver.machine.repeated:
+        failed = self.driver.machine.repeated
+        if failed and not self.driver.machine.not_joined():
             try:
                 newest = await self.chains.join(failed, self.context.owner, self.journal)
             except (LookupError, StoreError, Unfinished):
@@ -423,7 +424,9 @@ class ScriptRun(Run):
         if never_came := [call.public() for call in self.record.never_came()]:
             notes += (listing("These foreseen calls never came, and were not made:", never_came),)
         files = () if error and (self._problems or error.kind in ("limit", "crash")) else tuple(self._transcript.files)
-        return entries.Finished(stdout, value, facts(error), notes, self.driver.machine.unmatched(), trace, files)
+        unmatched = self.driver.machine.unmatched()
+        stopped_for = self.driver.machine.not_joined()
+        return entries.Finished(stdout, value, facts(error), notes, unmatched, trace, files, stopped_for)
 
     def _error(self) -> Error | None:
         failure = self.failure

@@ -54,6 +54,7 @@ class Chain:
         doubts: The slots whose write is unknown, by name.
         runs: When each run began, by its id. An idempotency key gives the same id again once its run is deleted.
         denied: The names of the calls that a person has denied.
+        guarded: The names of the writes of failed runs that one of these was stopped for and could not join, by run.
         exposed: Why a run of the chain was exposed, if one was.
         vaults: The keys under which its runs have stored sealed text, but for a session's, which stays in the session.
         size: The bytes of results that this holds.
@@ -66,6 +67,7 @@ class Chain:
         self.doubts: defaultdict[str, set[Slot]] = defaultdict(set)
         self.runs: dict[str, float] = {}
         self.denied: set[str] = set()
+        self.guarded: dict[str, tuple[str, ...]] = {}
         self.exposed: str | None = None
         self.vaults: set[str] = set()
         self.size = 0
@@ -82,6 +84,8 @@ class Chain:
         """Add the calls of the chain's next run."""
         self.runs[record.run_id] = record.opened.at
         self.denied |= record.denied
+        if record.finished.stopped_for:
+            self.guarded.update([record.finished.stopped_for])
         if record.opened.seals and not record.opened.session:
             self.vaults.add(record.opened.chain)
         self.exposed = self.exposed or record.exposed
@@ -195,18 +199,25 @@ class Quota:
                 self._counts[self._counted.pop(call_id)] -= 1
 
 
+class Failed(NamedTuple):
+    """A chain that has failed: when it last acted, the names of its writes, and its `Record.numbering`."""
+
+    acted: float
+    names: set[str]
+    numbering: str
+
+
 @dataclass
 class Ledger:
     """What spans the scripts of a session or an agent run.
 
     Attributes:
-        failed: For the newest run of each chain that has failed: when it last acted, and the names of the chain's
-            writes.
+        failed: The chains that have failed, by their newest runs.
         unfinished: The runs that had not ended when they were last seen, and may end elsewhere.
     """
 
     quota: Quota
-    failed: dict[str, tuple[float, set[str]]] = field(default_factory=dict)
+    failed: dict[str, Failed] = field(default_factory=dict)
     unfinished: set[str] = field(default_factory=set)
 
     def add(self, record: Record) -> None:
@@ -224,9 +235,14 @@ class Ledger:
         self.unfinished.discard(record.run_id)
         if record.opened.direct:
             return
-        chains = [self.failed.pop(run_id, (0.0, set()))[1] for run_id in (*record.parents, record.run_id)]
+        parents = record.parents
+        if record.finished.error and record.opened.lines == (record.run_id,):
+            # A tool's new script leaves the failures of earlier attempts apart, or they would stop its siblings.
+            parents = parents[-1:] if record.joined_lines else []
+        continued = [self.failed.pop(run_id, None) for run_id in (*parents, record.run_id)]
         if not record.finished.error:
             return
+        chains = [each.names for each in continued if each]
         names = chains.pop() if chains else set()
         names.update(*chains)
         for call in record.calls:
@@ -235,14 +251,18 @@ class Ledger:
                 names.update([drawn_name(call.tool)] * record.has_drawn)
         if names:
             acted = max([record.opened.at, *(call.at for call in record.calls if call.at)])
-            self.failed[record.run_id] = acted, names
+            self.failed[record.run_id] = Failed(acted, names, record.numbering)
 
     def guarded(self, now: float) -> dict[str, set[str]]:
         """Return the names of the writes that a new script must not repeat unawares, by the run to retry."""
-        for run_id, (acted, _) in list(self.failed.items()):
-            if now > acted + GUARD_SECONDS:
+        for run_id, failed in list(self.failed.items()):
+            if now > failed.acted + GUARD_SECONDS:
                 self.failed.pop(run_id, None)
-        return {run_id: names for run_id, (_, names) in list(self.failed.items())}
+        return {run_id: failed.names for run_id, failed in list(self.failed.items())}
+
+    def joinable(self, record: Record) -> set[str]:
+        """Return the failed runs that number their calls as this one does, so that one retry can continue both."""
+        return {run_id for run_id, failed in list(self.failed.items()) if failed.numbering == record.numbering}
 
 
 def drawn_name(tool: str) -> str:

@@ -288,6 +288,7 @@ class Finished(NamedTuple):
         unmatched: Lines for the writes of earlier runs that this one did not come to: the done, and the unknown.
         trace: A digest of the value and the output, if the script's variables are now its session's.
         files: The names and bytes of the script's charts, and of the files that it wrote.
+        stopped_for: A failed run that this one was stopped for and could not join, with the names of its writes.
     """
 
     stdout: str = ""
@@ -297,6 +298,7 @@ class Finished(NamedTuple):
     unmatched: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
     trace: bytes | None = None
     files: tuple[tuple[str, bytes], ...] = ()
+    stopped_for: tuple[str, tuple[str, ...]] | None = None
 
 
 class Retried(NamedTuple):

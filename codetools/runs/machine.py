@@ -132,6 +132,7 @@ class Terms(NamedTuple):
         consults: There is an `approve` function.
         reattaches: A write that was started before its run lost its host can be found again.
         guarded: The names of the writes of failed runs that this one does not continue, by the run to retry.
+        joinable: Those of these runs whose chains a script joins if it is stopped for them.
     """
 
     quota: Quota
@@ -140,6 +141,7 @@ class Terms(NamedTuple):
     consults: bool = False
     reattaches: bool = False
     guarded: Mapping[str, Collection[str]] = {}
+    joinable: Collection[str] = ()
 
 
 class Machine:
@@ -218,6 +220,12 @@ class Machine:
         if not self._chain.writes:
             return (), ()
         return self._chain.unmatched("done", self._is_matched), self._chain.unmatched("unknown", self._is_matched)
+
+    def not_joined(self) -> tuple[str, tuple[str, ...]] | None:
+        """Return the run that the script was stopped for, with the names of its writes, unless it can be joined."""
+        if not self.repeated or self.repeated in self._terms.joinable:
+            return None
+        return self.repeated, tuple(self._terms.guarded[self.repeated])
 
     # Events
 
@@ -437,6 +445,8 @@ class Machine:
             return False
         if earlier and not earlier.settled and slot in self._writes:
             self._waiters[earlier.number].append(call)
+        elif earlier and self._has_passed_a_sibling(slot) and (run_id := self._guard_of(call)):
+            self._stop_for(run_id, call)  # or it would use up an earlier attempt's write that a later script needs
         elif earlier and earlier.reach == "done":
             self._reuse(earlier, call)
         elif doubt := self._doubt_about(call):
@@ -444,11 +454,20 @@ class Machine:
         elif is_afresh or earlier:
             return False
         elif run_id := self._guard_of(call):
-            self.repeated = run_id
-            self._commands.append(("stop", call))
+            self._stop_for(run_id, call)
         else:
             return self._refuse_if_drawn(call)
         return True
+
+    def _has_passed_a_sibling(self, slot: Slot) -> bool:
+        """Say whether a slot is new to this run, and a sibling holds the first of its name."""
+        if not self._shared or slot in self._writes:
+            return False
+        return self._shared.is_held((slot[0], 0), but_for=self.record.opened.lines)
+
+    def _stop_for(self, run_id: str, call: CallRecord) -> None:
+        self.repeated = run_id
+        self._commands.append(("stop", call))
 
     def _doubt_about(self, call: CallRecord) -> str | None:
         """Return the id of an unknown write that is identical to this call, as it was asked for or as it was edited."""

@@ -243,6 +243,11 @@ class Record:
         """The lines that a retry of this run has, if a tool began it."""
         return self.opened.lines + self.joined_lines if self.opened.lines else ()
 
+    @property
+    def numbering(self) -> str:
+        """The chain of the tool's call within which this run numbers its calls, or "" if it numbers them alone."""
+        return self.opened.chain if self.opened.attempt else ""
+
     def apply(self, entry: Any) -> None:
         """Move the run on by one `Entry`. Raises `IllegalTransition`, and then changes nothing."""
         kind = type(entry)
@@ -407,6 +412,8 @@ class Record:
         looked_ahead = self.looked_ahead if awaiting else None
         if looked_ahead and looked_ahead.stopped:
             known["notes"] = [*self.finished.notes, looked_ahead.stopped]
+        if self.finished.stopped_for:
+            known["retry_with"] = ""  # its error names the run to retry
         if "value" not in known and self.finished.value:
             known["value"] = wire.decode(self.finished.value)
         return Result(

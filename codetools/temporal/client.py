@@ -157,7 +157,8 @@ class _Remote:
                 await stack.enter_async_context(self._turns.setdefault(ledger.quota, Slots(1)))
             order = Order(work, context.owner, context.filters, self._queues, None)
             if ledger:
-                order = order._replace(counted=ledger.quota.counted(), failed=dict(ledger.failed))
+                failed = {run_id: tuple(each) for run_id, each in ledger.failed.copy().items()}
+                order = order._replace(counted=ledger.quota.counted(), failed=failed)
             if session := context.session:
                 order = order._replace(
                     session=(session.key, session.idle_seconds, _session_inputs(context), session.files)

@@ -23,7 +23,7 @@ from codetools.execution.uploads import Files
 from codetools.observability.events import logger
 from codetools.results.call import Approve, Deny
 from codetools.results.result import Result
-from codetools.runs.effects import Ledger, Quota
+from codetools.runs.effects import Failed, Ledger, Quota
 from codetools.temporal import descriptions
 from codetools.temporal.calls import heartbeating
 from codetools.temporal.descriptions import Description
@@ -100,7 +100,8 @@ class Driver:
         services = local.services._replace(settings=settings, validator=validator, invoker=relay)
         engine = Engine(services, local.workers, self._sessions)
         counting = first if order.counted is None or order.owner != first.owner else order
-        ledger = None if counting.counted is None else Ledger(Quota("agent run", counting.counted), first.failed or {})
+        failed = {run_id: Failed(*each) for run_id, each in (first.failed or {}).items()}
+        ledger = None if counting.counted is None else Ledger(Quota("agent run", counting.counted), failed)
         obstacle, refusal = None, None
         try:
             whole = await self._catalog(order.queues or first.queues)

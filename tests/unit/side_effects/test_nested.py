@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import re
 from contextvars import Context
 from functools import partial
 from random import Random
@@ -565,3 +566,93 @@ def test_a_retry_that_an_attempt_has_sent_holds_its_slots_there_after_a_restart(
     monkeypatch.setattr(nested, "_slots", {})
     assert restarted.resume_sync(runs[1].run_id, all_of(runs[1])).ok
     assert len(set(shop.made)) == 3
+
+
+async def as_told(chat, code):
+    """Send a script, and send it again with the id that its reply names if it is stopped."""
+    result = await chat.execute(code)
+    if named := re.search(r'send the script again with retry_of="(\w+)"', result.text):
+        return await chat.execute(code, retry_of=named[1])
+    return result
+
+
+@pytest.mark.parametrize("within_a_call", [(True, True), (True, False), (False, True)])
+@pytest.mark.parametrize("first", ["await tools.read()", "await tools.write(1)"])
+def test_a_forgotten_retry_of_repeats_nothing_when_the_failed_script_belongs_elsewhere(
+    shop, store, within_a_call, first
+):
+    page, job = [""], "await tools.write(1)\nawait tools.save(await tools.read() + 'A')\n"
+
+    async def turn(number: int) -> None:
+        if number == 0:
+            await chat.execute(first)
+            await chat.execute(job + "1 / 0")
+            return
+        await chat.execute("await tools.read()")
+        stopped = await chat.execute(job)
+        assert "was stopped" in (await chat.execute(job, retry_of=stopped.run_id)).text
+        assert (await as_told(chat, job)).ok
+
+    def read() -> str:
+        return page[-1]
+
+    def save(text: str) -> None:
+        page.append(text)
+
+    tools = shop.tools(turn, save, Tool(read, read_only=True), store=store)
+    chat = tools.session()
+    for number, is_nested in enumerate(within_a_call):
+        if is_nested:
+            assert tools.execute_sync(f"await tools.turn({number})").ok
+        else:
+            asyncio.run(turn(number))
+    assert (page, shop.made) == (["", "A"], [1] * (1 + ("write" in first)))
+
+
+def test_a_script_that_cannot_join_the_failed_run_is_told_to_leave_out_its_own_writes(shop, store):
+    async def delegate() -> list[str]:
+        code = "await tools.write(2)\nawait tools.write(1)"
+        return [(await chat.execute(code, retry_of=named)).text for named in (None, failed.run_id)]
+
+    tools = shop.tools(delegate, store=store)
+    chat = tools.session()
+    failed = chat.execute_sync("await tools.write(1)\n1 / 0")
+    stopped, unheeded = tools.execute_sync("await tools.delegate()").value
+    assert f'retry_of="{failed.run_id}", and without the writes that this run has made' in stopped
+    assert "was stopped before write(" in unheeded
+    assert shop.made == [1, 2]
+
+
+@pytest.mark.parametrize("fails_within_the_call", [False, True])
+def test_a_forgotten_retry_of_is_stopped_again_when_the_call_is_made_again(shop, store, fails_within_the_call):
+    job, made = "await tools.write(1)\nawait tools.write(2)\n", []
+
+    async def delegate() -> None:
+        if fails_within_the_call:
+            await chat.execute(job + "1 / 0")
+        results = [await as_told(chat, code) for code in (job, "await tools.write(2)", "await tools.write(1)")]
+        made.append(([each.ok for each in results], shop.made[:]))
+        raise ValueError("The model is down.")
+
+    tools = shop.tools(delegate, store=store)
+    chat = tools.session()
+    if not fails_within_the_call:
+        chat.execute_sync(job + "1 / 0")
+    twice(tools, "await tools.delegate()")
+    assert made[0] == made[1] == ([True] * 3, shop.made)
+    assert shop.made[:2] == [1, 2]
+
+
+def test_an_earlier_attempts_failures_stop_no_script_that_they_did_not_stop_then(shop, store):
+    scripts = ["await tools.write(2)\n1 / 0", "await tools.write(1)", "await tools.write(1)\n1 / 0"]
+    outcomes = []
+
+    async def delegate() -> None:
+        results = [await chat.execute(code) for code in scripts]
+        outcomes.append([each.error and each.error.kind for each in results])
+        raise ValueError("The model is down.")
+
+    tools = shop.tools(delegate, store=store)
+    chat = tools.session()
+    twice(tools, "await tools.delegate()")
+    assert (outcomes, shop.made) == ([["runtime", None, "runtime"]] * 2, [2, 1, 1])
