@@ -141,7 +141,9 @@ class Driver:
         tools = self._tools
         ledger = self.context.ledger
         record = self._journal.record
-        guarded = chain.guarded | ledger.guarded(time()) if ledger and not record.opened.direct else {}
+        guarded = (
+            chain.guarded | ledger.guarded(time(), record.numbering) if ledger and not record.opened.direct else {}
+        )
         return machine.Terms(
             quota=self.quota,
             cap=lambda name: tools[name].max_runs if name in tools else None,

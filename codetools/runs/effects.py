@@ -200,10 +200,18 @@ class Quota:
 
 
 class Failed(NamedTuple):
-    """A chain that has failed: when it last acted, the names of its writes, and its `Record.numbering`."""
+    """A chain that has failed.
+
+    Attributes:
+        acted: When it last made a call.
+        names: Those of its writes.
+        earlier: Those of failed runs in earlier attempts at its tool's call. They stop only scripts from outside it.
+        numbering: Its `Record.numbering`.
+    """
 
     acted: float
     names: set[str]
+    earlier: set[str]
     numbering: str
 
 
@@ -235,30 +243,34 @@ class Ledger:
         self.unfinished.discard(record.run_id)
         if record.opened.direct:
             return
-        parents = record.parents
-        if record.finished.error and record.opened.lines == (record.run_id,):
-            # A tool's new script leaves the failures of earlier attempts apart, or they would stop its siblings.
-            parents = parents[-1:] if record.joined_lines else []
-        continued = [self.failed.pop(run_id, None) for run_id in (*parents, record.run_id)]
+        continued = {run_id: self.failed.pop(run_id, None) for run_id in (*record.parents, record.run_id)}
         if not record.finished.error:
             return
-        chains = [each.names for each in continued if each]
+        apart = set(record.earlier_attempts)
+        chains = [each.names for run_id, each in continued.items() if each and run_id not in apart]
         names = chains.pop() if chains else set()
         names.update(*chains)
+        earlier: set[str] = set()
+        for run_id, each in continued.items():
+            if each:
+                earlier.update(each.earlier, each.names if run_id in apart else ())
         for call in record.calls:
             if call.is_write and call.reach in ("done", "unknown"):
                 names.update(call.requested.names, call.decided.names if call.decided else ())
                 names.update([drawn_name(call.tool)] * record.has_drawn)
-        if names:
+        if names or earlier:
             acted = max([record.opened.at, *(call.at for call in record.calls if call.at)])
-            self.failed[record.run_id] = Failed(acted, names, record.numbering)
+            self.failed[record.run_id] = Failed(acted, names, earlier, record.numbering)
 
-    def guarded(self, now: float) -> dict[str, set[str]]:
+    def guarded(self, now: float, numbering: str = "") -> dict[str, set[str]]:
         """Return the names of the writes that a new script must not repeat unawares, by the run to retry."""
         for run_id, failed in list(self.failed.items()):
             if now > failed.acted + GUARD_SECONDS:
                 self.failed.pop(run_id, None)
-        return {run_id: failed.names for run_id, failed in list(self.failed.items())}
+        return {
+            run_id: failed.names | failed.earlier if failed.earlier and failed.numbering != numbering else failed.names
+            for run_id, failed in list(self.failed.items())
+        }
 
     def joinable(self, record: Record) -> set[str]:
         """Return the failed runs that number their calls as this one does, so that one retry can continue both."""

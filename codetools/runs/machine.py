@@ -445,7 +445,7 @@ class Machine:
             return False
         if earlier and not earlier.settled and slot in self._writes:
             self._waiters[earlier.number].append(call)
-        elif earlier and self._has_passed_a_sibling(slot) and (run_id := self._guard_of(call)):
+        elif earlier and (run_id := self._failed_sibling(call)):
             self._stop_for(run_id, call)  # or it would use up an earlier attempt's write that a later script needs
         elif earlier and earlier.reach == "done":
             self._reuse(earlier, call)
@@ -459,11 +459,13 @@ class Machine:
             return self._refuse_if_drawn(call)
         return True
 
-    def _has_passed_a_sibling(self, slot: Slot) -> bool:
-        """Say whether a slot is new to this run, and a sibling holds the first of its name."""
-        if not self._shared or slot in self._writes:
-            return False
-        return self._shared.is_held((slot[0], 0), but_for=self.record.opened.lines)
+    def _failed_sibling(self, call: CallRecord) -> str | None:
+        """Return the failed run that this call has passed over, on its way to a slot that is new to its attempt."""
+        if not self._shared or (run_id := self._guard_of(call)) not in self._terms.joinable:
+            return None
+        name, _ = call.slots[0]
+        has_passed = self._shared.is_held((name, 0), but_for=self.record.opened.lines)
+        return run_id if has_passed and self._shared.is_first(call) else None
 
     def _stop_for(self, run_id: str, call: CallRecord) -> None:
         self.repeated = run_id

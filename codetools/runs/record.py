@@ -244,6 +244,13 @@ class Record:
         return self.opened.lines + self.joined_lines if self.opened.lines else ()
 
     @property
+    def earlier_attempts(self) -> list[str]:
+        """The runs that this one continues only because its tool's call was made again."""
+        if self.opened.lines != (self.run_id,):
+            return []
+        return self.parents[:-1] if self.joined_lines else self.parents
+
+    @property
     def numbering(self) -> str:
         """The chain of the tool's call within which this run numbers its calls, or "" if it numbers them alone."""
         return self.opened.chain if self.opened.attempt else ""

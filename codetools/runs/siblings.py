@@ -59,6 +59,12 @@ class SharedSlots:
             holds = {use.hold for use in self._uses[slot].values() if use.line not in but_for}
         return _Hold.CLOSED in holds or _Hold.DOUBT in holds
 
+    def is_first(self, call: CallRecord) -> bool:
+        """Say whether no other call of the attempt holds this one's slot."""
+        with self._lock:
+            uses = self._uses[call.slots[0]].items()
+            return all(call_id == call.id or use.hold is _Hold.NONE for call_id, use in uses)
+
     def doubt(self, name: str) -> str | None:
         """Return the id of a write that refuses those of this name, unless another has since been made in its place."""
         with self._lock:

@@ -656,3 +656,52 @@ def test_an_earlier_attempts_failures_stop_no_script_that_they_did_not_stop_then
     chat = tools.session()
     twice(tools, "await tools.delegate()")
     assert (outcomes, shop.made) == ([["runtime", None, "runtime"]] * 2, [2, 1, 1])
+
+
+def test_a_retry_gets_its_own_write_although_a_failed_sibling_has_made_the_same(shop, store):
+    def issue() -> int:
+        shop.made.append("issue")
+        return len(shop.made)
+
+    async def delegate() -> list[int]:
+        code = "await tools.issue()\n"
+        failed = [await chat.execute(code + "1 / 0", again=again) for again in ([], ["issue"])]
+        return [(await chat.execute(code, retry_of=each.run_id)).value for each in reversed(failed)]
+
+    tools = shop.tools(issue, delegate, store=store)
+    chat = tools.session()
+    assert tools.execute_sync("await tools.delegate()").value == [2, 1]
+
+
+@pytest.mark.parametrize("then", [[1, 2], [2]])
+def test_a_script_from_outside_is_sent_to_the_last_attempts_failure_for_any_attempts_write(shop, store, then):
+    rounds = iter([[1], then])
+
+    async def delegate() -> None:
+        await chat.execute(f"for n in {next(rounds)}: await tools.write(n)\n1 / 0")
+        raise ValueError("The model is down.")
+
+    tools = shop.tools(delegate, store=store)
+    chat = tools.session()
+    twice(tools, "await tools.delegate()")
+    assert asyncio.run(as_told(chat, "[await tools.write(1), await tools.write(2)]")).value == [1, 2]
+    assert shop.made == [1, 2]
+    assert chat.execute_sync("await tools.write(1)").ok
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CODETOOLS_FUZZ_CASES", 4))))
+def test_a_conversation_that_forgets_retry_of_writes_nothing_when_its_call_is_made_again(shop, seed):
+    choose, made = Random(seed), []
+    bodies = ["".join(f"await tools.write({n})\n" for n in choose.choices([1, 2], k=2)) for _ in range(12)]
+    scripts = [body + choose.choice(["", "1 / 0"]) for body in bodies]
+
+    async def delegate() -> None:
+        for code in scripts:
+            await as_told(chat, code)
+        made.append(shop.made[:])
+        raise ValueError("The model is down.")
+
+    tools = shop.tools(delegate)
+    chat = tools.session()
+    twice(tools, "await tools.delegate()")
+    assert made[0] == made[1] != []
