@@ -139,11 +139,9 @@ class Driver:
 
     def _terms(self, chain: Chain) -> machine.Terms:
         tools = self._tools
-        ledger = self.context.ledger
         record = self._journal.record
-        guarded = (
-            chain.guarded | ledger.guarded(time(), record.numbering) if ledger and not record.opened.direct else {}
-        )
+        ledger = None if record.opened.direct else self.context.ledger
+        guarded = chain.guarded | ledger.guarded(time(), record.numbering) if ledger else {}
         return machine.Terms(
             quota=self.quota,
             cap=lambda name: tools[name].max_runs if name in tools else None,
@@ -518,8 +516,8 @@ def _stopped_before(call: CallRecord, stopped: machine.Machine) -> Failure:
     if failed is None:
         return Failure.of("runtime", f"the script reads with {call.tool}, which needs approval or has a max_runs")
     how = f'retry_of="{stopped.record.run_id}"'
-    if stopped.not_joined():
-        has_written = any(each.is_write and each.reach in ("done", "unknown") for each in stopped.record.calls)
+    if not stopped.can_join:
+        has_written = any(each.may_have_written for each in stopped.record.calls)
         how = f'retry_of="{failed}"' + ", and without the writes that this run has made" * has_written
     return Failure.of(
         "validation",

@@ -384,7 +384,7 @@ class ScriptRun(Run):
     async def _drive(self, drive: Callable[[], Awaitable[None]]) -> None:
         await super()._drive(drive)
         failed = self.driver.machine.repeated
-        if failed and not self.driver.machine.not_joined():
+        if failed and self.driver.machine.can_join:
             try:
                 newest = await self.chains.join(failed, self.context.owner, self.journal)
             except (LookupError, StoreError, Unfinished):
@@ -425,7 +425,7 @@ class ScriptRun(Run):
             notes += (listing("These foreseen calls never came, and were not made:", never_came),)
         files = () if error and (self._problems or error.kind in ("limit", "crash")) else tuple(self._transcript.files)
         unmatched = self.driver.machine.unmatched()
-        stopped_for = self.driver.machine.not_joined()
+        stopped_for = self.driver.machine.stopped_for()
         return entries.Finished(stdout, value, facts(error), notes, unmatched, trace, files, stopped_for)
 
     def _error(self) -> Error | None:

@@ -243,19 +243,18 @@ class Ledger:
         self.unfinished.discard(record.run_id)
         if record.opened.direct:
             return
-        continued = {run_id: self.failed.pop(run_id, None) for run_id in (*record.parents, record.run_id)}
+        run_ids = (*record.parents, record.run_id)
+        continued = {run_id: failed for run_id in run_ids if (failed := self.failed.pop(run_id, None))}
         if not record.finished.error:
             return
-        apart = set(record.earlier_attempts)
-        chains = [each.names for run_id, each in continued.items() if each and run_id not in apart]
+        earlier = {name for failed in continued.values() for name in failed.earlier}
+        for run_id in continued.keys() & record.earlier_attempts:
+            earlier |= continued.pop(run_id).names
+        chains = [failed.names for failed in continued.values()]
         names = chains.pop() if chains else set()
         names.update(*chains)
-        earlier: set[str] = set()
-        for run_id, each in continued.items():
-            if each:
-                earlier.update(each.earlier, each.names if run_id in apart else ())
         for call in record.calls:
-            if call.is_write and call.reach in ("done", "unknown"):
+            if call.may_have_written:
                 names.update(call.requested.names, call.decided.names if call.decided else ())
                 names.update([drawn_name(call.tool)] * record.has_drawn)
         if names or earlier:

@@ -221,9 +221,14 @@ class Machine:
             return (), ()
         return self._chain.unmatched("done", self._is_matched), self._chain.unmatched("unknown", self._is_matched)
 
-    def not_joined(self) -> tuple[str, tuple[str, ...]] | None:
+    @property
+    def can_join(self) -> bool:
+        """Whether the script was stopped for a failed run whose chain it can join."""
+        return self.repeated in self._terms.joinable
+
+    def stopped_for(self) -> tuple[str, tuple[str, ...]] | None:
         """Return the run that the script was stopped for, with the names of its writes, unless it can be joined."""
-        if not self.repeated or self.repeated in self._terms.joinable:
+        if not self.repeated or self.can_join:
             return None
         return self.repeated, tuple(self._terms.guarded[self.repeated])
 
@@ -342,9 +347,8 @@ class Machine:
         """Give a call a slot unless another holds it, and say whether it did."""
         if slot in self._holders:
             return False
-        if self._shared and not self._shared.take(
-            slot, call_id, self.record.opened.lines, is_afresh=tool in self._again
-        ):
+        is_afresh = tool in self._again
+        if self._shared and not self._shared.take(slot, call_id, self.record.opened.lines, is_afresh=is_afresh):
             return False
         self._holders[slot] = call_id
         return True
@@ -615,7 +619,7 @@ class Machine:
     def _note_write(self, call: CallRecord) -> None:
         """Bring the table up to date with a write of this run that has started or settled."""
         for slot in call.slots:
-            if call.reach not in ("done", "unknown"):
+            if not call.may_have_written:
                 self._writes.pop(slot, None)
                 continue
             self._writes[slot] = call

@@ -105,6 +105,11 @@ class CallRecord:
         return "unknown" if self.state is CallState.STARTED else "unmade"
 
     @property
+    def may_have_written(self) -> bool:
+        """Whether the call is a write that is done, under way or in doubt."""
+        return self.is_write and self.reach in ("done", "unknown")
+
+    @property
     def keeps_its_number(self) -> bool:
         """Whether the call's outcome lets it hold its slots. A failed read does, so that a retry can get its error."""
         return not self.settled or self.reach == "done" or (self.reach == "failed" and not self.is_write)

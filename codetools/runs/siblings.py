@@ -93,7 +93,7 @@ class SharedSlots:
         """Take in the writes of a later attempt's run. Nobody knows which line's they replace, so each is a doubt."""
         for call in record.calls:
             if call.is_write and call.started is not None:
-                hold = _hold_in_doubt(call) if call.reach in ("done", "unknown") else _Hold.NONE
+                hold = _hold_in_doubt(call) if call.may_have_written else _Hold.NONE
                 self._set(call, _Use(record.opened.lines[0], hold))
 
     def _set(self, call: CallRecord, use: _Use) -> None:
