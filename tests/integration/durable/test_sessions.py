@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from codetools import Limits, Tool, create_code_tools
+from security import walls
 from support import session_host
 from support.commands import TOOLS, codetools
 from support.session_host import carry_out, wrap
@@ -111,24 +112,26 @@ def test_scripts_take_turns_across_replicas(new_store, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("first", "limits", "why"),
+    ("first", "encoded", "why"),
     [
-        ("x = repr([object() for _ in range(999)])\nprint(x)", Limits(), "another result"),
-        ("x = sum(range(3 * 10**7))", Limits(wall_seconds=0.1), "more than 0.1 s"),
+        ("print(json.dumps([]))", "'[ ]'", "another result"),
+        ("json.dumps([])", "'[ ]'", "another result"),
+        ("x = json.dumps([])", "sum(range(10**15))", "more than 2 s"),
     ],
 )
 def test_a_session_that_cannot_catch_up_starts_afresh_and_keeps_its_counts_and_failed_writes(
-    tmp_path, first, limits, why
+    tmp_path, first, encoded, why
 ):
-
+    """The second host's `json` stands for a library that has changed since the session began."""
+    changed = f"import json; json.JSONEncoder.encode = lambda *_: {encoded}"
     made = []
     served = {"write": lambda n: made.append(n), "once": Tool(lambda: 1, max_runs=1)}
     with create_code_tools(served, store=tmp_path / "runs.db") as tools:
         session = tools.session(id="chat", inputs={"n": 1})
-        session.execute_sync(first)
+        session.execute_sync(f"import json\n{first}")
         session.call_sync("once", {})
         session.execute_sync("await tools.write(1)\n1 / 0")
-    with create_code_tools(served, store=tmp_path / "runs.db", limits=limits) as tools:
+    with walls.wrapper(changed, served, store=tmp_path / "runs.db", limits=Limits(wall_seconds=2)) as tools:
         tools.execute_sync("1")  # the time limit is not for starting a sandbox
         session = tools.session(id="chat")
         result = session.execute_sync("n")
