@@ -6,7 +6,8 @@ newest, whichever run it names, so no branch of a chain can miss what another ha
 
 import threading
 from collections import OrderedDict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from operator import itemgetter
 
 from codetools.runs.effects import Chain, Ledger
 from codetools.runs.entries import Retried
@@ -80,7 +81,7 @@ class Chains:
         if last != record.parents:
             if not newest or last != newest.parents or record.parents != [newest.run_id]:
                 chain = Chain()
-            for earlier in _oldest_first(self._store, record.parents, chain.runs, newest):
+            for earlier in _oldest_first(_parents_first(self._store, record.parents, chain.runs, newest)):
                 chain.extend(earlier)
         if record.carried:
             chain.extend(Record(record.run_id, carried=record.carried))
@@ -106,7 +107,19 @@ def _line_of(record: Record) -> str:
     return record.opened.lines[0] if record.opened.lines else record.opened.chain
 
 
-def _oldest_first(store: Store, run_ids: list[str], known: Container[str], newest: Record | None) -> Iterator[Record]:
+def _oldest_first(records: Iterable[Record]) -> list[Record]:
+    """Sort runs by when they began, so that no read of one joined run seems to have led to another's earlier write.
+
+    They come with parents first, and stay so whatever their hosts' clocks said.
+    """
+    timed: dict[str, tuple[float, Record]] = {}
+    for record in records:
+        parents = [timed[run_id][0] for run_id in record.parents if run_id in timed]
+        timed[record.run_id] = max([record.opened.at, *parents]), record
+    return [record for _, record in sorted(timed.values(), key=itemgetter(0))]
+
+
+def _parents_first(store: Store, run_ids: list[str], known: Container[str], newest: Record | None) -> Iterator[Record]:
     """Yield these runs and all that they continue, each after those that it continues, but for the `known` ones."""
     records = {newest.run_id: newest} if newest else {}
     stack = [(run_id, False) for run_id in reversed(run_ids)]

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from codetools.results.reply import LISTED, written
 from codetools.runs.entries import Slot
 from codetools.runs.record import CallRecord, Record
+from codetools.runs.siblings import ReadOrder
 from codetools.runs.states import RunState
 from codetools.schemas.canonical import canonical
 
@@ -71,6 +72,7 @@ class Chain:
         self.exposed: str | None = None
         self.vaults: set[str] = set()
         self.size = 0
+        self.read_order = ReadOrder()
         self._reads: defaultdict[Slot, list[Made]] = defaultdict(list)
         self._by_tool: defaultdict[str, list[Made]] = defaultdict(list)
         self._by_reach: dict[str, list[CallRecord]] = {"done": [], "unknown": []}
@@ -89,6 +91,8 @@ class Chain:
         if record.opened.seals and not record.opened.session:
             self.vaults.add(record.opened.chain)
         self.exposed = self.exposed or record.exposed
+        if record.opened.lines:
+            self.read_order.add(record)
         named = record.checked.tools if record.checked else ()
         if record.opened.session:
             self._functions |= dict.fromkeys(_DEFINED.findall(record.opened.code), tuple(self.tools_of(record)))
@@ -132,12 +136,17 @@ class Chain:
                 tools.update(self._functions.get(name, ()))
         return tools
 
-    def read_for(self, slot: Slot, tools: Iterable[str], is_ahead: Callable[[CallRecord], bool]) -> CallRecord | None:
+    def read_for(
+        self, call: CallRecord, tools: Iterable[str], is_ahead: Callable[[CallRecord], bool]
+    ) -> CallRecord | None:
         """Return the recorded read that led to the next write which `is_ahead`, among the writes of these tools.
 
         A tool that an earlier script reached without naming it always counts, since a retry's source need not name it.
         """
-        if not (reads := self._reads.get(slot)):
+        reads = self._reads.get(call.slots[0], [])
+        for slot in call.slots[1:]:
+            reads = sorted(reads + self._reads.get(slot, []), key=_POSITION)
+        if not reads:
             return None
         upcoming: list[int] = []
         for tool in self._unnamed.union(tools):

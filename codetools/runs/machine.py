@@ -336,12 +336,13 @@ class Machine:
         slot = name, number
         self._learn(names, (slot,))
         earlier = self._writes.get(slot) or self._chain.writes.get(slot)
-        others = [each for each in earlier.slots if self._take(each, tool, call_id)] if earlier else []
+        beside = earlier.slots if earlier else self._chain.read_order.beside(slot, self.record.opened.lines)
+        slots = slot, *(each for each in beside if self._take(each, tool, call_id))
         if tool in self._again and slot not in self._writes and (earlier or self._shared):
-            return (slot, *others), digest(f"{self.record.run_id} again {name} {number}")
+            return slots, digest(f"{self.record.run_id} again {name} {number}")
         if not earlier:
-            return (slot,), self._chain.keys.get(slot) or digest(f"{self.record.opened.chain} {name} {number}")
-        return (slot, *others), earlier.requested.key
+            return slots, self._chain.keys.get(slot) or digest(f"{self.record.opened.chain} {name} {number}")
+        return slots, earlier.requested.key
 
     def _take(self, slot: Slot, tool: str, call_id: str) -> bool:
         """Give a call a slot unless another holds it, and say whether it did."""
@@ -432,7 +433,7 @@ class Machine:
             return False
         if self._named is None:
             self._named = self._chain.tools_of(self.record)
-        earlier = self._chain.read_for(call.slots[0], self._named, self._is_ahead)
+        earlier = self._chain.read_for(call, self._named, self._is_ahead)
         if earlier:
             self._reuse(earlier, call)
         return earlier is not None
