@@ -520,7 +520,7 @@ def _stopped_before(call: CallRecord, stopped: machine.Machine) -> Failure:
         has_written = any(each.may_have_written for each in stopped.record.calls)
         how = f'retry_of="{failed}"' + ", and without the writes that this run has made" * has_written
     return Failure.of(
-        "validation",
+        "runtime",
         f"The script was stopped before {written(call.public())}, which would repeat a call of the failed run {failed}",
         f"To reuse that call, send the script again with {how}. "
         f'If you mean to make it a second time, send again=["{call.tool}"] as well.',

@@ -124,6 +124,7 @@ def test_a_script_that_forgets_retry_of_is_stopped_and_joins_the_chain(shop, wit
         tools.execute_sync("await tools.write(1)\n1 / 0")
         script = "await tools.write(2)\ntry: await tools.write(1)\nexcept ToolError: await tools.write(3)"
         stopped = tools.execute_sync(script)
+        assert stopped.error.kind == "runtime" and stopped.text.startswith("The script was stopped before write(")
         assert f'retry_of="{stopped.run_id}"' in stopped.text and shop.made == [1, 2]
         assert tools.execute_sync(script, retry_of=stopped.run_id).ok and shop.made == [1, 2]
         assert tools.execute_sync("await tools.write(1)").ok and shop.made == [1, 2, 1]
