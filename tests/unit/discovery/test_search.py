@@ -3,11 +3,12 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from codetools.discovery import Entry, Field, Index, Ranker, nearest
 from codetools.text.chinese import gloss
+from security.fuzzing import FUZZ
 
 
 def tool(name, description="", properties=None, **rest):
@@ -83,7 +84,7 @@ def test_an_empty_query_gives_the_start_of_the_catalog():
     assert names("", 2) == names("*", 2) == ["getCurrentWeather", "send_email"]
 
 
-@settings(deadline=None)
+@FUZZ
 @given(st.text(st.characters() | st.sampled_from("()|*.^$\\[] user")), st.integers(-1, 20))
 def test_any_query_gives_distinct_matches_best_first_within_the_limit(query, limit):
     matches = INDEX.search(query, limit)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
 from codetools.discovery import Entry, brief, signature
+from security.fuzzing import FUZZ, LONG_RUN
 
 
 class Node(BaseModel):
@@ -92,7 +93,7 @@ SCHEMAS = st.recursive(
 ).filter(lambda schema: isinstance(schema, dict))
 
 
-@settings(deadline=None, max_examples=60)
+@settings(FUZZ, max_examples=LONG_RUN or 60)
 @given(TEXT.filter(bool), TEXT, SCHEMAS, SCHEMAS)
 def test_any_definition_gives_python(name, description, schema, output):
     source = signature(Entry(name, f"tools[{name!r}]", description, schema, output))

@@ -1,11 +1,12 @@
 """Search and reading over real folders and over texts in memory."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from codetools.errors import DefinitionError
 from codetools.toolkits.retrieval import _spans, retrieval_toolkit
+from security.fuzzing import FUZZ
 from support.calling import call, failure
 
 HANDBOOK = "# Shipping\nParcels leave on Mondays.\n\n# Refunds\n```\n# a comment\n```\nMoney returns in a fortnight.\n"
@@ -45,7 +46,7 @@ def test_an_unknown_document_gets_a_suggestion():
     assert "Did you mean 'handbook.md'?" in str(failure(TOOLS["read"], document="handbok.md"))
 
 
-@settings(deadline=None)
+@FUZZ
 @given(st.lists(st.sampled_from(["word", " ", "\n", "\n# ", "\n```", ". ", "字" * 70])).map("".join))
 def test_passages_are_bounded_and_lose_no_text(text):
     spans = list(_spans("name", text, 50))
