@@ -523,5 +523,5 @@ def _stopped_before(call: CallRecord, stopped: machine.Machine) -> Failure:
         "runtime",
         f"The script was stopped before {written(call.public())}, which would repeat a call of the failed run {failed}",
         f"To reuse that call, send the script again with {how}. "
-        f'If you mean to make it a second time, send again=["{call.tool}"] as well.',
+        f'To make all its calls to that tool a second time instead, add again=["{call.tool}"].',
     )

@@ -136,7 +136,8 @@ def _loose_ends(calls: Sequence["Call"], background: "Background") -> list[str]:
     if reused := Counter(call.tool for call in calls if call.reused):
         names = ", ".join(tool + f" x{count}" * (count > 1) for tool, count in reused.items())
         parts.append(
-            f"Recorded results were reused, with no new call, for: {clip_text(names, 400)}. If you need a fresh one, "
+            f"Recorded results were reused, with no new call, for: {clip_text(names, 400)}. "
+            "Only if you need all of a tool's calls made again, with their effects, "
             f'send the script with retry_of="{background.retry_with}" and again=["{next(iter(reused))}"].'
         )
     return parts + _unmatched(background)
