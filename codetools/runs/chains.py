@@ -108,7 +108,7 @@ def _line_of(record: Record) -> str:
 
 
 def _oldest_first(records: Iterable[Record]) -> list[Record]:
-    """Sort runs by when they began, so that no read of one joined run seems to have led to another's earlier write.
+    """Sort runs by when they began, so that the calls of two runs that were joined stand in the order of time.
 
     They come with parents first, and stay so whatever their hosts' clocks said.
     """

@@ -8,7 +8,7 @@ import re
 import threading
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from operator import attrgetter
@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 from codetools.results.reply import LISTED, written
 from codetools.runs.entries import Slot
+from codetools.runs.reads import Read, ReadOrder, Reads
 from codetools.runs.record import CallRecord, Record
-from codetools.runs.siblings import ReadOrder
 from codetools.runs.states import RunState
 from codetools.schemas.canonical import canonical
 
@@ -38,10 +38,11 @@ def name_of(tool: str, arguments: Any) -> str:
 
 
 class Made(NamedTuple):
-    """A call that an earlier run made, or may have made, with its position among all of the chain's."""
+    """A write that an earlier run made, or may have made, with its position among all of the chain's."""
 
     call: CallRecord
     position: int
+    run_id: str
     run_drew: bool
 
 
@@ -72,8 +73,8 @@ class Chain:
         self.exposed: str | None = None
         self.vaults: set[str] = set()
         self.size = 0
+        self.reads = Reads()
         self.read_order = ReadOrder()
-        self._reads: defaultdict[Slot, list[Made]] = defaultdict(list)
         self._by_tool: defaultdict[str, list[Made]] = defaultdict(list)
         self._by_reach: dict[str, list[CallRecord]] = {"done": [], "unknown": []}
         self._unnamed: set[str] = set()  # the tools that a script wrote with, although its source did not call them
@@ -96,20 +97,22 @@ class Chain:
         named = record.checked.tools if record.checked else ()
         if record.opened.session:
             self._functions |= dict.fromkeys(_DEFINED.findall(record.opened.code), tuple(self.tools_of(record)))
+        script = digest(record.opened.code)
+        last_write = next((call for call in reversed(record.calls) if call.is_write and call.reach == "done"), None)
         for call in (*record.carried, *record.calls):
+            self._count += 1
+            if call.slots and not call.is_write and call.reach in ("done", "failed") and not call.is_cancelled:
+                later = last_write if last_write and last_write.number > call.number else None
+                self.reads.add(Read(call, self._count, record.run_id, script, later))
             if not call.slots or call.source:
                 continue
-            self._count += 1
             self.size += len(call.payload or b"")
             for name in call.requested.names:
                 self.names.setdefault(name, call.slots[0][0])
             for name in call.decided.names if call.decided else ():
                 self.names.setdefault(name, call.slots[-1][0])
-            made = Made(call, self._count, record.has_drawn)
             if call.is_write:
-                self._add_write(made, is_named=call.tool in named)
-            elif call.reach in ("done", "failed") and not call.is_cancelled:
-                self._reads[call.slots[0]].append(made)
+                self._add_write(Made(call, self._count, record.run_id, record.has_drawn), is_named=call.tool in named)
 
     def _add_write(self, made: Made, *, is_named: bool) -> None:
         call = made.call
@@ -137,29 +140,28 @@ class Chain:
         return tools
 
     def read_for(
-        self, call: CallRecord, tools: Iterable[str], is_ahead: Callable[[CallRecord], bool]
+        self, call: CallRecord, script: str, tools: Iterable[str], is_ahead: Callable[[CallRecord], bool]
     ) -> CallRecord | None:
         """Return the recorded read that led to the next write which `is_ahead`, among the writes of these tools.
 
         A tool that an earlier script reached without naming it always counts, since a retry's source need not name it.
+        A script that is sent again gets what it read before, so that it comes to its own writes.
         """
-        reads = self._reads.get(call.slots[0], [])
-        for slot in call.slots[1:]:
-            reads = sorted(reads + self._reads.get(slot, []), key=_POSITION)
-        if not reads:
+        if not (reads := self.reads.like(call)):
             return None
         upcoming: list[int] = []
         for tool in self._unnamed.union(tools):
-            writes = self._by_tool.get(tool, [])
+            writes = self.writes_to(tool)
             later = (writes[at] for at in range(bisect_right(writes, reads[0].position, key=_POSITION), len(writes)))
             upcoming += islice((each.position for each in later if is_ahead(each.call)), 1)
         if not upcoming:
             return None
-        return reads[bisect_left(reads, min(upcoming), key=_POSITION) - 1].call
+        own = (read for read in reads if read.script == script and read.last_write and is_ahead(read.last_write))
+        return next(own, reads[bisect_left(reads, min(upcoming), key=_POSITION) - 1]).call
 
-    def drawn(self, tool: str) -> Iterator[CallRecord]:
-        """Yield a tool's writes from runs that drew a random value or the time."""
-        return (each.call for each in self._by_tool.get(tool, ()) if each.run_drew)
+    def writes_to(self, tool: str) -> Sequence[Made]:
+        """Return a tool's done and unknown writes, oldest first."""
+        return self._by_tool.get(tool, ())
 
     def unmatched(self, reach: str, is_matched: Callable[[CallRecord], bool]) -> tuple[str, ...]:
         """Write a line for each of the latest writes with this reach that a retry has not come to."""

@@ -13,7 +13,8 @@ The rules for writes:
 And for retries:
 
 5. A read is answered from the record while a later write is done and unmatched, and the script calls that write's tool.
-6. Where this run has drawn, no new write goes to a tool that has an unmatched write from a run that also drew.
+6. No new write goes to a tool that has an unmatched write which may be the same one with other arguments. That is so
+   if both runs drew, or if this run was answered a read from the record and the other had another result for it.
 7. A script is stopped before it repeats a write of a failed run that it does not continue.
 8. `again` sets a tool's earlier results and doubts aside, for rules 3 and 5 to 7.
 
@@ -32,7 +33,7 @@ from typing import Literal, NamedTuple
 
 from codetools.errors import ToolErrorKind
 from codetools.results.reply import written
-from codetools.runs.effects import Chain, Quota, digest, drawn_name
+from codetools.runs.effects import Chain, Made, Quota, digest, drawn_name
 from codetools.runs.entries import (
     Asked,
     Cancelled,
@@ -46,6 +47,7 @@ from codetools.runs.entries import (
     Started,
     Woken,
 )
+from codetools.runs.reads import Read
 from codetools.runs.record import CallRecord, Record, sight_of
 from codetools.runs.siblings import SharedSlots
 from codetools.runs.states import CallState
@@ -169,8 +171,10 @@ class Machine:
         self._writes: dict[Slot, CallRecord] = {}  # this run's that are started, done or unknown
         self._doubts: defaultdict[str, set[Slot]] = defaultdict(set)
         self._waiters: defaultdict[int, list[CallRecord]] = defaultdict(list)  # for each write that is under way
-        self._all_matched: set[str] = set()  # the tools for which rule 6 has nothing left to find
+        self._all_matched: dict[str, bool] = {}  # the tools in which rule 6 found nothing, and if the run had drawn
+        self._rivals: dict[str, Read] = {}  # by run, a read whose result differs from one that this run has reused
         self._named: set[str] | None = None  # the tools that the script calls, for rule 5
+        self._script = ""  # the digest of its source
         self._sights: Counter[str] = Counter()
         self._bounds: dict[int, Bounds] = {}  # of the standing approvals, by index
         self._consulting: dict[int, CallRecord] = {}
@@ -198,6 +202,8 @@ class Machine:
             if call.is_write and call.started is not None:
                 self._learn(call.decided.names if call.decided else (), call.slots[-1:])
                 self._note_write(call)
+            if call.source and not call.is_write:
+                self._note_rivals(call)
             if self._terms.cap(call.tool) is not None:
                 self._recount(call)
 
@@ -383,7 +389,7 @@ class Machine:
                 del self._holders[slot]
                 self._lowest[slot[0]] = min(self._lowest.get(slot[0], 0), slot[1])
                 if slot in self._chain.writes:
-                    self._all_matched.discard(call.tool)
+                    self._all_matched.pop(call.tool, None)
 
     def _is_matched(self, earlier: CallRecord) -> bool:
         if self._shared and any(self._shared.is_held(slot, but_for=self.record.opened.lines) for slot in earlier.slots):
@@ -433,10 +439,19 @@ class Machine:
             return False
         if self._named is None:
             self._named = self._chain.tools_of(self.record)
-        earlier = self._chain.read_for(call, self._named, self._is_ahead)
+            self._script = digest(self.record.opened.code)
+        earlier = self._chain.read_for(call, self._script, self._named, self._is_ahead)
         if earlier:
             self._reuse(earlier, call)
+            self._note_rivals(call)
         return earlier is not None
+
+    def _note_rivals(self, call: CallRecord) -> None:
+        for read in self._chain.reads.differing_from(call):
+            known = self._rivals.get(read.run_id)
+            if known is None or read.position < known.position:
+                self._rivals[read.run_id] = read
+                self._all_matched.clear()
 
     def _is_ahead(self, write: CallRecord) -> bool:
         return write.reach == "done" and write.tool not in self._again and not self._is_matched(write)
@@ -461,7 +476,7 @@ class Machine:
         elif run_id := self._guard_of(call):
             self._stop_for(run_id, call)
         else:
-            return self._refuse_if_drawn(call)
+            return self._refuse_if_alike(call)
         return True
 
     def _failed_sibling(self, call: CallRecord) -> str | None:
@@ -502,21 +517,34 @@ class Machine:
         names = {*call.requested.names, *[drawn_name(call.tool)] * self.record.has_drawn}
         return next((run_id for run_id, made in self._terms.guarded.items() if any(n in made for n in names)), None)
 
-    def _refuse_if_drawn(self, call: CallRecord) -> bool:
-        if not self.record.has_drawn or call.tool in self._all_matched:
+    def _refuse_if_alike(self, call: CallRecord) -> bool:
+        has_drawn = self.record.has_drawn
+        if not (has_drawn or self._rivals) or self._all_matched.get(call.tool) is has_drawn:
             return False
-        earlier = next((each for each in self._chain.drawn(call.tool) if not self._is_matched(each)), None)
-        if earlier is None:
-            self._all_matched.add(call.tool)
-            return False
-        message = (
-            f"Not made: an earlier run made {written(earlier.public(), 1000)}, and this script draws its ids, random "
-            "numbers or time anew, so this may be the same call. Send the earlier arguments as literals to reuse it, "
-            f'or again=["{call.tool}"] to make a further call.'
-        )
-        self.notes = self.notes or [message]
-        self._refuse(call, message)
-        return True
+        for made in self._chain.writes_to(call.tool):
+            if not self._is_matched(made.call) and (why := self._why_alike(made)):
+                message = f"Not made: an earlier run made {written(made.call.public(), 1000)}, {why}"
+                self.notes = self.notes or [message]
+                self._refuse(call, message)
+                return True
+        self._all_matched[call.tool] = has_drawn
+        return False
+
+    def _why_alike(self, made: Made) -> str | None:
+        """Say why a new write may be this one with other arguments, and what the model can do."""
+        if self.record.has_drawn and made.run_drew:
+            return (
+                "and this script draws its ids, random numbers or time anew, so this may be the same call. Send the "
+                f'earlier arguments as literals to reuse it, or again=["{made.call.tool}"] to make a further call.'
+            )
+        read = self._rivals.get(made.run_id)
+        if read and read.position < made.position:
+            return (
+                f"from another result of {written(read.call.public())} than this script was given, so this may be the "
+                "same call. Leave out that read, and send literal arguments: the earlier ones to reuse that call, or "
+                "new ones to make a further call."
+            )
+        return None
 
     def _count(self, call: CallRecord) -> bool:
         """Count a call against its tool's `max_runs`, or refuse it. Says whether it may go on."""

@@ -6,7 +6,7 @@ hold. A call only ever goes from under way to settled, so what a store says can 
 """
 
 import threading
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
@@ -106,36 +106,6 @@ class SharedSlots:
                     self._highest[use.line, name] = max(number, self._highest.get((use.line, name), 0))
                 if use.hold is _Hold.DOUBT:
                     self._doubted.add((name, number))
-
-
-class ReadOrder:
-    """Which slots each line's first, second and later identical reads have had.
-
-    Siblings' reads have different slots. A retry with several lines needs its k-th read to meet the k-th of each.
-    """
-
-    def __init__(self) -> None:
-        self._ranks: dict[tuple[str, Slot], int] = {}  # by line and slot
-        self._slots: defaultdict[tuple[str, str, int], set[Slot]] = defaultdict(set)  # by line, name and rank
-
-    def add(self, record: Record) -> None:
-        """Take in a sibling's reads."""
-        line = record.opened.lines[0]
-        ranks: Counter[str] = Counter()
-        for call in record.calls:
-            if call.is_write or not call.slots or not call.keeps_its_number or call.is_cancelled:
-                continue
-            name, _ = call.slots[0]
-            self._slots[line, name, ranks[name]].update(call.slots)
-            self._ranks |= {(line, slot): ranks[name] for slot in call.slots}
-            ranks[name] += 1
-
-    def beside(self, slot: Slot, lines: Sequence[str]) -> list[Slot]:
-        """Return the slots of these lines' reads that have the same rank as the one in this slot."""
-        if len(lines) < 2:
-            return []
-        ranks = {self._ranks[line, slot] for line in lines if (line, slot) in self._ranks}
-        return sorted({each for line in lines for rank in ranks for each in self._slots.get((line, slot[0], rank), ())})
 
 
 def _hold_in_doubt(call: CallRecord) -> _Hold:

@@ -32,16 +32,18 @@ class World:
     def new_chain(self):
         self.runs, self.keys = [], {}
         self.history = []  # of the chain's finished runs: (slot, state, payload, whether its run drew)
+        self.sources = []  # beside it: the run of each, and the slot of that run's last write if it came later
         self.open_run(again=())
 
     def open_run(self, again):
-        self.again, self.drew, self.stopped = again, False, False
+        self.again, self.drew, self.stopped, self.reused = again, False, False, {}
         self.named = tuple(tool for tool in KINDS if self.choose.random() < 0.9)
         self.own, self.made, self.slots, self.holding, self.cancelled = {}, {}, {}, {}, set()
         self.tasks, self.waiting, self.approved, self.steps, self.in_turn = {}, {}, set(), [], False
         self.record, self.journal = Record(f"run{next(self.serial)}"), []
         chain = self.runs[0].run_id if self.runs else self.record.run_id
-        self.add(entries.Opened(entries.VERSION, chain=chain, again=again), entries.Checked(self.named, True))
+        self.add(entries.Opened(entries.VERSION, code=self.choose.choice("ab"), chain=chain, again=again))
+        self.add(entries.Checked(self.named, True))
         self.add(*[entries.Continues(run.run_id) for run in self.runs[-1:]])
         self.boot()
 
@@ -86,12 +88,26 @@ class World:
         ahead = [
             at
             for at, (other, state, _, _) in enumerate(self.history)
-            if other[0] != "look" and state == "done" and other[0] not in self.again and not self.is_matched(other)
+            if other[0] != "look" and state == "done" and self.is_ahead(other)
             if other[0] in self.named or other[0] in self.unnamed()
         ]
         reads = [at for at, each in enumerate(self.history) if each[0] == slot and "look" not in self.again]
         following = [at for at in ahead if reads and at > reads[0]]
-        return following and self.history[max(at for at in reads if at < following[0])]
+        resent = [at for at in reads if self.sources[at][0].opened.code == self.record.opened.code]
+        own = [at for at in resent if self.sources[at][1] and self.is_ahead(self.sources[at][1])]
+        return following and self.history[own[0] if own else max(at for at in reads if at < following[0])]
+
+    def is_ahead(self, slot):
+        return slot[0] not in self.again and not self.is_matched(slot)
+
+    def follows_another_result(self, at):
+        """Whether a write's run had another result, before it, for a read that this run has reused."""
+        reads = [
+            each[:3]
+            for each, (run, _) in zip(self.history[:at], self.sources[:at], strict=True)
+            if run is self.sources[at][0]
+        ]
+        return any(read[0] == mine[0] and read != mine for read in reads for mine in self.reused.values())
 
     def unnamed(self):
         calls = [(run, call) for run in self.runs for call in run.calls if call.reach in ("done", "unknown")]
@@ -103,7 +119,10 @@ class World:
         if number < len(self.record.calls) and self.record.calls[number].is_denied:
             return "refused"
         if slot[0] == "look":
-            return read[1:3] if (read := self.recorded_read(slot)) else "goes on"
+            if not (read := self.recorded_read(slot)):
+                return "goes on"
+            self.reused[number] = read[:3]
+            return read[1:3]
         state, payload = (self.earlier() | self.own).get(slot, (None, None))
         if state in ("started", "done"):
             return "waits" if state == "started" else (state, payload)
@@ -113,8 +132,12 @@ class World:
             return "goes on"
         if any(slot[:2] in made or (self.drew and slot[0] in made) for made in self.failed_chains):
             return "stopped"
-        drawn = [other for other, _, _, drew in self.history if drew and other[0] == slot[0]]
-        return "refused" if self.drew and not all(map(self.is_matched, drawn)) else "goes on"
+        alike = [
+            other
+            for at, (other, _, _, drew) in enumerate(self.history)
+            if other[0] == slot[0] and ((drew and self.drew) or self.follows_another_result(at))
+        ]
+        return "goes on" if all(map(self.is_matched, alike)) else "refused"
 
     def expect(self, number, fate, commands):
         call = self.record.calls[number]
@@ -277,9 +300,11 @@ class World:
                 self.made[call.number] = self.slots[call.number], "failed", None
         self.tasks.clear()
         self.step(machine.Close())
-        for number, (slot, state, payload) in sorted(self.made.items()):
+        last = [call.number for call in self.record.calls if call.is_write and call.reach == "done"][-1:]
+        for number, (slot, state, payload) in sorted((self.made | self.reused).items()):
             is_kept = number not in self.cancelled if slot[0] == "look" else state != "failed"
             self.history += [(slot, state, payload, self.drew)] * is_kept
+            self.sources += [(self.record, last and last[0] > number and self.slots[last[0]])] * is_kept
             if is_kept and (slot, number) in self.keys:
                 self.keys[slot] = self.keys[slot, number]
         self.keys = {at: key for at, key in self.keys.items() if len(at) == 3}
@@ -354,6 +379,10 @@ def _heed_no_again(self, original=Machine._recall):
     original(self)
 
 
+def _heed_no_draws(self, made, original=Machine._why_alike):
+    return original(self, made._replace(run_drew=False))
+
+
 WITHOUT = {
     "freeing numbers": ("_free", lambda self, call: None),
     "holding numbers": ("_add", _free_at_once),
@@ -364,7 +393,8 @@ WITHOUT = {
     "letting a started write go on": ("_take_cancellation", _stop_the_write),
     "recorded reads": ("_answer_read", lambda self, call: False),
     "fresh reads": ("_is_ahead", lambda self, write: True),
-    "drawn values": ("_refuse_if_drawn", lambda self, call: False),
+    "drawn values": ("_why_alike", _heed_no_draws),
+    "differing reads": ("_note_rivals", lambda self, call: None),
     "failed runs": ("_guard_of", lambda self, call: None),
     "again": ("_recall", _heed_no_again),
 }

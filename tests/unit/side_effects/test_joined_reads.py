@@ -1,4 +1,4 @@
-"""The reads of a retry that continues two failed runs, because one was stopped before it repeated the other."""
+"""The reads of a retry that continues two failed runs, since one was stopped before it repeated the other."""
 
 import asyncio
 import os
@@ -9,7 +9,7 @@ import pytest
 from codetools import Tool
 from support.effects import Shop
 
-READ, WRITE, FAIL = "await tools.read()", "await tools.write(1)", "1 / 0"
+READ, WRITE, OTHER, FAIL = "await tools.read()", "await tools.write(1)", "await tools.write(2)", "1 / 0"
 APPEND = f"await tools.append_to({READ})"
 
 
@@ -62,10 +62,46 @@ def test_an_append_of_either_run_is_not_made_again(store, in_a_tool, first, seco
     assert hold(conversation, store, in_a_tool=in_a_tool)[2:] == [[], then]
 
 
+@pytest.mark.parametrize("in_a_tool", [False, True])
+@pytest.mark.parametrize(
+    "conversation",
+    [
+        [([READ, WRITE, FAIL], None), ([APPEND], None), ([APPEND, WRITE], None), ([APPEND, WRITE], 2)],
+        [([APPEND, WRITE, FAIL], None), ([APPEND, FAIL], None), ([APPEND, WRITE], 1), ([APPEND, WRITE], 2)],
+        [
+            ([READ, OTHER, FAIL], None),
+            ([APPEND], None),
+            ([WRITE, READ, FAIL], None),
+            ([READ, OTHER, "await tools.append_to('')", FAIL], 0),
+            ([WRITE], 3),
+            ([APPEND], 4),
+        ],
+    ],
+)
+def test_a_retry_gets_the_read_that_its_append_came_from(store, in_a_tool, conversation):
+    assert hold(conversation, store, in_a_tool=in_a_tool)[-1] == []
+
+
+def test_a_write_from_one_of_two_results_is_refused_until_its_arguments_are_literals(shop, store):
+    stock = [5]
+    chat = shop.tools(Tool(lambda: stock[0], name="stock", read_only=True), store=store).session()
+    chat.execute_sync("await tools.stock()\nawait tools.write(0)\n1 / 0")
+    stock[0] = 7
+    stopped = chat.execute_sync("await tools.write(await tools.stock())\nawait tools.write(0)")
+    refused = chat.execute_sync("n = await tools.stock()\nawait tools.write(n)", retry_of=stopped.run_id)
+    assert 'an earlier run made write(n=7, note=""), from another result of stock()' in refused.text
+    assert chat.execute_sync("await tools.write(7)\nawait tools.write(8)", retry_of=refused.run_id).ok
+    assert shop.made == [0, 7, 8]
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CODETOOLS_FUZZ_CASES", 4))))
-def test_a_conversation_makes_the_same_writes_within_a_tool(seed):
-    choose = Random(seed)
-    steps = [READ, WRITE, "await tools.write(2)", APPEND]
-    scripts = [choose.choices(steps, k=choose.randint(1, 3)) + [FAIL] * (choose.random() < 0.7) for _ in range(7)]
-    conversation = [(lines, choose.choice([None, choose.randint(0, index)])) for index, lines in enumerate(scripts)]
-    assert hold(conversation, None, in_a_tool=True) == hold(conversation, None, in_a_tool=False)
+def test_a_script_that_is_sent_again_appends_no_more_and_a_tool_makes_no_difference(seed):
+    choose, conversation = Random(seed), []
+    for turn in range(6):
+        lines = choose.choices([READ, WRITE, OTHER, APPEND], k=choose.randint(1, 3))
+        conversation += [([*lines, FAIL], choose.choice([None, choose.randint(0, 2 * turn)]))]
+        conversation += [([*lines, FAIL], 2 * turn)]
+    made = hold(conversation, None, in_a_tool=False)
+    for (lines, _), first, second in zip(conversation[::2], made[::2], made[1::2], strict=True):
+        assert sum(type(each) is str for each in first + second) <= lines.count(APPEND)
+    assert hold(conversation, None, in_a_tool=True) == made
