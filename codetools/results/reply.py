@@ -134,13 +134,18 @@ def _loose_ends(calls: Sequence["Call"], background: "Background") -> list[str]:
     parts = _section("These calls were started and may have had their effect:", unknown)
     parts += _section("These calls were not made:", [c for c in calls if c.id in skipped or c.status == "denied"])
     if reused := Counter(call.tool for call in calls if call.reused):
-        names = ", ".join(tool + f" x{count}" * (count > 1) for tool, count in reused.items())
+        called = Counter(call.tool for call in calls)
+        names = ", ".join(_share(tool, count, called[tool]) for tool, count in reused.items())
         parts.append(
             f"Recorded results were reused, with no new call, for: {clip_text(names, 400)}. "
             "Only if you need all of a tool's calls made again, with their effects, "
             f'send the script with retry_of="{background.retry_with}" and again=["{next(iter(reused))}"].'
         )
     return parts + _unmatched(background)
+
+
+def _share(tool: str, reused: int, called: int) -> str:
+    return f"{reused} of the {called} calls to {tool}" if reused < called else tool + f" x{reused}" * (reused > 1)
 
 
 def _section(title: str, calls: Sequence["Call"]) -> list[str]:

@@ -27,7 +27,7 @@ And for approval:
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import count
 from typing import Literal, NamedTuple
 
@@ -467,6 +467,8 @@ class Machine:
             self._waiters[earlier.number].append(call)
         elif earlier and (run_id := self._failed_sibling(call)):
             self._stop_for(run_id, call)  # or it would use up an earlier attempt's write that a later script needs
+        elif earlier and self._refuse_alike(call, self._rival_writes_in_this_attempt(call)):
+            pass  # for the same reason
         elif earlier and earlier.reach == "done":
             self._reuse(earlier, call)
         elif doubt := self._doubt_about(call):
@@ -521,13 +523,25 @@ class Machine:
         has_drawn = self.record.has_drawn
         if not (has_drawn or self._rivals) or self._all_matched.get(call.tool) is has_drawn:
             return False
-        for made in self._chain.writes_to(call.tool):
+        if self._refuse_alike(call, self._chain.writes_to(call.tool)):
+            return True
+        self._all_matched[call.tool] = has_drawn
+        return False
+
+    def _rival_writes_in_this_attempt(self, call: CallRecord) -> list[Made]:
+        """Return the writes that stood in this call's way in the earlier attempt, if its slot is new to this one."""
+        if not (self._rivals and self._shared and self._shared.is_first(call)):
+            return []
+        writes = (made for made in self._chain.writes_to(call.tool) if made.run_id in self._rivals)
+        return [made for made in writes if self._shared.is_held(made.call.slots[0], but_for=())]
+
+    def _refuse_alike(self, call: CallRecord, writes: Iterable[Made]) -> bool:
+        for made in writes:
             if not self._is_matched(made.call) and (why := self._why_alike(made)):
                 message = f"Not made: an earlier run made {written(made.call.public(), 1000)}, {why}"
                 self.notes = self.notes or [message]
                 self._refuse(call, message)
                 return True
-        self._all_matched[call.tool] = has_drawn
         return False
 
     def _why_alike(self, made: Made) -> str | None:

@@ -82,6 +82,12 @@ def test_a_retry_gets_the_read_that_its_append_came_from(store, in_a_tool, conve
     assert hold(conversation, store, in_a_tool=in_a_tool)[-1] == []
 
 
+def test_a_refusal_is_repeated_when_the_tools_call_is(store):
+    failed = [([APPEND, FAIL], None), ([APPEND, WRITE, FAIL], None), ([WRITE], 0)]
+    made = hold([*failed, ([APPEND, APPEND], 1), ([APPEND], None)], store, in_a_tool=True)
+    assert made == [["A"], ["AA", 1], [], [], ["AAA"]]
+
+
 def test_a_write_from_one_of_two_results_is_refused_until_its_arguments_are_literals(shop, store):
     stock = [5]
     chat = shop.tools(Tool(lambda: stock[0], name="stock", read_only=True), store=store).session()
@@ -90,7 +96,8 @@ def test_a_write_from_one_of_two_results_is_refused_until_its_arguments_are_lite
     stopped = chat.execute_sync("await tools.write(await tools.stock())\nawait tools.write(0)")
     refused = chat.execute_sync("n = await tools.stock()\nawait tools.write(n)", retry_of=stopped.run_id)
     assert 'an earlier run made write(n=7, note=""), from another result of stock()' in refused.text
-    assert chat.execute_sync("await tools.write(7)\nawait tools.write(8)", retry_of=refused.run_id).ok
+    literal = chat.execute_sync("await tools.write(7)\nawait tools.write(8)", retry_of=refused.run_id)
+    assert "with no new call, for: 1 of the 2 calls to write." in literal.text
     assert shop.made == [0, 7, 8]
 
 
