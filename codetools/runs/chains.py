@@ -62,7 +62,7 @@ class Chains:
 
     def _shortcut(self, record: Record, seen: Container[str]) -> str | None:
         """Return a run that is known to be later in the same chain."""
-        chain, last = self._kept.get(_line_of(record), (None, ()))
+        chain, last = self._kept.get(record.line, (None, ()))
         is_earlier = chain and len(last) == 1 and chain.runs.get(record.run_id) == record.opened.at
         return last[0] if is_earlier and last[0] not in seen else None
 
@@ -71,7 +71,7 @@ class Chains:
 
         Raises `LookupError` if one of them is gone, or `StoreError`.
         """
-        key = _line_of(record)
+        key = record.line
         if key == record.run_id:  # the new scripts of a tool's call all continue the same runs
             key = record.opened.chain
         with self._lock:
@@ -100,11 +100,6 @@ class Chains:
     def clear(self) -> None:
         with self._lock:
             self._kept.clear()
-
-
-def _line_of(record: Record) -> str:
-    """Return the name that a run shares with its retries alone."""
-    return record.opened.lines[0] if record.opened.lines else record.opened.chain
 
 
 def _oldest_first(records: Iterable[Record]) -> list[Record]:

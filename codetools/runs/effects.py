@@ -103,7 +103,7 @@ class Chain:
             self._count += 1
             if call.slots and not call.is_write and call.reach in ("done", "failed") and not call.is_cancelled:
                 later = last_write if last_write and last_write.number > call.number else None
-                self.reads.add(Read(call, self._count, record.run_id, script, later))
+                self.reads.add(Read(call, record.line, self._count, record.run_id, script, later))
             if not call.slots or call.source:
                 continue
             self.size += len(call.payload or b"")
@@ -145,7 +145,7 @@ class Chain:
         """Return the recorded read that led to the next write which `is_ahead`, among the writes of these tools.
 
         A tool that an earlier script reached without naming it always counts, since a retry's source need not name it.
-        A script that is sent again gets what it read before, so that it comes to its own writes.
+        A script that is sent again gets what it read last time, so that it comes to its own writes.
         """
         if not (reads := self.reads.like(call)):
             return None
@@ -156,7 +156,8 @@ class Chain:
             upcoming += islice((each.position for each in later if is_ahead(each.call)), 1)
         if not upcoming:
             return None
-        own = (read for read in reads if read.script == script and read.last_write and is_ahead(read.last_write))
+        resent = (read for read in reversed(reads) if read.script == script)
+        own = (read for read in resent if read.last_write and is_ahead(read.last_write))
         return next(own, reads[bisect_left(reads, min(upcoming), key=_POSITION) - 1]).call
 
     def writes_to(self, tool: str) -> Sequence[Made]:

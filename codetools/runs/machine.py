@@ -14,7 +14,7 @@ And for retries:
 
 5. A read is answered from the record while a later write is done and unmatched, and the script calls that write's tool.
 6. No new write goes to a tool that has an unmatched write which may be the same one with other arguments. That is so
-   if both runs drew, or if this run was answered a read from the record and the other had another result for it.
+   if both runs drew, or if two joined runs had different results for a read, and this run was given the other's.
 7. A script is stopped before it repeats a write of a failed run that it does not continue.
 8. `again` sets a tool's earlier results and doubts aside, for rules 3 and 5 to 7.
 
@@ -447,9 +447,8 @@ class Machine:
         return earlier is not None
 
     def _note_rivals(self, call: CallRecord) -> None:
-        for read in self._chain.reads.differing_from(call):
-            known = self._rivals.get(read.run_id)
-            if known is None or read.position < known.position:
+        for read in self._chain.reads.rivals_of(call):
+            if read.run_id not in self._rivals:
                 self._rivals[read.run_id] = read
                 self._all_matched.clear()
 
@@ -551,12 +550,11 @@ class Machine:
                 "and this script draws its ids, random numbers or time anew, so this may be the same call. Send the "
                 f'earlier arguments as literals to reuse it, or again=["{made.call.tool}"] to make a further call.'
             )
-        read = self._rivals.get(made.run_id)
-        if read and read.position < made.position:
+        if read := self._rivals.get(made.run_id):
             return (
-                f"from another result of {written(read.call.public())} than this script was given, so this may be the "
-                "same call. Leave out that read, and send literal arguments: the earlier ones to reuse that call, or "
-                "new ones to make a further call."
+                f"and had another result for {written(read.call.public())} than this script was given, so this may be "
+                "the same call. To reuse it, leave out that read and send the earlier arguments as literals. "
+                f'To make a further call from a fresh result, send again=["{read.call.tool}"].'
             )
         return None
 

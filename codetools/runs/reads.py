@@ -1,7 +1,7 @@
 """The reads of a chain's finished runs, from which a retry's are answered."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -14,11 +14,13 @@ class Read(NamedTuple):
 
     Attributes:
         call: The call that made the read, in that run or an earlier one.
+        line: The `Record.line` of the run that made it.
         script: A digest of the run's source.
         last_write: The run's last done write, if that came after the read.
     """
 
     call: CallRecord
+    line: str
     position: int
     run_id: str
     script: str
@@ -30,15 +32,15 @@ class Reads:
 
     def __init__(self) -> None:
         self._by_slot: defaultdict[Slot, list[Read]] = defaultdict(list)
-        self._made: dict[str, CallRecord] = {}  # by the call's id
+        self._made: dict[str, Read] = {}  # by the call's id
 
     def add(self, read: Read) -> None:
         """Take in the chain's next read, whether its call was made or was answered from the record."""
         call = read.call
         if not call.source:
-            self._made[call.id] = call
+            self._made[call.id] = read
         if made := self._made.get(call.source or call.id):
-            self._by_slot[call.slots[0]].append(read._replace(call=made))
+            self._by_slot[call.slots[0]].append(read._replace(call=made.call, line=made.line))
 
     def like(self, call: CallRecord) -> Sequence[Read]:
         """Return the reads in a call's slots, oldest first."""
@@ -46,9 +48,12 @@ class Reads:
             return self._by_slot.get(call.slots[0], ())
         return sorted((read for slot in call.slots for read in self._by_slot.get(slot, ())), key=attrgetter("position"))
 
-    def differing_from(self, call: CallRecord) -> Iterator[Read]:
-        """Yield the reads in a reused call's slots that had another result."""
-        return (read for read in self.like(call) if read.call.payload != call.payload)
+    def rivals_of(self, call: CallRecord) -> list[Read]:
+        """Return the reads of other lines that had another result than this reused one, and that led to a write."""
+        if (made := self._made.get(call.source or "")) is None:
+            return []
+        others = (read for read in self.like(call) if read.line != made.line and read.last_write)
+        return [read for read in others if read.call.payload != made.call.payload]
 
 
 class ReadOrder:
@@ -63,7 +68,7 @@ class ReadOrder:
 
     def add(self, record: Record) -> None:
         """Take in a sibling's reads."""
-        line = record.opened.lines[0]
+        line = record.line
         ranks: Counter[str] = Counter()
         for call in record.calls:
             if call.is_write or not call.slots or not call.keeps_its_number or call.is_cancelled:

@@ -244,6 +244,11 @@ class Record:
     retried_by: str | None = None
 
     @property
+    def line(self) -> str:
+        """The name that this run shares with its retries alone."""
+        return self.opened.lines[0] if self.opened.lines else self.opened.chain
+
+    @property
     def lines(self) -> tuple[str, ...]:
         """The lines that a retry of this run has, if a tool began it."""
         return self.opened.lines + self.joined_lines if self.opened.lines else ()

@@ -31,7 +31,7 @@ class World:
 
     def new_chain(self):
         self.runs, self.keys = [], {}
-        self.history = []  # of the chain's finished runs: (slot, state, payload, whether its run drew)
+        self.history = []  # of the finished runs: (slot, state, payload, whether its run drew, its maker's line)
         self.sources = []  # beside it: the run of each, and the slot of that run's last write if it came later
         self.open_run(again=())
 
@@ -42,7 +42,8 @@ class World:
         self.tasks, self.waiting, self.approved, self.steps, self.in_turn = {}, {}, set(), [], False
         self.record, self.journal = Record(f"run{next(self.serial)}"), []
         chain = self.runs[0].run_id if self.runs else self.record.run_id
-        self.add(entries.Opened(entries.VERSION, code=self.choose.choice("ab"), chain=chain, again=again))
+        code, line = self.choose.choice("ab"), self.choose.choice("xy")  # as if the chain were two that had joined
+        self.add(entries.Opened(entries.VERSION, code=code, chain=chain, again=again, lines=(line,)))
         self.add(entries.Checked(self.named, True))
         self.add(*[entries.Continues(run.run_id) for run in self.runs[-1:]])
         self.boot()
@@ -74,7 +75,7 @@ class World:
 
     def earlier(self):
         """The chain's table, as this run sees it."""
-        table = {slot: (state, payload) for slot, state, payload, _ in self.history if slot[0] != "look"}
+        table = {slot: (state, payload) for slot, state, payload, *_ in self.history if slot[0] != "look"}
         return {slot: each for slot, each in table.items() if slot[0] not in self.again}
 
     def is_matched(self, slot):
@@ -87,7 +88,7 @@ class World:
     def recorded_read(self, slot):
         ahead = [
             at
-            for at, (other, state, _, _) in enumerate(self.history)
+            for at, (other, state, *_) in enumerate(self.history)
             if other[0] != "look" and state == "done" and self.is_ahead(other)
             if other[0] in self.named or other[0] in self.unnamed()
         ]
@@ -95,19 +96,16 @@ class World:
         following = [at for at in ahead if reads and at > reads[0]]
         resent = [at for at in reads if self.sources[at][0].opened.code == self.record.opened.code]
         own = [at for at in resent if self.sources[at][1] and self.is_ahead(self.sources[at][1])]
-        return following and self.history[own[0] if own else max(at for at in reads if at < following[0])]
+        return following and self.history[own[-1] if own else max(at for at in reads if at < following[0])]
 
     def is_ahead(self, slot):
         return slot[0] not in self.again and not self.is_matched(slot)
 
-    def follows_another_result(self, at):
-        """Whether a write's run had another result, before it, for a read that this run has reused."""
-        reads = [
-            each[:3]
-            for each, (run, _) in zip(self.history[:at], self.sources[:at], strict=True)
-            if run is self.sources[at][0]
-        ]
-        return any(read[0] == mine[0] and read != mine for read in reads for mine in self.reused.values())
+    def is_rival(self, run):
+        """Whether a run wrote after it had another line's result for a read that this run has reused."""
+        reads = [each for each, (by, last) in zip(self.history, self.sources, strict=True) if by is run and last]
+        pairs = [(read, mine) for read in reads for mine in self.reused.values() if read[0] == mine[0]]
+        return any(read[2] != mine[2] and read[4] != mine[4] for read, mine in pairs)
 
     def unnamed(self):
         calls = [(run, call) for run in self.runs for call in run.calls if call.reach in ("done", "unknown")]
@@ -121,7 +119,7 @@ class World:
         if slot[0] == "look":
             if not (read := self.recorded_read(slot)):
                 return "goes on"
-            self.reused[number] = read[:3]
+            self.reused[number] = read
             return read[1:3]
         state, payload = (self.earlier() | self.own).get(slot, (None, None))
         if state in ("started", "done"):
@@ -134,8 +132,8 @@ class World:
             return "stopped"
         alike = [
             other
-            for at, (other, _, _, drew) in enumerate(self.history)
-            if other[0] == slot[0] and ((drew and self.drew) or self.follows_another_result(at))
+            for at, (other, _, _, drew, _) in enumerate(self.history)
+            if other[0] == slot[0] and ((drew and self.drew) or self.is_rival(self.sources[at][0]))
         ]
         return "goes on" if all(map(self.is_matched, alike)) else "refused"
 
@@ -301,9 +299,10 @@ class World:
         self.tasks.clear()
         self.step(machine.Close())
         last = [call.number for call in self.record.calls if call.is_write and call.reach == "done"][-1:]
-        for number, (slot, state, payload) in sorted((self.made | self.reused).items()):
+        made = {number: (*each, self.drew, self.record.line) for number, each in self.made.items()}
+        for number, (slot, state, *rest) in sorted((made | self.reused).items()):
             is_kept = number not in self.cancelled if slot[0] == "look" else state != "failed"
-            self.history += [(slot, state, payload, self.drew)] * is_kept
+            self.history += [(slot, state, *rest)] * is_kept
             self.sources += [(self.record, last and last[0] > number and self.slots[last[0]])] * is_kept
             if is_kept and (slot, number) in self.keys:
                 self.keys[slot] = self.keys[slot, number]

@@ -95,7 +95,7 @@ def test_a_write_from_one_of_two_results_is_refused_until_its_arguments_are_lite
     stock[0] = 7
     stopped = chat.execute_sync("await tools.write(await tools.stock())\nawait tools.write(0)")
     refused = chat.execute_sync("n = await tools.stock()\nawait tools.write(n)", retry_of=stopped.run_id)
-    assert 'an earlier run made write(n=7, note=""), from another result of stock()' in refused.text
+    assert 'an earlier run made write(n=7, note=""), and had another result for stock()' in refused.text
     literal = chat.execute_sync("await tools.write(7)\nawait tools.write(8)", retry_of=refused.run_id)
     assert "with no new call, for: 1 of the 2 calls to write." in literal.text
     assert shop.made == [0, 7, 8]

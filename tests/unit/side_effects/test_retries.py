@@ -182,3 +182,21 @@ def test_a_call_is_the_same_in_any_form_despite_a_secret_and_a_fresh_default(aga
     failed = tools.execute_sync("await tools.refund(order=1, pin='p')\n1 / 0")
     assert tools.execute_sync(f"await tools.refund({again})", retry_of=failed.run_id).ok
     assert made == [1]
+
+
+def test_a_script_that_is_sent_again_gets_what_it_read_last_time(shop, store):
+    paid = iter([False, True])
+    tools = shop.tools(Tool(lambda: next(paid), name="is_paid", read_only=True), store=store)
+    code = "is_paid = await tools.is_paid()\nawait tools.write(0)\nassert is_paid\nawait tools.write(1)\n1 / 0"
+    result = tools.execute_sync("await tools.write(0)\n1 / 0")
+    for _ in range(3):
+        result = tools.execute_sync(code, retry_of=result.run_id)
+    assert "ZeroDivisionError" in result.text and shop.made == [0, 1]
+
+
+def test_a_result_that_changes_within_one_chain_refuses_no_write(shop, store):
+    tools = shop.tools(Tool(lambda: len(shop.made), name="status", read_only=True), store=store)
+    code = "print(await tools.status())\nawait tools.write({})\n"
+    first = tools.execute_sync(code.format(1) + "1 / 0")
+    second = tools.execute_sync(code.format(2) + "1 / 0", retry_of=first.run_id, again=["status"])
+    assert tools.execute_sync(code.format(3), retry_of=second.run_id).ok and shop.made == [1, 2, 3]
