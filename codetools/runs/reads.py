@@ -40,7 +40,7 @@ class Reads:
         if not call.source:
             self._made[call.id] = read
         if made := self._made.get(call.source or call.id):
-            self._by_slot[call.slots[0]].append(read._replace(call=made.call, line=made.line))
+            self._by_slot[made.call.slots[0]].append(read._replace(call=made.call, line=made.line))
 
     def like(self, call: CallRecord) -> Sequence[Read]:
         """Return the reads in a call's slots, oldest first."""

@@ -67,6 +67,7 @@ def test_an_append_of_either_run_is_not_made_again(store, in_a_tool, first, seco
     "conversation",
     [
         [([READ, WRITE, FAIL], None), ([APPEND], None), ([APPEND, WRITE], None), ([APPEND, WRITE], 2)],
+        [([APPEND, WRITE, FAIL], None), ([APPEND, WRITE, FAIL], None), ([APPEND, WRITE, FAIL], 1)],
         [([APPEND, WRITE, FAIL], None), ([APPEND, FAIL], None), ([APPEND, WRITE], 1), ([APPEND, WRITE], 2)],
         [
             ([READ, OTHER, FAIL], None),
