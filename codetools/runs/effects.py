@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from codetools.results.reply import LISTED, written
 from codetools.runs.entries import Slot
-from codetools.runs.reads import Read, ReadOrder, Reads
+from codetools.runs.reads import ReadOrder, Reads
 from codetools.runs.record import CallRecord, Record
 from codetools.runs.states import RunState
 from codetools.schemas.canonical import canonical
@@ -97,13 +97,9 @@ class Chain:
         named = record.checked.tools if record.checked else ()
         if record.opened.session:
             self._functions |= dict.fromkeys(_DEFINED.findall(record.opened.code), tuple(self.tools_of(record)))
-        script = digest(record.opened.code)
-        last_write = next((call for call in reversed(record.calls) if call.is_write and call.reach == "done"), None)
+        self.reads.add(record, digest(record.opened.code), self._count + 1)
         for call in (*record.carried, *record.calls):
             self._count += 1
-            if call.slots and not call.is_write and call.reach in ("done", "failed") and not call.is_cancelled:
-                later = last_write if last_write and last_write.number > call.number else None
-                self.reads.add(Read(call, record.line, self._count, record.run_id, script, later))
             if not call.slots or call.source:
                 continue
             self.size += len(call.payload or b"")
@@ -145,7 +141,7 @@ class Chain:
         """Return the recorded read that led to the next write which `is_ahead`, among the writes of these tools.
 
         A tool that an earlier script reached without naming it always counts, since a retry's source need not name it.
-        A script that is sent again gets what it read last time, so that it comes to its own writes.
+        A script that is sent again gets the read that led to its own writes, so that it comes to them.
         """
         if not (reads := self.reads.like(call)):
             return None
@@ -157,8 +153,8 @@ class Chain:
         if not upcoming:
             return None
         resent = (read for read in reversed(reads) if read.script == script)
-        own = (read for read in resent if read.last_write and is_ahead(read.last_write))
-        return next(own, reads[bisect_left(reads, min(upcoming), key=_POSITION) - 1]).call
+        own = (read for read in resent if read.led_to and is_ahead(read.led_to))
+        return next(own, reads[bisect_left(reads, min(upcoming), key=_POSITION) - 1]).origin.call
 
     def writes_to(self, tool: str) -> Sequence[Made]:
         """Return a tool's done and unknown writes, oldest first."""

@@ -47,7 +47,6 @@ from codetools.runs.entries import (
     Started,
     Woken,
 )
-from codetools.runs.reads import Read
 from codetools.runs.record import CallRecord, Record, sight_of
 from codetools.runs.siblings import SharedSlots
 from codetools.runs.states import CallState
@@ -172,7 +171,7 @@ class Machine:
         self._doubts: defaultdict[str, set[Slot]] = defaultdict(set)
         self._waiters: defaultdict[int, list[CallRecord]] = defaultdict(list)  # for each write that is under way
         self._all_matched: dict[str, bool] = {}  # the tools in which rule 6 found nothing, and if the run had drawn
-        self._rivals: dict[str, Read] = {}  # by run, a read whose result differs from one that this run has reused
+        self._rivals: dict[str, CallRecord] = {}  # by run, a read whose result differs from one that this has reused
         self._named: set[str] | None = None  # the tools that the script calls, for rule 5
         self._script = ""  # the digest of its source
         self._sights: Counter[str] = Counter()
@@ -449,7 +448,7 @@ class Machine:
     def _note_rivals(self, call: CallRecord) -> None:
         for read in self._chain.reads.rivals_of(call):
             if read.run_id not in self._rivals:
-                self._rivals[read.run_id] = read
+                self._rivals[read.run_id] = read.origin.call
                 self._all_matched.clear()
 
     def _is_ahead(self, write: CallRecord) -> bool:
@@ -552,9 +551,9 @@ class Machine:
             )
         if read := self._rivals.get(made.run_id):
             return (
-                f"and had another result for {written(read.call.public())} than this script was given, so this may be "
+                f"and had another result for {written(read.public())} than this script was given, so this may be "
                 "the same call. To reuse it, leave out that read and send the earlier arguments as literals. "
-                f'To make a further call from a fresh result, send again=["{read.call.tool}"].'
+                f'To make a further call from a fresh result, send again=["{read.tool}"].'
             )
         return None
 

@@ -2,29 +2,39 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from codetools.runs.entries import Slot
 from codetools.runs.record import CallRecord, Record
 
 
-class Read(NamedTuple):
-    """A result that an earlier run was given, with its position among all of the chain's calls.
-
-    Attributes:
-        call: The call that made the read, in that run or an earlier one.
-        line: The `Record.line` of the run that made it.
-        script: A digest of the run's source.
-        last_write: The run's last done write, if that came after the read.
-    """
+class Origin(NamedTuple):
+    """Where a call was really made: its position among all of the chain's, and its run's attempt and line."""
 
     call: CallRecord
+    position: int
+    attempt: str
     line: str
+
+    def was_joined_with(self, other: "Origin") -> bool:
+        """Say whether two reads have met in one slot because a script was stopped, and joined a failed run."""
+        return self.attempt == other.attempt and self.line != other.line
+
+
+class Read(NamedTuple):
+    """A result that an earlier run was given, fresh or from the record, with its position in the chain.
+
+    Attributes:
+        script: A digest of the run's source.
+        led_to: The newest of the run's done writes, if that was made after the read was.
+    """
+
+    origin: Origin
     position: int
     run_id: str
     script: str
-    last_write: CallRecord | None
+    led_to: CallRecord | None
 
 
 class Reads:
@@ -32,15 +42,22 @@ class Reads:
 
     def __init__(self) -> None:
         self._by_slot: defaultdict[Slot, list[Read]] = defaultdict(list)
-        self._made: dict[str, Read] = {}  # by the call's id
+        self._origins: dict[str, Origin] = {}  # by the call's id
 
-    def add(self, read: Read) -> None:
-        """Take in the chain's next read, whether its call was made or was answered from the record."""
-        call = read.call
-        if not call.source:
-            self._made[call.id] = read
-        if made := self._made.get(call.source or call.id):
-            self._by_slot[made.call.slots[0]].append(read._replace(call=made.call, line=made.line))
+    def add(self, record: Record, script: str, first_position: int) -> None:
+        """Take in the chain's next run."""
+        calls = []
+        for position, call in enumerate((*record.carried, *record.calls), first_position):
+            if not call.source:
+                self._origins[call.id] = Origin(call, position, record.opened.attempt, record.line)
+            if call.slots and (origin := self._origins.get(call.source or call.id)):
+                calls.append((call, position, origin))
+        writes = [(origin.position, call) for call, _, origin in calls if call.is_write and call.reach == "done"]
+        written_at, newest = max(writes, key=itemgetter(0), default=(0, None))
+        for call, position, origin in calls:
+            if not call.is_write and call.reach in ("done", "failed") and not call.is_cancelled:
+                led_to = newest if written_at > origin.position else None
+                self._by_slot[origin.call.slots[0]].append(Read(origin, position, record.run_id, script, led_to))
 
     def like(self, call: CallRecord) -> Sequence[Read]:
         """Return the reads in a call's slots, oldest first."""
@@ -49,11 +66,11 @@ class Reads:
         return sorted((read for slot in call.slots for read in self._by_slot.get(slot, ())), key=attrgetter("position"))
 
     def rivals_of(self, call: CallRecord) -> list[Read]:
-        """Return the reads of other lines that had another result than this reused one, and that led to a write."""
-        if (made := self._made.get(call.source or "")) is None:
+        """Return the reads of a joined run that had another result than this reused one, and that led to a write."""
+        if (given := self._origins.get(call.source or "")) is None:
             return []
-        others = (read for read in self.like(call) if read.line != made.line and read.last_write)
-        return [read for read in others if read.call.payload != made.call.payload]
+        others = (read for read in self.like(call) if read.led_to and read.origin.was_joined_with(given))
+        return [read for read in others if read.origin.call.payload != given.call.payload]
 
 
 class ReadOrder:

@@ -30,9 +30,9 @@ class World:
         self.new_chain()
 
     def new_chain(self):
-        self.runs, self.keys = [], {}
+        self.runs, self.keys, self.made_at = [], {}, {}
         self.history = []  # of the finished runs: (slot, state, payload, whether its run drew, its maker's line)
-        self.sources = []  # beside it: the run of each, and the slot of that run's last write if it came later
+        self.sources = []  # beside it: the run of each, and the slot of that run's newest write if it was made later
         self.open_run(again=())
 
     def open_run(self, again):
@@ -298,12 +298,16 @@ class World:
                 self.made[call.number] = self.slots[call.number], "failed", None
         self.tasks.clear()
         self.step(machine.Close())
-        last = [call.number for call in self.record.calls if call.is_write and call.reach == "done"][-1:]
+        calls = self.record.calls
+        self.made_at |= {call.id: next(self.serial) for call in calls}
+        made_at = [self.made_at[call.source or call.id] for call in calls]
+        done = [call.number for call in calls if call.is_write and call.reach == "done"]
+        newest = max(done, key=made_at.__getitem__, default=None)
         made = {number: (*each, self.drew, self.record.line) for number, each in self.made.items()}
         for number, (slot, state, *rest) in sorted((made | self.reused).items()):
             is_kept = number not in self.cancelled if slot[0] == "look" else state != "failed"
             self.history += [(slot, state, *rest)] * is_kept
-            self.sources += [(self.record, last and last[0] > number and self.slots[last[0]])] * is_kept
+            self.sources += [(self.record, done and made_at[newest] > made_at[number] and self.slots[newest])] * is_kept
             if is_kept and (slot, number) in self.keys:
                 self.keys[slot] = self.keys[slot, number]
         self.keys = {at: key for at, key in self.keys.items() if len(at) == 3}

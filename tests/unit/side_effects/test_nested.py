@@ -705,3 +705,16 @@ def test_a_conversation_that_forgets_retry_of_writes_nothing_when_its_call_is_ma
     chat = tools.session()
     twice(tools, "await tools.delegate()")
     assert made[0] == made[1] != []
+
+
+def test_a_result_that_changes_between_attempts_refuses_no_write(shop, store):
+    rounds = iter([(1, []), (2, ["status"]), (3, [])])
+
+    async def delegate() -> None:
+        n, again = next(rounds)
+        await tools.execute(f"print(await tools.status())\nawait tools.write({n})", again=again)
+        raise ValueError("The model is down.")
+
+    tools = shop.tools(delegate, Tool(lambda: len(shop.made), name="status", read_only=True), store=store)
+    tools.execute_sync("await tools.delegate()", retry_of=twice(tools, "await tools.delegate()").run_id)
+    assert shop.made == [1, 2, 3]

@@ -200,3 +200,13 @@ def test_a_result_that_changes_within_one_chain_refuses_no_write(shop, store):
     first = tools.execute_sync(code.format(1) + "1 / 0")
     second = tools.execute_sync(code.format(2) + "1 / 0", retry_of=first.run_id, again=["status"])
     assert tools.execute_sync(code.format(3), retry_of=second.run_id).ok and shop.made == [1, 2, 3]
+
+
+def test_a_script_that_is_sent_again_does_not_get_a_read_that_led_to_no_write(shop, store):
+    stock = iter([5, 7])
+    tools = shop.tools(Tool(lambda: next(stock), name="stock", read_only=True), store=store)
+    code = "n = await tools.stock()\nawait tools.write(0)\nassert n > 5\nawait tools.write(n)\n"
+    result = tools.execute_sync("await tools.write(0)\n1 / 0")
+    for script in (code, code + "1 / 0", code):
+        result = tools.execute_sync(script, retry_of=result.run_id)
+    assert result.ok and shop.made == [0, 7]
