@@ -28,6 +28,7 @@ And for approval:
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import count
 from typing import Literal, NamedTuple
 
@@ -172,8 +173,6 @@ class Machine:
         self._waiters: defaultdict[int, list[CallRecord]] = defaultdict(list)  # for each write that is under way
         self._all_matched: dict[str, bool] = {}  # the tools in which rule 6 found nothing, and if the run had drawn
         self._rivals: dict[str, CallRecord] = {}  # by run, a read whose result differs from one that this has reused
-        self._named: set[str] | None = None  # the tools that the script calls, for rule 5
-        self._script = ""  # the digest of its source
         self._sights: Counter[str] = Counter()
         self._bounds: dict[int, Bounds] = {}  # of the standing approvals, by index
         self._consulting: dict[int, CallRecord] = {}
@@ -436,14 +435,20 @@ class Machine:
         """Answer a read from the record if rule 5 says so, and say whether it did."""
         if not self._chain.writes or call.tool in self._again:
             return False
-        if self._named is None:
-            self._named = self._chain.tools_of(self.record)
-            self._script = digest(self.record.opened.code)
         earlier = self._chain.read_for(call, self._script, self._named, self._is_ahead)
         if earlier:
             self._reuse(earlier, call)
             self._note_rivals(call)
         return earlier is not None
+
+    @cached_property
+    def _named(self) -> set[str]:
+        """The tools that the script calls, which are known once it has been checked."""
+        return self._chain.tools_of(self.record)
+
+    @cached_property
+    def _script(self) -> str:
+        return digest(self.record.opened.code)
 
     def _note_rivals(self, call: CallRecord) -> None:
         for read in self._chain.reads.rivals_of(call):
@@ -642,7 +647,7 @@ class Machine:
         was_started = call.state is CallState.STARTED
         self._add(outcome)
         if self._shared:
-            self._shared.note(call, self.record.opened.lines[0])
+            self._shared.note(call, self.record.line)
         if not call.keeps_its_number:
             self._free(call)
         if call.started is None:

@@ -80,7 +80,7 @@ class SharedSlots:
     def add(self, record: Record) -> None:
         """Take in a sibling's calls. It does no harm to add a run twice, or as it stood earlier."""
         for call in record.calls:
-            self.note(call, record.opened.lines[0])
+            self.note(call, record.line)
 
     def note(self, call: CallRecord, line: str) -> None:
         """Take in one call of a sibling."""
@@ -94,7 +94,7 @@ class SharedSlots:
         for call in record.calls:
             if call.is_write and call.started is not None:
                 hold = _hold_in_doubt(call) if call.may_have_written else _Hold.NONE
-                self._set(call, _Use(record.opened.lines[0], hold))
+                self._set(call, _Use(record.line, hold))
 
     def _set(self, call: CallRecord, use: _Use) -> None:
         with self._lock:

@@ -1,12 +1,12 @@
 """The reads of a retry that continues two failed runs, since one was stopped before it repeated the other."""
 
 import asyncio
-import os
 from random import Random
 
 import pytest
 
 from codetools import Tool
+from security.fuzzing import LONG_RUN
 from support.effects import Shop
 
 READ, WRITE, OTHER, FAIL = "await tools.read()", "await tools.write(1)", "await tools.write(2)", "1 / 0"
@@ -102,7 +102,7 @@ def test_a_write_from_one_of_two_results_is_refused_until_its_arguments_are_lite
     assert shop.made == [0, 7, 8]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CODETOOLS_FUZZ_CASES", 4))))
+@pytest.mark.parametrize("seed", range(LONG_RUN or 4))
 def test_a_script_that_is_sent_again_appends_no_more_and_a_tool_makes_no_difference(seed):
     choose, conversation = Random(seed), []
     for turn in range(6):

@@ -15,6 +15,7 @@ from codetools.api.replies import answer
 from codetools.api.wrapper import scope_of
 from codetools.execution import nested
 from codetools.runs.stores import MemoryStore
+from security.fuzzing import LONG_RUN
 from support.effects import all_of
 
 
@@ -689,7 +690,7 @@ def test_a_script_from_outside_is_sent_to_the_last_attempts_failure_for_any_atte
     assert chat.execute_sync("await tools.write(1)").ok
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CODETOOLS_FUZZ_CASES", 4))))
+@pytest.mark.parametrize("seed", range(LONG_RUN or 4))
 def test_a_conversation_that_forgets_retry_of_writes_nothing_when_its_call_is_made_again(shop, seed):
     choose, made = Random(seed), []
     bodies = ["".join(f"await tools.write({n})\n" for n in choose.choices([1, 2], k=2)) for _ in range(12)]
